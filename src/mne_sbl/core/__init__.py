@@ -1,0 +1,1 @@
+"""Sparse Bayesian learning on arrays, with NumPy and SciPy only."""
