@@ -1,3 +1,11 @@
+from .core.components import Components as Components
+from .core.gamma_map import gamma_map as gamma_map
+from .core.hyperpriors import Exponential as Exponential
+from .core.hyperpriors import Flat as Flat
+from .core.hyperpriors import Hyperprior as Hyperprior
+from .core.hyperpriors import LassoLimit as LassoLimit
+from .core.posterior import GammaMapResult as GammaMapResult
+from .core.solvers.driver import ConvergenceWarning as ConvergenceWarning
 from .meeg.inverse import fit_inverse as fit_inverse
 from .meeg.inverse import solve_inverse as solve_inverse
 

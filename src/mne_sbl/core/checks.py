@@ -1,0 +1,61 @@
+"""Checks of the caller's numbers, with the limits on size."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+#: Rows of the gain. Kernel regression, the largest use, needs 20 GB for its gain at this size.
+MAX_ROWS = 1_000_000
+#: Entries of the gain or of the data: 16 GB in float64, 20 times a whole-brain gain at 80,000
+#: locations and 400 channels.
+MAX_ENTRIES = 2_000_000_000
+#: The largest magnitude in the gain and in the data lies between this and its inverse, so that
+#: the curvature of the cost, an eighth power of such scales at worst, stays finite.
+MAX_SCALE = 1e30
+
+
+def positive_integer(name: str, value: Any) -> int:
+    """Return ``value`` as an int, or refuse it."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"{name} must be a positive integer, not {value!r}.")
+    return int(value)
+
+
+def non_negative_number(name: str, value: Any) -> float:
+    """Return ``value`` as a float, or refuse it."""
+    if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        raise ValueError(f"{name} must be one finite number, zero or more, not {value!r}.")
+    return float(value)
+
+
+def real_array(name: str, array: Any, dimensions: tuple[int, ...]) -> np.ndarray:
+    """Return a float32 or float64 array of allowed size, with no copy if it already is one."""
+    if sparse.issparse(array):
+        raise TypeError(f"{name} must be a dense array. Convert it with .toarray().")
+    array = np.asarray(array)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must be an array of real numbers, not of {array.dtype}.")
+    if array.ndim not in dimensions or not array.size:
+        wanted = " or ".join(map(str, dimensions))
+        raise ValueError(
+            f"{name} must be non-empty with {wanted} axes. Its shape is {array.shape}."
+        )
+    if len(array) > MAX_ROWS or array.size > MAX_ENTRIES:
+        raise ValueError(
+            f"{name} has shape {array.shape}, above the limit of {MAX_ROWS:,} rows and "
+            f"{MAX_ENTRIES:,} entries. Use a coarser grid, or fewer rows or samples."
+        )
+    return array if array.dtype in (np.float32, np.float64) else array.astype(np.float64)
+
+
+def check_scale(name: str, largest: float) -> None:
+    """Refuse an array whose largest magnitude is not finite, or too extreme to compute with."""
+    if not np.isfinite(largest):
+        raise ValueError(f"{name} holds NaN or infinity. Remove or replace those values.")
+    if largest and not 1 / MAX_SCALE <= largest <= MAX_SCALE:
+        raise ValueError(
+            f"The scale of {name} is {largest:.3g}, outside the limits of {1 / MAX_SCALE:g} to "
+            f"{MAX_SCALE:g}. Change its units."
+        )

@@ -1,0 +1,68 @@
+"""The model's covariance of the data, Σ = λI + FFᵀ, in factored form."""
+
+import numpy as np
+from scipy import linalg
+
+from .blas import add_to_diagonal, cholesky, lower_gram, matmul, solve_lower
+
+#: Forming FFᵀ loses digits in proportion to ‖F‖²/λ. Up to this ratio eight digits are left.
+#: Beyond it QR is used, which loses half as many.
+MAX_GRAM_CONDITION = 1e8
+
+
+def regularized_root(loadings: np.ndarray, noise_var: float) -> np.ndarray:
+    """Return a lower triangle C with CCᵀ = λI + FFᵀ, accurate however small λ is."""
+    if np.einsum("ij,ij->", loadings, loadings) <= MAX_GRAM_CONDITION * noise_var:
+        return cholesky(add_to_diagonal(lower_gram(loadings.T), noise_var))
+    n_rows = len(loadings)
+    stacked = np.vstack([loadings.T, np.sqrt(noise_var) * np.eye(n_rows)])
+    upper = linalg.qr(stacked, mode="r", overwrite_a=True, check_finite=False)[0]
+    return np.asfortranarray(upper[:n_rows].T)
+
+
+class DataCovariance:
+    """Σ = λI + FFᵀ, where the loadings F are the active √γᵢ Lᵢ side by side.
+
+    With few columns it is factored on their span, so a tall gain needs no rows × rows matrix.
+
+    Attributes
+    ----------
+    log_det : float
+        log|Σ|.
+    """
+
+    def __init__(self, loadings: np.ndarray, noise_var: float) -> None:
+        n_rows, n_active = loadings.shape
+        self.noise_var = noise_var
+        self._basis: np.ndarray | None = None
+        if not n_active:
+            self._basis, loadings = loadings, np.zeros((0, 0))
+        elif n_active < n_rows:
+            self._basis, loadings = linalg.qr(loadings, mode="economic", check_finite=False)
+        self._loadings = loadings
+        self._root = regularized_root(loadings, noise_var)
+        self.log_det = float(
+            2 * np.log(np.abs(self._root.diagonal())).sum()
+            + (n_rows - len(loadings)) * np.log(noise_var)
+        )
+
+    def whiten(self, matrix: np.ndarray, *, transpose: bool = False) -> np.ndarray:
+        """Return WM, or WᵀM, for a square W with WᵀW = Σ⁻¹."""
+        if self._basis is None:
+            return solve_lower(self._root, matrix, transpose=transpose)
+        inside = matmul(self._basis.T, matrix)
+        scale = np.sqrt(self.noise_var)
+        change = solve_lower(self._root, inside, transpose=transpose) * scale - inside
+        whitened = matmul(self._basis, change)
+        whitened += matrix
+        whitened /= scale
+        return whitened
+
+    def solve(self, matrix: np.ndarray) -> np.ndarray:
+        """Return Σ⁻¹M."""
+        return self.whiten(self.whiten(matrix), transpose=True)
+
+    def filter(self) -> np.ndarray:
+        """Return FᵀΣ⁻¹, of shape (n_active, n_rows)."""
+        solved = solve_lower(self._root, solve_lower(self._root, self._loadings), transpose=True)
+        return (solved if self._basis is None else matmul(self._basis, solved)).T

@@ -1,0 +1,163 @@
+"""γ-MAP on arrays: check the input, pose the problem, and hand it to a solver."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .checks import MAX_SCALE, check_scale, non_negative_number, positive_integer, real_array
+from .components import as_components
+from .dictionary import Dictionary
+from .hyperpriors import Exponential, Hyperprior, LassoLimit, as_hyperprior
+from .objective import Problem, factor_data
+from .posterior import GammaMapResult
+from .solvers.driver import Solver, run
+from .solvers.registry import as_solver
+from .solvers.scan import largest_power
+
+#: The default bound on |qᵢ/zᵢ − 1|. The cost is then within about its square of the minimum.
+TOLERANCE = 1e-4
+#: The least noise variance, as a share of the data's mean square. The fit then matches the data to
+#: about this share, and Σ can still be factored in float64.
+NOISE_FLOOR = 1e-12
+
+
+def gamma_map(
+    gain: Any,
+    data: Any,
+    noise_var: float = 1.0,
+    *,
+    group_size: int = 1,
+    components: Any = None,
+    hyperprior: str | Hyperprior = "sbl",
+    solver: str | Solver = "auto",
+    gamma_init: Any = None,
+    tol: float = TOLERANCE,
+    max_iter: int | None = None,
+) -> GammaMapResult:
+    """Minimise tr(SΣ⁻¹) + log|Σ| + Σ f(γᵢ) over γ ≥ 0.
+
+    The model is T = ΦW + noise, with white noise of variance λ and each sample of the weights W
+    drawn from N(0, Σ γᵢCᵢ). Then Σ = λI + Σ γᵢΦCᵢΦᵀ, and S = TTᵀ/t for t samples. Nothing is
+    normalised: γ is in the squared units of W. Except in the Lasso limit the cost is not convex,
+    and the answer is a local minimum.
+
+    Parameters
+    ----------
+    gain : array of shape (n_rows, n_columns)
+        Φ, in float32 or float64.
+    data : array of shape (n_rows, n_times) or (n_rows,)
+        T.
+    noise_var : float
+        λ, in the squared units of the data. Zero asks for an exact fit. Anything below 1e-12 of
+        the data's mean square counts as that much, which the result's ``noise_var`` then holds.
+    group_size : int
+        The number of consecutive columns that share one variance.
+    components : Components, list of Components, or list of lists of column indices
+        The Cᵢ, in place of ``group_size``.
+    hyperprior : "sbl", "lasso" or Hyperprior
+        f. ``"sbl"`` is ``Flat()`` and ``"lasso"`` is ``LassoLimit(0.3)``.
+    solver : str or Solver
+        ``"auto"`` is reweighted second-order cone programming, ``"soc"``, for a concave f, and
+        ``"em"`` otherwise.
+    gamma_init : float or array of shape (n_components,)
+        Where to start. By default the solver chooses.
+    tol : float
+        The largest relative departure from stationarity to accept, over all components.
+    max_iter : int
+        The most iterations to run. By default the solver chooses.
+
+    Returns
+    -------
+    GammaMapResult
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the solver stops short of ``tol``.
+    """
+    hyperprior = as_hyperprior(hyperprior)
+    method = as_solver(solver, hyperprior)
+    problem, data = pose(gain, data, noise_var, group_size=group_size, components=components)
+    return solve(
+        with_hyperprior(problem, hyperprior),
+        data,
+        method,
+        gamma_init=gamma_init,
+        tol=tol,
+        max_iter=max_iter,
+    )
+
+
+def pose(
+    gain: Any, data: Any, noise_var: float, *, group_size: int = 1, components: Any = None
+) -> tuple[Problem, np.ndarray]:
+    """Check the input, and return the problem with a flat hyperprior and the data in float64."""
+    gain = real_array("gain", gain, (2,))
+    data = np.array(real_array("data", data, (1, 2)), dtype=np.float64)
+    noise_var = non_negative_number("noise_var", noise_var)
+    if len(data) != len(gain):
+        raise ValueError(
+            f"gain has shape {gain.shape} and data {data.shape}, but both need one row a channel. "
+            "Pass gain as (n_rows, n_columns) and data as (n_rows, n_times)."
+        )
+    check_scale("data", float(np.maximum(data.max(), -data.min())))
+    check_scale("the square root of noise_var", max(np.sqrt(noise_var), 1 / MAX_SCALE))
+    dictionary = Dictionary(gain, as_components(components, gain.shape[1], group_size))
+    samples = data.reshape(len(data), -1)
+    mean_square = float(np.einsum("ij,ij->", samples, samples)) / samples.size
+    noise_var = max(noise_var, NOISE_FLOOR * (mean_square or MAX_SCALE**-2))
+    factor = factor_data(samples, noise_var)
+    return Problem(dictionary, factor, samples.shape[1], noise_var, as_hyperprior("sbl")), data
+
+
+def with_hyperprior(problem: Problem, hyperprior: Hyperprior) -> Problem:
+    """Return the problem under another hyperprior. The Lasso limit becomes αγ with no log|Σ|."""
+    if isinstance(hyperprior, LassoLimit):
+        critical = largest_power(problem)
+        return replace(
+            problem, hyperprior=Exponential(hyperprior.fraction**2 * critical), convex=True
+        )
+    prepared = hyperprior.prepare(problem.dictionary.blocks.sizes, problem.n_times)
+    return replace(problem, hyperprior=prepared, convex=False)
+
+
+def solve(
+    problem: Problem,
+    data: np.ndarray,
+    solver: Solver,
+    *,
+    gamma_init: Any = None,
+    tol: float = TOLERANCE,
+    max_iter: int | None = None,
+) -> GammaMapResult:
+    """Run a solver on a posed problem."""
+    if not non_negative_number("tol", tol):
+        raise ValueError("tol must be above zero: stationarity is never exact in floating point.")
+    max_iter = solver.max_iter if max_iter is None else positive_integer("max_iter", max_iter)
+    start = None if gamma_init is None else _checked_start(gamma_init, len(problem.dictionary))
+    last, history = run(solver, problem, start, tol=tol, max_iter=max_iter)
+    if last.noise_var is not None:
+        problem = replace(problem, noise_var=last.noise_var)
+    if problem.convex:
+        history *= problem.noise_var * problem.n_times
+    return GammaMapResult(
+        problem,
+        data,
+        last.gamma,
+        history=history,
+        violation=last.violation,
+        converged=bool(last.violation <= tol),
+    )
+
+
+def _checked_start(gamma_init: Any, n_components: int) -> np.ndarray:
+    start = np.asarray(gamma_init, dtype=np.float64)
+    if start.shape not in ((), (n_components,)):
+        raise ValueError(
+            f"gamma_init has shape {start.shape}. Give one value, or one for each of the "
+            f"{n_components} components."
+        )
+    if not (np.isfinite(start) & (start >= 0)).all():
+        raise ValueError("gamma_init holds variances, which must be finite and zero or more.")
+    return start + np.zeros(n_components)

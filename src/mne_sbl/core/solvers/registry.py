@@ -1,0 +1,27 @@
+"""The solvers by name."""
+
+from collections.abc import Callable
+
+from ..hyperpriors import Hyperprior
+from .driver import Solver
+from .soc import ReweightedSOC
+
+SOLVERS: dict[str, Callable[[], Solver]] = {
+    "soc": ReweightedSOC,
+}
+
+
+def as_solver(solver: str | Solver, hyperprior: Hyperprior) -> Solver:
+    """Return the solver that a name stands for, or the object, unless it refuses the hyperprior."""
+    if solver == "auto":
+        solver = "soc" if hyperprior.concave else "em"
+    if isinstance(solver, Solver):
+        method = solver
+    elif isinstance(solver, str) and solver in SOLVERS:
+        method = SOLVERS[solver]()
+    else:
+        names = ", ".join(map(repr, ["auto", *SOLVERS]))
+        raise ValueError(f"solver must be one of {names} or a Solver, not {solver!r}.")
+    if reason := method.refusal(hyperprior):
+        raise ValueError(f"solver={solver!r} cannot take {hyperprior!r}: {reason}")
+    return method
