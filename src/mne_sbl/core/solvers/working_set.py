@@ -48,9 +48,9 @@ class WorkingSet:
 
     def at(self, gamma: np.ndarray) -> "Point":
         """Evaluate at ``gamma`` in the cheaper form that is accurate there."""
-        strength = max((gamma * self.power).sum(), self.data_power)
+        strength = (gamma * self.power).sum()
         few = self.blocks.sizes[gamma > 0].sum() <= len(self.columns)
-        if not len(gamma) or (few and strength <= MAX_GRAM_CONDITION):
+        if few and strength <= MAX_GRAM_CONDITION:
             return GramPoint(self, gamma)
         return RootPoint(self, gamma)
 

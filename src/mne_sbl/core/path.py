@@ -1,0 +1,110 @@
+"""The path from sparse Bayesian learning to the Lasso limit, on arrays."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .blas import matmul
+from .checks import positive_integer
+from .gamma_map import pose, solve, with_hyperprior
+from .hyperpriors import Exponential, LassoLimit
+from .posterior import GammaMapResult
+from .solvers.soc import ReweightedSOC
+
+#: No figure shows more points than this, and each one keeps a result in memory.
+MAX_POINTS = 1000
+#: Points between the ends are stationary to this, which is finer than a plot or a table shows.
+INTERIOR_TOLERANCE = 1e-2
+
+
+@dataclass(frozen=True)
+class ArrayPath:
+    """The fits along the path, from SBL to the Lasso limit.
+
+    Attributes
+    ----------
+    results : list of GammaMapResult
+    table : dict of arrays of shape (n_points,)
+        Ready for ``pandas.DataFrame``:
+
+        - ``position``: s, from 0 to 1.
+        - ``alpha``, ``noise_var``: the ``Exponential`` problem at s. They end at ∞ and 0.
+        - ``n_active``: the number of active components.
+        - ``explained_variance``: the share of the data's power that the fit reproduces.
+        - ``amplitude``: the root mean square over time of the norm of all weights.
+        - ``peak_amplitude``: the largest magnitude of any weight.
+        - ``cost``: the objective of ``array_path``, which is continuous from end to end.
+    """
+
+    results: list[GammaMapResult]
+    table: dict[str, np.ndarray]
+
+
+def array_path(
+    gain: Any,
+    data: Any,
+    noise_var: float = 1.0,
+    *,
+    group_size: int = 1,
+    components: Any = None,
+    n_points: int = 20,
+    fraction: float = 0.3,
+) -> ArrayPath:
+    """Minimise tr(SΣ⁻¹) + (1 − s) log|Σ| + s²a Σ γᵢ for s from 0 to 1, with warm starts.
+
+    s = 0 is ``hyperprior="sbl"``, and a makes s = 1 ``LassoLimit(fraction)``. Each point between
+    is the γ-MAP problem with ``Exponential(s²a/(1 − s)²)`` and noise variance (1 − s)λ: as α grows
+    the noise falls, so that the Lasso penalty μ = λ√(αt) rises in proportion to s.
+
+    Parameters
+    ----------
+    gain, data, noise_var, group_size, components
+        As for ``gamma_map``.
+    n_points : int
+        The number of evenly spaced values of s, both ends included: from 2 to 1000.
+    fraction : float
+        The penalty at the Lasso end, as a share of the smallest that leaves nothing active.
+
+    Returns
+    -------
+    ArrayPath
+    """
+    if not 2 <= positive_integer("n_points", n_points) <= MAX_POINTS:
+        raise ValueError(f"n_points must be from 2 to {MAX_POINTS}, not {n_points}.")
+    limit = LassoLimit(fraction)
+    sbl, data = pose(gain, data, noise_var, group_size=group_size, components=components)
+    lasso = with_hyperprior(sbl, limit)
+    rate = lasso.slope(np.zeros(len(sbl.dictionary)))[0]
+    position = np.linspace(0, 1, n_points)
+    share = 1 - position
+    alpha = np.append(rate * (position[:-1] / share[:-1]) ** 2, np.inf)
+
+    solver = ReweightedSOC()
+    results = [solve(sbl, data, solver)]
+    for i in range(1, n_points - 1):
+        problem = replace(sbl, noise_var=share[i] * sbl.noise_var, hyperprior=Exponential(alpha[i]))
+        start = results[-1].gamma * share[i] / share[i - 1]
+        results.append(solve(problem, data, solver, gamma_init=start, tol=INTERIOR_TOLERANCE))
+    results.append(solve(lasso, data, solver, gamma_init=results[-1].gamma / share[-2]))
+
+    cost = np.array([result.cost for result in results])
+    cost[:-1] = share[:-1] * (cost[:-1] - len(data) * np.log(share[:-1]))
+    cost[-1] /= sbl.noise_var * sbl.n_times
+    samples = data.reshape(len(data), -1)
+    rows = [_describe(result, sbl.dictionary.gain, samples) for result in results]
+    table = {"position": position, "alpha": alpha, "noise_var": share * sbl.noise_var}
+    table |= {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    return ArrayPath(results, table | {"cost": cost})
+
+
+def _describe(result: GammaMapResult, gain: np.ndarray, data: np.ndarray) -> dict[str, float]:
+    weights = matmul(result.kernel, data)
+    residual = data - matmul(gain[:, result.support].astype(np.float64), weights)
+    total = np.sum(data**2)
+    return {
+        "n_active": int(np.count_nonzero(result.gamma)),
+        "explained_variance": 1 - np.sum(residual**2) / total if total else 0.0,
+        "amplitude": np.sqrt(np.sum(weights**2) / data.shape[1]),
+        "peak_amplitude": np.abs(weights).max(initial=0.0),
+    }
