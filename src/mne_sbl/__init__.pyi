@@ -4,6 +4,8 @@ from .core.hyperpriors import Exponential as Exponential
 from .core.hyperpriors import Flat as Flat
 from .core.hyperpriors import Hyperprior as Hyperprior
 from .core.hyperpriors import LassoLimit as LassoLimit
+from .core.penalties import CustomHyperprior as CustomHyperprior
+from .core.penalties import InverseGamma as InverseGamma
 from .core.posterior import GammaMapResult as GammaMapResult
 from .core.solvers.driver import ConvergenceWarning as ConvergenceWarning
 from .meeg.inverse import fit_inverse as fit_inverse

@@ -1,7 +1,7 @@
 """γ-MAP on arrays: check the input, pose the problem, and hand it to a solver."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from .hyperpriors import Exponential, Hyperprior, LassoLimit, as_hyperprior
 from .objective import Problem, factor_data
 from .posterior import GammaMapResult
 from .solvers.driver import Solver, run
+from .solvers.noise import LearnedNoise
 from .solvers.registry import as_solver
 from .solvers.scan import largest_power
 
@@ -25,7 +26,7 @@ NOISE_FLOOR = 1e-12
 def gamma_map(
     gain: Any,
     data: Any,
-    noise_var: float = 1.0,
+    noise_var: float | Literal["learn"] = 1.0,
     *,
     group_size: int = 1,
     components: Any = None,
@@ -48,9 +49,10 @@ def gamma_map(
         Φ, in float32 or float64.
     data : array of shape (n_rows, n_times) or (n_rows,)
         T.
-    noise_var : float
+    noise_var : float or "learn"
         λ, in the squared units of the data. Zero asks for an exact fit. Anything below 1e-12 of
         the data's mean square counts as that much, which the result's ``noise_var`` then holds.
+        ``"learn"`` minimises the cost over λ as well.
     group_size : int
         The number of consecutive columns that share one variance.
     components : Components, list of Components, or list of lists of column indices
@@ -78,15 +80,13 @@ def gamma_map(
     """
     hyperprior = as_hyperprior(hyperprior)
     method = as_solver(solver, hyperprior)
-    problem, data = pose(gain, data, noise_var, group_size=group_size, components=components)
-    return solve(
-        with_hyperprior(problem, hyperprior),
-        data,
-        method,
-        gamma_init=gamma_init,
-        tol=tol,
-        max_iter=max_iter,
-    )
+    learn = isinstance(noise_var, str) and noise_var == "learn"
+    least: Any = 0.0 if learn else noise_var
+    problem, data = pose(gain, data, least, group_size=group_size, components=components)
+    problem = with_hyperprior(problem, hyperprior)
+    if learn:
+        method = LearnedNoise(method, problem)
+    return solve(problem, data, method, gamma_init=gamma_init, tol=tol, max_iter=max_iter)
 
 
 def pose(

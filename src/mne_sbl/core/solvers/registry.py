@@ -4,10 +4,14 @@ from collections.abc import Callable
 
 from ..hyperpriors import Hyperprior
 from .driver import Solver
+from .em import EM
 from .soc import ReweightedSOC
+from .vb import VB
 
 SOLVERS: dict[str, Callable[[], Solver]] = {
     "soc": ReweightedSOC,
+    "em": EM,
+    "vb": VB,
 }
 
 

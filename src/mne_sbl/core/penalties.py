@@ -1,0 +1,137 @@
+"""Hyperpriors beyond αγ: powers and logarithms of γ, and any f that the user writes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .checks import non_negative_number
+from .hyperpriors import Hyperprior
+
+#: The relative step of a central difference that balances truncation against rounding.
+DIFFERENCE_STEP = 1e-5
+#: Stands in for γ = 0 where only a limit is defined. Its square is still a normal number.
+NEARLY_ZERO = 1e-100
+
+Function = Callable[[np.ndarray], Any]
+
+
+class PowerPenalty(Hyperprior):
+    """f(γ) = a log γ + b/γ + cγʳ + constant, the form that most sparse priors imply.
+
+    ``a``, ``c`` and ``constant`` are each one number, or one a component.
+    """
+
+    def __init__(
+        self, *, a: Any = 0.0, b: float = 0.0, c: Any = 0.0, r: float = 1.0, constant: Any = 0.0
+    ) -> None:
+        self.a, self.b, self.c, self.r, self.constant = a, b, c, r, constant
+        self.concave = bool(b == 0 and np.all(a >= 0) and r <= 1)
+
+    def value(self, gamma: np.ndarray) -> np.ndarray:
+        value = self.c * gamma**self.r + self.constant
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if np.any(self.a):
+                value = value + self.a * np.log(gamma)
+            return np.where(gamma > 0, value + self.b / gamma, np.inf) if self.b else value
+
+    def slope(self, gamma: np.ndarray) -> np.ndarray:
+        slope = np.zeros_like(gamma)
+        with np.errstate(divide="ignore"):
+            if np.any(self.c):
+                slope += self.c * self.r * gamma ** (self.r - 1)
+            if self.b or np.any(self.a):
+                slope += (self.a - self.b / gamma if self.b else self.a) / gamma
+        return slope
+
+    def restrict(self, indices: np.ndarray) -> Hyperprior:
+        a, c, constant = (
+            term[indices] if np.ndim(term) else term for term in (self.a, self.c, self.constant)
+        )
+        return PowerPenalty(a=a, b=self.b, c=c, r=self.r, constant=constant)
+
+
+class InverseGamma(PowerPenalty):
+    """f(γ) = a log γ + b/γ, which keeps every variance above zero when b is.
+
+    With b = 0 it is the concave a log γ, whose global minimum is γ = 0.
+
+    Parameters
+    ----------
+    a : float
+        Zero or more, without units.
+    b : float
+        Zero or more, in the units of γ. A variance that the data say nothing about is b/a.
+    """
+
+    def __init__(self, a: float, b: float) -> None:
+        super().__init__(a=non_negative_number("a", a), b=non_negative_number("b", b))
+
+    def __repr__(self) -> str:
+        return f"InverseGamma({self.a!r}, {self.b!r})"
+
+
+class CustomHyperprior(Hyperprior):
+    """Any f(γ), given as a function.
+
+    Parameters
+    ----------
+    value : callable
+        f, which maps an array of variances to an array of the same shape.
+    slope : callable
+        f′. By default it is found by central differences.
+    concave : bool
+        Whether f is concave and non-decreasing, which admits the faster solvers. The claim is
+        checked on a grid.
+    """
+
+    def __init__(
+        self, value: Function, slope: Function | None = None, *, concave: bool = False
+    ) -> None:
+        self._value, self._slope, self.concave = value, slope, concave
+        if concave and slope is None:
+            raise ValueError(
+                "concave=True needs slope as well: sparse solutions depend on f′(0), which "
+                "differences cannot find. Pass f′, or leave concave=False."
+            )
+        slopes = self.slope(np.geomspace(1e-30, 1e30, 121))
+        if concave and not is_decreasing(slopes):
+            raise ValueError(
+                "concave=True needs a slope that is never negative and never rises, and this one "
+                "is not so. Correct it, or leave concave=False."
+            )
+
+    def value(self, gamma: np.ndarray) -> np.ndarray:
+        return evaluate("value", self._value, gamma)
+
+    def slope(self, gamma: np.ndarray) -> np.ndarray:
+        if self._slope is not None:
+            return evaluate("slope", self._slope, gamma)
+        step = DIFFERENCE_STEP * gamma
+        with np.errstate(all="ignore"):
+            slope = (self.value(gamma + step) - self.value(gamma - step)) / (2 * step)
+        # At zero only the sign is known: whether f forbids it.
+        at_zero = -np.inf if self.value(np.zeros(1))[0] == np.inf else 0.0
+        return np.where(gamma > 0, slope, at_zero)
+
+    def __repr__(self) -> str:
+        return f"CustomHyperprior(concave={self.concave})"
+
+
+def evaluate(name: str, function: Function, points: np.ndarray) -> np.ndarray:
+    """Call the user's function, and refuse an answer that is not one number a point."""
+    if not callable(function):
+        raise TypeError(f"{name} must be a function of an array, not {function!r}.")
+    with np.errstate(all="ignore"):
+        values = np.asarray(function(points), dtype=np.float64)
+    if values.shape not in ((), points.shape):
+        raise ValueError(
+            f"{name} returned shape {values.shape} for shape {points.shape}. "
+            "It must act on each entry."
+        )
+    return values + np.zeros(points.shape)
+
+
+def is_decreasing(values: np.ndarray) -> bool:
+    """Return whether the values are zero or more and never rise, to rounding error."""
+    return bool((values >= 0).all() and (values[1:] <= values[:-1] * (1 + 1e-9)).all())

@@ -1,0 +1,5 @@
+"""Sparse priors on the weights."""
+
+from .penalties import InverseGamma
+
+__all__ = ["InverseGamma"]
