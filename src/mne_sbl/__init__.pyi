@@ -12,3 +12,5 @@ from .meeg.inverse import fit_inverse as fit_inverse
 from .meeg.inverse import solve_inverse as solve_inverse
 
 __version__: str
+from .meeg.fit import InverseFit as InverseFit
+from .meeg.source import Source as Source

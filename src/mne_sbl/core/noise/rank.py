@@ -1,0 +1,32 @@
+"""Find the directions that preprocessing has emptied."""
+
+import numpy as np
+
+#: Rounding to single precision leaves null eigenvalues near 1e-8 of the largest. Real noise spans
+#: less than 1e6, so a gap that ends below this share marks the null space.
+NULL_CEILING = 1e-6
+#: The least ratio of neighbouring eigenvalues that counts as a gap. Noise never shows one as wide.
+GAP = 100.0
+#: Below this share of the largest, an eigenvalue is rounding error in double precision.
+ROUNDING = 1e-13
+
+
+def numerical_rank(eigenvalues: np.ndarray) -> int:
+    """Count the eigenvalues of a covariance, largest first, that are above its null space."""
+    if not eigenvalues.size or eigenvalues[0] <= 0:
+        return 0
+    rounding = max(ROUNDING * eigenvalues[0], -4 * eigenvalues[-1])
+    values = np.maximum(eigenvalues, rounding)
+    is_gap = (values[:-1] > GAP * values[1:]) & (values[1:] < NULL_CEILING * values[0])
+    return int(is_gap.argmax()) + 1 if is_gap.any() else int(np.sum(eigenvalues > rounding))
+
+
+def descending_eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the eigenvalues and eigenvectors of a symmetric matrix, largest first."""
+    values, vectors = np.linalg.eigh(matrix)
+    return values[::-1], np.ascontiguousarray(vectors[:, ::-1])
+
+
+def complement(directions: np.ndarray) -> np.ndarray:
+    """Return an orthonormal basis, in columns, of what independent columns do not span."""
+    return np.linalg.qr(directions, mode="complete")[0][:, directions.shape[1] :]

@@ -1,0 +1,1 @@
+"""Selection on evidence: which components earn their place, where, and how surely."""

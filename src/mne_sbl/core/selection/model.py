@@ -1,0 +1,74 @@
+"""The evidence of a few selected sources.
+
+The data are r temporal components Y with unit noise. A source is a component L, a factor V and
+unit-variance time courses, so that Σ = I + Σⱼ (LⱼVⱼ)(LⱼVⱼ)ᵀ. The log evidence over that of no
+source is ½ tr(Yᵀ(I − Σ⁻¹)Y) − (r/2) log|Σ|, plus each source's log prior.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Pick:
+    """One selected source.
+
+    Attributes
+    ----------
+    family, index : int
+        Which component it is.
+    factor : ndarray, shape (n_axes, n_waveforms)
+        V: the component's columns mix into the source's fields by it.
+    fields : ndarray, shape (n, n_waveforms)
+        LV.
+    log_prior : float
+        The log prior mass of this component and of the factors that fit about as well.
+    """
+
+    family: int
+    index: int
+    factor: np.ndarray
+    fields: np.ndarray
+    log_prior: float
+
+
+class Rest:
+    """What a set of fields leaves unexplained: Σ⁻¹ = I − UUᵀ and the residual Σ⁻¹Y.
+
+    Attributes
+    ----------
+    probe : ndarray, shape (n, n_fields + r)
+        U and the residual side by side, in single precision, for scanning.
+    log_likelihood : float
+        Over that of no source.
+    """
+
+    def __init__(self, data: np.ndarray, fields: Sequence[np.ndarray]) -> None:
+        stacked = np.concatenate([data[:, :0], *fields], axis=1)
+        self.n_fields, self.n_samples = stacked.shape[1], data.shape[1]
+        root = np.linalg.cholesky(stacked.T @ stacked + np.eye(self.n_fields))
+        basis = stacked @ np.linalg.inv(root).T
+        explained = basis.T @ data
+        self.probe = np.concatenate([basis, data - basis @ explained], axis=1, dtype=np.float32)
+        self.log_likelihood = float(
+            np.vdot(explained, explained) / 2 - self.n_samples * np.log(root.diagonal()).sum()
+        )
+
+
+def log_evidence(data: np.ndarray, picks: Sequence[Pick]) -> float:
+    """Return the log evidence of these sources over that of none."""
+    likelihood = Rest(data, [pick.fields for pick in picks]).log_likelihood
+    return likelihood + sum(pick.log_prior for pick in picks)
+
+
+def log_bayes_factors(data: np.ndarray, picks: Sequence[Pick]) -> np.ndarray:
+    """Return what the log evidence loses without each source."""
+    whole = log_evidence(data, picks)
+    return np.array([whole - log_evidence(data, without(picks, j)) for j in range(len(picks))])
+
+
+def without(picks: Sequence[Pick], index: int) -> list[Pick]:
+    """Return all the sources but one."""
+    return [*picks[:index], *picks[index + 1 :]]

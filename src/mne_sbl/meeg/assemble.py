@@ -1,0 +1,140 @@
+"""Describe a solution's components as sources, and gather them in a fit."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from mne.utils import logger
+
+from .fit import InverseFit
+from .problem import Active, InverseProblem, Solution, stacked_topographies, waveform_slices
+from .source import Source
+
+
+def assemble(problem: InverseProblem, solution: Solution, settings: dict[str, Any]) -> InverseFit:
+    """Build the fit, with its sources strongest first."""
+    recording, whitener = problem.recording, problem.noise.model.whitener
+    topographies = stacked_topographies(solution.active, whitener.shape[1])
+    samples = recording.samples
+    waveforms, fields, data = solution.kernel @ samples, whitener @ topographies, whitener @ samples
+    # ‖T‖² − ‖T − AX‖² = ⟨AX, 2T − AX⟩, which is a sum over the waveforms.
+    shares = np.sum(waveforms * (fields.T @ (2 * data - fields @ waveforms)), axis=1)
+    shares /= max(np.vdot(data, data), np.finfo(float).tiny)
+    shown = solution.kernel @ np.array([evoked.data for evoked in recording.evokeds])
+
+    parts = waveform_slices(solution.active)
+    sources = [
+        _source(
+            problem,
+            active,
+            solution.kernel[part],
+            waveforms[part],
+            shown[:, part],
+            factor,
+            shares[part].sum(),
+        )
+        for active, part, factor in zip(
+            solution.active, parts, solution.log_bayes_factors, strict=True
+        )
+    ]
+    if solution.uncertainty is not None:
+        sources = [
+            replace(source, uncertainty=partial(solution.uncertainty, index, sources))
+            for index, source in enumerate(sources)
+        ]
+    is_average = recording.fitted in ("evoked", "conditions")
+    order = np.argsort([-(s.peak if is_average else s.rms) for s in sources], kind="stable")
+    columns = np.concatenate([[], *(np.arange(parts[i].start, parts[i].stop) for i in order)])
+
+    notes = list(problem.notes)
+    if not sources:
+        notes.append(_why_empty(problem, settings))
+        logger.info(notes[-1])
+    times = recording.evokeds[0].times[recording.window]
+    return InverseFit(
+        sources=[sources[index] for index in order],
+        explained_variance=float(shares.sum()),
+        converged=solution.converged,
+        noise=problem.noise.model,
+        notes=tuple(notes),
+        settings=settings,
+        evokeds=recording.evokeds,
+        fitted=recording.fitted,
+        window=(float(times[0]), float(times[-1])),
+        sensors=problem.sensors,
+        grid=problem.grid,
+        topographies=problem.sensors.project(topographies[:, columns.astype(int)]),
+        is_fixed=problem.lead.n_axes == 1,
+        evidence=solution.evidence,
+        cost=solution.cost,
+    )
+
+
+def _source(
+    problem: InverseProblem,
+    active: Active,
+    kernel: np.ndarray,
+    fitted: np.ndarray,
+    shown: np.ndarray,
+    log_bayes_factor: float,
+    share: float,
+) -> Source:
+    """Summarise a component by the direction, at each vertex, of its strongest activity."""
+    grid, recording, pattern = problem.grid, problem.recording, active.pattern
+    flat = pattern.reshape(-1, pattern.shape[2])
+    moment = fitted @ fitted.T / fitted.shape[1]
+    values, vectors = np.linalg.eigh(moment)
+    root = vectors * np.sqrt(values.clip(0))
+    spread = flat @ root
+    main = (spread @ np.linalg.eigh(spread.T @ spread)[1][:, -1]).reshape(-1, 3)
+    if np.sum(main * _unit(grid.outward(active.locations))) < 0:
+        main = -main
+    readout = _unit(main).ravel() @ flat
+    sizes = np.linalg.norm(spread.reshape(len(pattern), -1), axis=1) + np.finfo(float).tiny
+    weights = sizes / sizes.sum()
+
+    time_course = readout @ shown
+    size = np.abs(time_course[:, recording.window]).max(axis=0)
+    candidates = active.candidates
+    area = np.nan if candidates.areas is None else candidates.areas[active.index]
+    return Source(
+        kind=candidates.kind,
+        name=None if candidates.names is None else candidates.names[active.index],
+        position=weights @ grid.positions[active.locations],
+        orientation=_unit(main.sum(axis=0)),
+        time_course=time_course if recording.fitted == "conditions" else time_course[0],
+        peak=float(size.max()),
+        latency=float(recording.evokeds[0].times[recording.window][size.argmax()]),
+        rms=float(np.linalg.norm(readout @ root)),
+        vertices=active.locations,
+        weights=weights,
+        area=None if np.isnan(area) else float(area),
+        log_bayes_factor=float(log_bayes_factor),
+        explained_variance=float(share),
+        pattern=pattern,
+        kernel=kernel,
+        readout=readout,
+        grid=grid,
+    )
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)
+
+
+def _why_empty(problem: InverseProblem, settings: dict[str, Any]) -> str:
+    if not problem.recording.segments.any():
+        return "No source: the data are all zero."
+    if settings["hyperprior"] != "auto":
+        return "No source: under this hyperprior and noise, every variance is best at zero."
+    if not problem.noise.learned.signal.shape[1]:
+        reason = "nothing in the fitted window stands above the noise"
+    else:
+        reason = "the data stand above the noise, but no component explains enough of them"
+    return (
+        f"No source: {reason}. This does not show that the brain was silent. More trials, or "
+        "tmin and tmax around the response, may reveal a weak one; check the coregistration too."
+    )

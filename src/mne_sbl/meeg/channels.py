@@ -1,0 +1,171 @@
+"""Match the channels of the data, the forward model and the noise covariance."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+import mne
+import numpy as np
+from mne.io.constants import FIFF
+from mne.utils import logger
+
+#: MNE's own cut on the singular values of stacked projection vectors, so that ranks agree.
+_PROJECTOR_CUT = 1e-2
+
+
+@dataclass(frozen=True, eq=False)
+class Sensors:
+    """The channels that a fit uses, in the data's order.
+
+    Attributes
+    ----------
+    names : tuple of str
+        As the data spell them.
+    types : ndarray of str, shape (n_channels,)
+        ``"mag"``, ``"grad"`` or ``"eeg"``.
+    removed : ndarray, shape (n_channels, n_removed)
+        Orthonormal directions that projectors and the EEG reference take out of the data.
+    """
+
+    names: tuple[str, ...]
+    types: np.ndarray
+    removed: np.ndarray
+
+    def project(self, data: np.ndarray) -> np.ndarray:
+        """Apply the projectors and the average reference to data, shape (..., n_channels, n)."""
+        return data - self.removed @ (self.removed.T @ data)
+
+
+def match_channels(
+    infos: Sequence[mne.Info],
+    forward: mne.Forward,
+    noise_cov: mne.Covariance | None,
+    exclude: Collection[str] = (),
+) -> Sensors:
+    """Keep the MEG and EEG channels that every input has and that none marks bad."""
+    info = infos[0]
+    for each in infos:
+        check_potentials(each)
+    types = dict(zip(info["ch_names"], info.get_channel_types(), strict=True))
+    names = [name for name, kind in types.items() if kind in ("mag", "grad", "eeg")]
+    if not names:
+        raise ValueError(
+            f"The data have no MEG or scalp EEG channel, only {listing(set(types.values()))}. "
+            "Other kinds are unsupported; if the types are wrong, use set_channel_types."
+        )
+    bads = [*exclude, *(name for each in infos for name in each["bads"])]
+    bads += [] if noise_cov is None else noise_cov["bads"]
+    names = [name for name, row in zip(names, find_rows(names, bads), strict=True) if row < 0]
+    if not names:
+        raise ValueError("Every MEG and EEG channel is marked bad. Check info['bads'].")
+
+    others = [("forward", forward["sol"]["row_names"])]
+    others += [("another condition", each["ch_names"]) for each in infos[1:]]
+    if noise_cov is not None:
+        # An empty-room covariance has no EEG: that noise is then taken from the data.
+        covered = {types[n] for n in _split(names, noise_cov.ch_names)[0]}
+        exempt = [n for n in names if covered and types[n] not in covered]
+        others.append(("noise_cov", [*noise_cov.ch_names, *exempt]))
+    for what, available in others:
+        names, missing = _split(names, available)
+        if not names:
+            raise ValueError(
+                f"The data ({listing(missing)}) and {what} ({listing(available)}) share no good "
+                f"channel. Compute {what} for this recording, or use mne.rename_channels."
+            )
+        if missing:
+            logger.warning(f"Leaving out channels that {what} lacks: {listing(missing)}.")
+
+    kinds = np.array([types[name] for name in names])
+    if np.any(kinds != "eeg"):
+        for each in infos:
+            check_compensation(each, forward["info"].compensation_grade, "forward")
+    projs = [proj for each in infos for proj in each["projs"]]
+    projs += [] if noise_cov is None else noise_cov["projs"]
+    return Sensors(tuple(names), kinds, removed_directions(projs, names, kinds))
+
+
+def find_rows(names: Sequence[str], available: Sequence[str]) -> np.ndarray:
+    """Find each name in ``available``, or give -1.
+
+    An exact match comes first. Otherwise case, spaces and CTF's serial-number suffix do not count,
+    since acquisition software changes them between files, unless that makes two names equal.
+    """
+    exact = {name: row for row, name in enumerate(available)}
+    if all(name in exact for name in names):
+        return np.array([exact[name] for name in names], dtype=int)
+    loose: dict[str, int] = {}
+    for name in exact.keys() - set(names):
+        key = _plain(name)
+        loose[key] = -1 if key in loose else exact[name]
+    return np.array([exact.get(name, loose.get(_plain(name), -1)) for name in names], dtype=int)
+
+
+def removed_directions(
+    projs: Iterable[mne.Projection], names: Sequence[str], types: np.ndarray
+) -> np.ndarray:
+    """Give an orthonormal basis of what the projectors, active or not, remove from these channels.
+
+    The mean of the EEG channels is always among them: any common reference, in the data or in the
+    covariance, then cancels exactly.
+    """
+    vectors = [(types == "eeg").astype(float)]
+    for proj in projs:
+        rows = find_rows(names, proj["data"]["col_names"])
+        vectors.extend(np.where(rows >= 0, proj["data"]["data"][:, rows], 0.0))
+    stacked = np.array([v / np.linalg.norm(v) for v in vectors if v.any()]).reshape(-1, len(names))
+    basis, strengths, _ = np.linalg.svd(stacked.T, full_matrices=False)
+    return basis[:, strengths > _PROJECTOR_CUT * strengths.max(initial=0)]
+
+
+def check_potentials(info: mne.Info) -> None:
+    """Refuse EEG that is no longer a potential against one common reference."""
+    if "csd" in info.get_channel_types():
+        raise ValueError(
+            "The EEG is current source density (CSD), but a forward model predicts potentials. "
+            "Use the data from before compute_current_source_density."
+        )
+    bipolar = [
+        channel["ch_name"]
+        for channel in info["chs"]
+        if channel["kind"] == FIFF.FIFFV_EEG_CH
+        and channel["coil_type"] == FIFF.FIFFV_COIL_EEG_BIPOLAR
+        and channel["ch_name"] not in info["bads"]
+    ]
+    if bipolar:
+        raise ValueError(
+            f"These EEG channels are bipolar: {listing(bipolar)}. A forward model needs one common "
+            "reference. Use the data from before set_bipolar_reference, or drop these channels."
+        )
+
+
+def check_compensation(info: mne.Info, grade: int | None, what: str) -> None:
+    """Refuse MEG data whose CTF compensation grade is not that of ``what``."""
+    ours, theirs = info.compensation_grade or 0, grade or 0
+    if ours != theirs:
+        raise ValueError(
+            f"The data have compensation grade {ours} but {what} has grade {theirs}. Call "
+            f"apply_gradient_compensation({theirs}) on the data, or recompute {what} from them."
+        )
+
+
+def listing(names: Iterable[str], most: int = 6) -> str:
+    """Name the first few, and count the rest."""
+    names = list(names)
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"\s|-\d{3,4}$", "", name).casefold()
+
+
+def _split(names: Sequence[str], available: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Split names into those that are available and those that are not."""
+    found = find_rows(names, available) >= 0
+    return (
+        [name for name, there in zip(names, found, strict=True) if there],
+        [name for name, there in zip(names, found, strict=True) if not there],
+    )

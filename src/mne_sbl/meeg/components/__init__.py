@@ -1,0 +1,1 @@
+"""What can be active in the brain: dipoles, patches, labels and the user's own components."""

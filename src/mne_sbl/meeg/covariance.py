@@ -1,0 +1,193 @@
+"""A first whitening of the channels, from the caller's covariance or from the sensor types."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import mne
+import numpy as np
+
+from ..core.noise.rank import complement, descending_eigh, numerical_rank
+from ..core.noise.spatial import Layout
+from .channels import Sensors, find_rows, listing
+from .recording import Recording
+
+Rank = str | Mapping[str, int] | None
+
+#: A covariance's eigenvectors are checked against the data in bands of about this many.
+BAND = 24
+#: Directions with less than this share of the data's mean variance are empty in the data too.
+EMPTY = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Prewhitener:
+    """Coordinates in which the noise is roughly white.
+
+    Attributes
+    ----------
+    matrix : ndarray, shape (n, n_channels)
+        It includes the projectors.
+    layout : Layout
+        Which coordinates share a variance, and which directions are empty.
+    is_complete : bool
+        Whether a covariance gave all of it, so that it is a whitener as it stands.
+    """
+
+    matrix: np.ndarray
+    layout: Layout
+    is_complete: bool
+
+
+def prewhiten(
+    recording: Recording,
+    sensors: Sensors,
+    noise_cov: mne.Covariance | None,
+    rank: Rank,
+    info: mne.Info,
+) -> Prewhitener:
+    """Treat MEG and EEG separately, as MNE does, each by its covariance if there is one."""
+    data = recording.samples
+    if recording.baseline is not None:
+        data = np.hstack([data, recording.baseline.reshape(len(data), -1)])
+    rows = np.full(len(data), -1)
+    if noise_cov is not None:
+        rows = find_rows(sensors.names, noise_cov.ch_names)
+    blocks = []
+    for kind, inside in (("meg", sensors.types != "eeg"), ("eeg", sensors.types == "eeg")):
+        if not inside.any():
+            continue
+        removed = _span(sensors.removed[inside])
+        limit = _rank_limit(rank, kind, info, inside.sum() - removed.shape[1])
+        types = np.unique(sensors.types[inside], return_inverse=True)[1]
+        covariance = None
+        if rows[inside].min() >= 0:
+            covariance = _read(noise_cov, rows[inside], np.array(sensors.names)[inside])
+        if covariance is not None and covariance.ndim == 2:
+            block = _from_covariance(covariance, data[inside], removed, types, limit)
+        else:
+            block = _from_channels(covariance, data[inside], removed, types, limit)
+        blocks.append((inside, *block))
+    return _joined(blocks, sensors, is_complete=bool(rows.min() >= 0))
+
+
+def _from_covariance(
+    covariance: np.ndarray, data: np.ndarray, removed: np.ndarray, types: np.ndarray, limit: int
+) -> tuple[np.ndarray, Layout]:
+    """Whiten by a full covariance, in the directions that are not empty."""
+    scale = _type_scale(np.diag(covariance), types)
+    projector = (np.eye(len(data)) - removed @ removed.T) / scale[:, None]
+    values, vectors = descending_eigh(projector @ covariance @ projector.T)
+    n_full = len(data) - removed.shape[1]
+    count = min(numerical_rank(values), limit)
+    matrix = vectors[:, :count].T @ projector / np.sqrt(values[:count, None])
+    groups = np.arange(count) * max(count // BAND, 1) // max(count, 1)
+    if count < limit == n_full:
+        # A covariance from too few samples is empty where the data are not: keep those directions.
+        basis = _span(vectors[:, count:].T @ projector * scale).T @ vectors[:, count:].T
+        outside = np.mean((basis @ projector @ data) ** 2)
+        if outside > 100 * EMPTY * np.mean((projector @ data) ** 2):
+            level = np.median(values[:count])
+            matrix = np.vstack([matrix, basis @ projector / np.sqrt(level)])
+            groups = np.concatenate([groups, np.full(len(basis), groups.max() + 1)])
+    return matrix, Layout(groups, groups, np.empty((len(matrix), 0)))
+
+
+def _from_channels(
+    variances: np.ndarray | None,
+    data: np.ndarray,
+    removed: np.ndarray,
+    types: np.ndarray,
+    limit: int,
+) -> tuple[np.ndarray, Layout]:
+    """Scale each channel by a diagonal covariance, or each type by the data."""
+    scale = _type_scale(np.mean(data**2, axis=1), types) if variances is None else variances**0.5
+    projector = (np.eye(len(data)) - removed @ removed.T) / scale[:, None]
+    empty = np.linalg.qr(removed * scale[:, None])[0]
+    n_full = len(data) - removed.shape[1]
+    if data.shape[1] > min(limit, len(data) // 2):
+        scaled = projector @ data
+        values, vectors = descending_eigh(scaled @ scaled.T)
+        count = numerical_rank(values)
+        if count > limit or (_is_spatial(count, data.shape, limit, n_full)):
+            empty = vectors[:, min(count, limit) :]
+    return projector, Layout(np.arange(len(data)), types, empty)
+
+
+def _is_spatial(count: int, shape: tuple[int, ...], limit: int, n_full: int) -> bool:
+    """Tell a rank that preprocessing of the channels left from one of few or noise-free samples."""
+    return limit // 2 < count < n_full and count < shape[1] // 2
+
+
+def _joined(
+    blocks: list[tuple[np.ndarray, np.ndarray, Layout]], sensors: Sensors, *, is_complete: bool
+) -> Prewhitener:
+    from scipy.linalg import block_diag
+
+    matrices, groups, families = [], [], []
+    for inside, matrix, layout in blocks:
+        embedded = np.zeros((len(matrix), len(inside)))
+        embedded[:, inside] = matrix
+        start = sum(map(len, matrices))
+        matrices.append(embedded)
+        groups.append(layout.groups + start)
+        families.append(layout.families + start)
+    removed = block_diag(*(layout.removed for _, _, layout in blocks))
+    joined = np.vstack(matrices)
+    if len(joined) <= removed.shape[1]:
+        raise ValueError(
+            f"Nothing is left of {listing(sensors.names)} after the projectors and the EEG "
+            "reference. Use more channels or fewer projectors."
+        )
+    return Prewhitener(
+        joined, Layout(np.concatenate(groups), np.concatenate(families), removed), is_complete
+    )
+
+
+def exact_whitener(prewhitener: Prewhitener) -> np.ndarray:
+    """Return the whitener, shape (rank, n_channels), that takes a covariance at its word."""
+    return complement(prewhitener.layout.removed).T @ prewhitener.matrix
+
+
+def _read(noise_cov: mne.Covariance, rows: np.ndarray, names: np.ndarray) -> np.ndarray:
+    """Return the covariance of these rows, or its diagonal if that is all there is."""
+    data = np.asarray(noise_cov.data, dtype=float)
+    matrix = np.diag(data[rows]) if data.ndim == 1 else data[np.ix_(rows, rows)]
+    variances = np.diag(matrix)
+    broken = ~np.isfinite(variances) | (variances <= 0)
+    if broken.any() or not np.isfinite(matrix).all():
+        raise ValueError(
+            f"noise_cov has a zero, negative or NaN entry for {listing(names[broken]) or 'a pair'}"
+            ". Add such channels to info['bads'], or recompute the covariance."
+        )
+    return variances if np.count_nonzero(matrix) == len(matrix) else matrix
+
+
+def _rank_limit(rank: Rank, kind: str, info: mne.Info, n_full: int) -> int:
+    """Return the most dimensions that MEG or EEG can have."""
+    if isinstance(rank, Mapping):
+        if not set(rank) <= {"meg", "mag", "grad", "eeg"} or min(rank.values(), default=1) < 1:
+            raise ValueError(f"rank must map 'meg' and 'eeg' to positive numbers, not {rank!r}.")
+        keys = ["eeg"] if kind == "eeg" else ["meg"] if "meg" in rank else ["mag", "grad"]
+        if any(key in rank for key in keys):
+            return min(sum(int(rank.get(key, 0)) for key in keys), n_full)
+    elif rank == "full":
+        return n_full
+    elif rank not in (None, "info"):
+        raise ValueError(f"rank must be None, 'info', 'full' or a dict, not {rank!r}.")
+    for step in info["proc_history"] if kind == "meg" else []:
+        if n_free := step.get("max_info", {}).get("sss_info", {}).get("nfree"):
+            return min(int(n_free), n_full)
+    return n_full
+
+
+def _type_scale(variances: np.ndarray, types: np.ndarray) -> np.ndarray:
+    """Give each channel the median standard deviation of its type."""
+    medians = np.array([np.median(variances[types == kind]) for kind in range(types.max() + 1)])
+    return np.sqrt(np.where(medians > 0, medians, 1.0))[types]
+
+
+def _span(columns: np.ndarray) -> np.ndarray:
+    basis, strengths, _ = np.linalg.svd(columns, full_matrices=False)
+    return basis[:, strengths > 1e-3]

@@ -1,0 +1,233 @@
+"""The result of fitting MEG/EEG data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import mne
+import numpy as np
+
+from .channels import Sensors
+from .evidence import LogEvidence
+from .grid import Grid
+from .noise import NoiseModel
+from .source import ErrorBars, Source
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class InverseFit:
+    """The sources that :func:`~mne_sbl.fit_inverse` found. ``print(fit)`` summarises them.
+
+    A fit of several conditions gives lists where a fit of one gives single objects.
+
+    Attributes
+    ----------
+    sources : list of Source
+        Strongest first. It may be empty; ``notes`` then says why.
+    explained_variance : float
+        The fraction of the whitened data in the fitted window that the sources explain.
+    converged : bool
+        Whether the solver reached its stopping rule.
+    noise : NoiseModel
+        The whitener, and what was assumed to get it.
+    notes : tuple of str
+        What was decided on the caller's behalf. Each is also logged.
+    settings : dict
+        The options of the call, as plain text and numbers.
+    evokeds : tuple of mne.Evoked
+        A copy of each condition, in the fitted channels, with the projectors applied. For Epochs
+        it is their average and for Raw its first seconds.
+    fitted : str
+        What was fitted: ``"evoked"``, ``"conditions"`` (a list of them), ``"epochs"`` or ``"raw"``.
+    window : tuple of float
+        The times of the first and last fitted sample, in seconds.
+    sensors : Sensors
+        The fitted channels and their projectors.
+    grid : Grid
+        The source space.
+    topographies : ndarray, shape (n_channels, n_waveforms)
+        The projected field of each of the sources' waveforms.
+    is_fixed : bool
+        Whether the orientations are fixed, which makes the scalar estimate signed.
+    evidence : LogEvidence | None
+        :attr:`log_evidence`, or None for the Lasso limit.
+    cost : float | None
+        The γ-MAP cost, or the Lasso's objective. None with ``hyperprior="auto"``.
+    """
+
+    sources: list[Source]
+    explained_variance: float
+    converged: bool
+    noise: NoiseModel
+    notes: tuple[str, ...]
+    settings: dict[str, Any]
+    evokeds: tuple[mne.Evoked, ...]
+    fitted: str
+    window: tuple[float, float]
+    sensors: Sensors
+    grid: Grid
+    topographies: np.ndarray
+    is_fixed: bool
+    evidence: LogEvidence | None
+    cost: float | None
+
+    def __repr__(self) -> str:
+        return (
+            f"<InverseFit | {len(self.sources)} sources, "
+            f"{self.explained_variance:.0%} of the variance, rank {self.noise.rank}>"
+        )
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    @property
+    def times(self) -> np.ndarray:
+        """The time of each sample of the time courses, in seconds."""
+        return self.evokeds[0].times
+
+    @property
+    def kernel(self) -> np.ndarray:
+        """The linear filter from the channels to all waveforms, shape (n_waveforms, n_channels)."""
+        return np.vstack(
+            [np.empty((0, len(self.sensors.names))), *(s.kernel for s in self.sources)]
+        )
+
+    @property
+    def log_evidence(self) -> LogEvidence:
+        """The natural log of the evidence for this fit over that for no source.
+
+        The difference between two fits compares their ``components``. It is refused if the fits
+        differ in anything that makes it meaningless.
+        """
+        if self.evidence is None:
+            raise ValueError(
+                "The Lasso limit is a point estimate: it has no evidence. Use hyperprior='auto'."
+            )
+        return self.evidence
+
+    @property
+    def residual(self) -> Any:
+        """The data minus the field of the sources, as an Evoked with the projectors applied."""
+        residuals = [evoked.copy() for evoked in self.evokeds]
+        for residual in residuals:
+            residual.data -= self.topographies @ (self.kernel @ residual.data)
+        return self._one_or_all(residuals)
+
+    def condition(self, index: int) -> InverseFit:
+        """Give one condition of a joint fit, with the shared sources, as a fit of its own."""
+        evoked = self.evokeds[index]
+        if self.fitted != "conditions":
+            return self
+        fitted = (self.times >= self.window[0]) & (self.times <= self.window[1])
+        sources = []
+        for source in self.sources:
+            size = np.abs(source.time_course[index]) * fitted
+            sources.append(
+                replace(
+                    source,
+                    time_course=source.time_course[index],
+                    peak=float(size.max()),
+                    latency=float(self.times[size.argmax()]),
+                    uncertainty=source.uncertainty and partial(_of_condition, source, index),
+                )
+            )
+        return replace(self, sources=sources, evokeds=(evoked,), fitted="evoked")
+
+    def to_stc(self, pick_ori: str | None = None, active_only: bool = False) -> Any:
+        """Give the source estimate, in A·m, in the MNE class that fits the source space.
+
+        Parameters
+        ----------
+        pick_ori : None | "normal" | "vector"
+            None gives signed values if the orientations are fixed and magnitudes otherwise.
+        active_only : bool
+            Keep only the active locations, as MNE's sparse solvers do. By default all are there,
+            which morphing, arithmetic, labels and volumes need.
+        """
+        if self.fitted == "raw":
+            raise ValueError("This is a fit of Raw data. Use fit.apply(raw) for its estimate.")
+        estimates = [
+            self.estimate(evoked.data, evoked.times[0], evoked.info["sfreq"], pick_ori, active_only)
+            for evoked in self.evokeds
+        ]
+        return self._one_or_all(estimates)
+
+    def estimate(
+        self,
+        data: np.ndarray,
+        tmin: float,
+        sfreq: float,
+        pick_ori: str | None = None,
+        active_only: bool = False,
+    ) -> Any:
+        """Filter an array in the fit's channels, shape (n_channels, n_times), as ``to_stc`` does."""
+        self.grid.check_pick_ori(pick_ori)
+        locations = np.unique(np.concatenate([[], *(s.vertices for s in self.sources)])).astype(int)
+        values = np.zeros((len(locations), 3, data.shape[1]))
+        for source in self.sources:
+            rows = np.searchsorted(locations, source.vertices)
+            values[rows] += source.pattern @ (source.kernel @ data)
+        if pick_ori == "normal" or (pick_ori is None and self.is_fixed):
+            values = np.einsum("va,vat->vt", self.grid.normals[locations], values)
+        elif pick_ori is None:
+            values = np.linalg.norm(values, axis=1)
+        return self.grid.estimate(locations, values, tmin, 1 / sfreq, active_only=active_only)
+
+    def to_dipoles(self) -> list[Any]:
+        """Give one :class:`mne.Dipole` for each source, with the whole fit's goodness of fit."""
+        if self.fitted == "conditions":
+            return [self.condition(index).to_dipoles() for index in range(len(self.evokeds))]
+        power = np.sum((self.noise.whitener @ self.evokeds[0].data) ** 2, axis=0)
+        misfit = np.sum((self.noise.whitener @ self.residual.data) ** 2, axis=0)
+        goodness = 100 * np.divide(power - misfit, power, out=np.zeros_like(power), where=power > 0)
+        return [
+            mne.Dipole(
+                self.times.copy(),
+                np.tile(source.position, (len(self.times), 1)),
+                source.time_course.copy(),
+                np.tile(source.orientation, (len(self.times), 1)),
+                goodness.copy(),
+                name=source.name or f"source {number}",
+            )
+            for number, source in enumerate(self.sources, 1)
+        ]
+
+    def table(self, subjects_dir: str | Path | None = None, **options: Any) -> list[dict[str, Any]]:
+        """Give one row for each source. See :func:`mne_sbl.meeg.summary.source_table`."""
+        from .summary import source_table
+
+        return source_table(self, subjects_dir, **options)
+
+    def summary(self, subjects_dir: str | Path | None = None, **options: Any) -> str:
+        """Describe the sources and the noise. See :func:`mne_sbl.meeg.summary.summarize`."""
+        from .summary import summarize
+
+        return summarize(self, subjects_dir, **options)
+
+    def apply(self, inst: Any, **options: Any) -> Any:
+        """Pass other data through this fit's filter. See :func:`mne_sbl.meeg.apply.apply_fit`."""
+        from .apply import apply_fit
+
+        return apply_fit(self, inst, **options)
+
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write the fit to an HDF5 file that :func:`~mne_sbl.read_fit` opens."""
+        from .storage import write_fit
+
+        write_fit(self, path, overwrite=overwrite)
+
+    def plot(self, **options: Any) -> Any:
+        """Draw the sources and their time courses. See :func:`mne_sbl.viz.plot_fit`."""
+        from ..viz import plot_fit
+
+        return plot_fit(self, **options)
+
+    def _one_or_all(self, items: list[Any]) -> Any:
+        return items if self.fitted == "conditions" else items[0]
+
+
+def _of_condition(source: Source, index: int) -> ErrorBars:
+    return replace(source.error_bars, std=source.std[index])

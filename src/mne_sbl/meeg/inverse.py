@@ -1,0 +1,176 @@
+"""The main job: from MNE's data and forward model to sources."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import mne
+from mne.utils import logger
+
+from ..core.hyperpriors import Hyperprior, as_hyperprior
+from .assemble import assemble
+from .auto import solve_auto
+from .covariance import Rank
+from .explicit import solve_explicit
+from .fit import InverseFit
+from .leadfield import Loose
+from .prepare import prepare
+from .window import Baseline
+
+
+def solve_inverse(
+    evoked: mne.Evoked | Sequence[mne.Evoked],
+    forward: mne.Forward,
+    noise_cov: mne.Covariance | None = None,
+    *,
+    hyperprior: str | Hyperprior = "auto",
+    components: Any = "dipoles",
+    loose: Loose = "auto",
+    depth: float | str | None = "auto",
+    tmin: float | None = None,
+    tmax: float | None = None,
+    baseline: Baseline = "auto",
+    rank: Rank = None,
+    nave: float | Sequence[float] | None = None,
+    pick_ori: str | None = None,
+    solver: str = "auto",
+    verbose: bool | str | int | None = None,
+) -> Any:
+    """Estimate the sources of an evoked response.
+
+    This is :func:`fit_inverse`, which describes the options, followed by
+    :meth:`InverseFit.to_stc`, which describes ``pick_ori``.
+
+    Returns
+    -------
+    stc : source estimate | list of source estimates
+        In A·m, on all of ``forward["src"]`` and all of ``evoked.times``, and zero where nothing is
+        active. A list of conditions gives a list, from one shared fit.
+    """
+    if isinstance(evoked, mne.io.BaseRaw | mne.BaseEpochs):
+        raise TypeError(
+            f"solve_inverse takes an Evoked, not {type(evoked).__name__}. Average the epochs, or "
+            "use fit_inverse(data, forward, noise_cov).apply(data)."
+        )
+    fit = fit_inverse(
+        evoked,
+        forward,
+        noise_cov,
+        hyperprior=hyperprior,
+        components=components,
+        loose=loose,
+        depth=depth,
+        tmin=tmin,
+        tmax=tmax,
+        baseline=baseline,
+        rank=rank,
+        nave=nave,
+        solver=solver,
+        verbose=verbose,
+    )
+    return fit.to_stc(pick_ori)
+
+
+def fit_inverse(
+    evoked: Any,
+    forward: mne.Forward,
+    noise_cov: mne.Covariance | None = None,
+    *,
+    hyperprior: str | Hyperprior = "auto",
+    components: Any = "dipoles",
+    loose: Loose = "auto",
+    depth: float | str | None = "auto",
+    tmin: float | None = None,
+    tmax: float | None = None,
+    baseline: Baseline = "auto",
+    rank: Rank = None,
+    nave: float | Sequence[float] | None = None,
+    solver: str = "auto",
+    verbose: bool | str | int | None = None,
+) -> InverseFit:
+    """Fit the source covariance Σ γᵢCᵢ to MEG/EEG data by sparse Bayesian learning.
+
+    No input is changed. Channels are matched by name, and those that the data or the covariance
+    mark bad are left out. EEG may have any common reference.
+
+    Parameters
+    ----------
+    evoked : mne.Evoked | list of mne.Evoked | mne.Epochs | mne.io.Raw
+        A list of conditions shares one set of sources, each weighted by its ``nave``. Epochs and
+        Raw are fitted by their covariance, for induced and resting activity.
+    forward : mne.Forward
+        On any source space, with free or fixed orientations.
+    noise_cov : mne.Covariance | None
+        The noise of a single trial. Without it the noise comes from the baseline.
+    hyperprior : "auto" | "sbl" | "lasso" | Hyperprior
+        ``"auto"`` selects sources on their evidence, and has nothing to tune. Anything else solves
+        exactly that γ-MAP problem, with the noise as given.
+    components : "dipoles" | "patches" | mne.Label | Components | list
+        What can be active. A list mixes kinds. See :mod:`mne_sbl.components`.
+    loose : "auto" | float | dict
+        The prior variance of a moment along the cortex, relative to that along the normal: 0 is
+        fixed and 1 is free. ``"auto"`` is 0.2 on a surface, 0 for a fixed forward and otherwise 1.
+        A dict gives one value for each kind of source space, as in MNE.
+    depth : "auto" | float | None
+        The exponent of depth weighting, as in MNE's ``mixed_norm``; None is 0. ``"auto"`` is 0 for
+        the default model, whose prior is on physical amplitude, and otherwise 0.8. It has no
+        effect on ``"sbl"``.
+    tmin, tmax : float | None
+        The samples to fit, in seconds. The estimate covers every sample all the same.
+    baseline : "auto" | (start, stop) | None
+        Where the noise is measured if there is no ``noise_cov``. ``"auto"`` is ``evoked.baseline``
+        or else the time before zero. With None the noise is learned from the fitted samples.
+    rank : None | "info" | "full" | dict
+        An upper limit such as ``dict(meg=70, eeg=58)``. Directions that projectors, Maxwell
+        filtering, ICA or interpolation have emptied are left out in any case.
+    nave : float | list of float | None
+        The number of trials in each average, if it is not ``evoked.nave``.
+    solver : str
+        As in :func:`~mne_sbl.gamma_map`.
+    verbose : bool | str | int | None
+        MNE's logging level during the call.
+
+    Returns
+    -------
+    InverseFit
+    """
+    is_auto = isinstance(hyperprior, str) and hyperprior == "auto"
+    prior = None if is_auto else as_hyperprior(hyperprior)
+    exponent = read_depth(depth)
+    options = {"components": components, "loose": loose, "tmin": tmin, "tmax": tmax}
+    options |= {"baseline": baseline, "rank": rank, "nave": nave}
+    with mne.use_log_level(verbose):
+        problem = prepare(evoked, forward, noise_cov, trust_covariance=not is_auto, **options)
+        if prior is None:
+            solution = solve_auto(problem, depth=exponent or 0.0, solver=solver)
+        else:
+            solution = solve_explicit(problem, prior, depth=exponent, solver=solver)
+        settings = describe(hyperprior=hyperprior, depth=depth, solver=solver, **options)
+        fit = assemble(problem, solution, settings)
+        logger.info(
+            f"Found {len(fit.sources)} sources, which explain {fit.explained_variance:.0%}."
+        )
+    return fit
+
+
+def read_depth(depth: float | str | None) -> float | None:
+    """Return the exponent of depth weighting, or None for the hyperprior's default."""
+    if isinstance(depth, str) and depth == "auto":
+        return None
+    if depth is not None and not (isinstance(depth, Real) and 0 <= float(depth) <= 1):
+        raise ValueError(f"depth must be 'auto', None or a number from 0 to 1, not {depth!r}.")
+    return float(depth or 0)
+
+
+def describe(**options: Any) -> dict[str, Any]:
+    """Return the options as plain text and numbers."""
+    return {
+        name: value
+        if value is None or isinstance(value, str)
+        else float(value)
+        if isinstance(value, Real)
+        else repr(value)[:200]
+        for name, value in options.items()
+    }

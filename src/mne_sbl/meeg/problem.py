@@ -1,0 +1,97 @@
+"""What the two kinds of model take and give."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from .channels import Sensors
+from .components.candidates import Candidates
+from .evidence import LogEvidence
+from .grid import Grid
+from .leadfield import LeadField
+from .noise import Noise
+from .recording import Recording
+from .source import ErrorBars, Source
+
+
+@dataclass(frozen=True, eq=False)
+class InverseProblem:
+    """The checked and unpacked inputs of a fit."""
+
+    sensors: Sensors
+    grid: Grid
+    lead: LeadField
+    recording: Recording
+    noise: Noise
+    candidates: list[Candidates]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Active:
+    """An active component, with the dipole moments of each of its waveforms.
+
+    Attributes
+    ----------
+    candidates : Candidates
+    index : int
+    locations : ndarray of int, shape (n_active,)
+    pattern : ndarray, shape (n_active, 3, n_waveforms)
+        In A·m.
+    topographies : ndarray, shape (n_channels, n_waveforms)
+    """
+
+    candidates: Candidates
+    index: int
+    locations: np.ndarray
+    pattern: np.ndarray
+    topographies: np.ndarray
+
+    @classmethod
+    def of(cls, candidates: Candidates, index: int, factor: np.ndarray, lead: LeadField) -> Active:
+        """Mix a component's columns by ``factor``, shape (size, n_waveforms)."""
+        locations, pattern = candidates.pattern(index, lead)
+        pattern = pattern @ factor
+        return cls(candidates, index, locations, pattern, lead.topographies(locations, pattern))
+
+
+class Uncertainty(Protocol):
+    """Computes error bars when they are first asked for."""
+
+    def __call__(self, index: int, sources: list[Source]) -> ErrorBars:
+        """Return those of ``sources[index]``, in the order of the solution's components."""
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The answer of a model.
+
+    Attributes
+    ----------
+    active : list of Active
+    kernel : ndarray, shape (n_waveforms, n_channels)
+        The filter that gives all their waveforms.
+    log_bayes_factors : ndarray, shape (n_active,)
+    """
+
+    active: list[Active]
+    kernel: np.ndarray
+    log_bayes_factors: np.ndarray
+    converged: bool
+    evidence: LogEvidence | None
+    cost: float | None
+    uncertainty: Uncertainty | None
+
+
+def stacked_topographies(active: list[Active], n_channels: int) -> np.ndarray:
+    """Return the fields of all the waveforms, shape (n_channels, n_waveforms)."""
+    return np.hstack([np.empty((n_channels, 0)), *(each.topographies for each in active)])
+
+
+def waveform_slices(active: list[Active]) -> list[slice]:
+    """Return where each component's waveforms lie among all of them."""
+    ends = np.cumsum([each.pattern.shape[2] for each in active], dtype=int)
+    return [slice(end - each.pattern.shape[2], end) for each, end in zip(active, ends, strict=True)]

@@ -1,0 +1,52 @@
+"""From the components that a source could be to the places where it could be."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..core.selection.uncertainty import Alternatives
+from .components.candidates import Candidates
+from .grid import Grid
+from .leadfield import LeadField
+
+#: The standard deviation, along each axis and in metres, of the displacement that errors of the
+#: coregistration and the head model cause. The data cannot reveal it: it looks like a real shift.
+DISPLACEMENT = 0.003
+#: The least probable places are dropped, up to this much probability in all.
+TAIL = 1e-4
+
+
+def place_probability(
+    options: Alternatives, candidates: list[Candidates], grid: Grid, lead: LeadField
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return locations, most probable first, and their probabilities."""
+    at_centres, spread = np.zeros(len(grid)), np.zeros(len(grid))
+    for number, each in enumerate(candidates):
+        here = options.families == number
+        indices, probability = options.indices[here], options.probability[here]
+        if each.centres is not None:
+            np.add.at(at_centres, each.centres[indices], probability)
+            continue
+        for index, mass in zip(indices, probability, strict=True):
+            locations, pattern = each.pattern(index, lead)
+            shares = np.linalg.norm(pattern, axis=(1, 2))
+            spread[locations] += mass * shares / shares.sum()
+    total = spread + _displaced(at_centres, grid)
+    order = np.argsort(-total, kind="stable")
+    order = order[: np.searchsorted(np.cumsum(total[order]), (1 - TAIL) * total.sum()) + 1]
+    return order, total[order] / total[order].sum()
+
+
+def _displaced(probability: np.ndarray, grid: Grid) -> np.ndarray:
+    """Blur by the displacement, and by the grid's own step: a true source lies between points."""
+    held = np.flatnonzero(probability)
+    if not held.size or len(grid) == 1:
+        return probability
+    width = np.hypot(DISPLACEMENT, grid.spacing / np.sqrt(12))
+    pairs = KDTree(grid.positions[held]).sparse_distance_matrix(
+        grid.tree, 4 * width, output_type="ndarray"
+    )
+    kernel = np.exp(-0.5 * (pairs["v"] / width) ** 2)
+    kernel *= (probability[held] / np.bincount(pairs["i"], kernel))[pairs["i"]]
+    return np.bincount(pairs["j"], kernel, len(grid))
