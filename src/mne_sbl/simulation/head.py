@@ -32,6 +32,7 @@ BACKGROUND_MOMENT = 55e-9
 _NOMINAL_SAMPLES = 100_000
 
 _KINDS = ("surface", "volume", "discrete", "mixed")
+_CORTICAL_SPACINGS = (*(f"ico{n}" for n in range(1, 6)), *(f"oct{n}" for n in range(2, 7)), "all")
 
 
 @dataclass(frozen=True)
@@ -129,8 +130,11 @@ def _conductor(conductivity: tuple[float, ...], folder: Path) -> mne.bem.Conduct
 @lru_cache(maxsize=4)
 def _source_space(kind: str, spacing: str | float, folder: Path) -> mne.SourceSpaces:
     if kind in ("surface", "mixed"):
-        if not isinstance(spacing, str):
-            raise ValueError(f"spacing on the cortex is a name such as 'ico3', not {spacing!r}.")
+        if spacing not in _CORTICAL_SPACINGS:
+            raise ValueError(
+                f"spacing on the cortex is a name such as 'ico3', up to 'ico5' or 'oct6', "
+                f"not {spacing!r}."
+            )
         if kind == "mixed":
             deep = _grid(GRID_SPACING, folder, sphere=DEEP_SPHERE, mindist=0.0)
             return _source_space("surface", spacing, folder) + deep

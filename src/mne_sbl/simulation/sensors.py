@@ -23,8 +23,9 @@ def make_info(sensors: str) -> mne.Info:
     if sensors == "meg":
         return _helmet()
     if sensors == "meg+eeg":
-        cap = _blank(_cap("biosemi64"))
-        return _blank(_helmet()).add_channels([cap], force_update_info=True).info
+        cap = _cap("biosemi64")
+        both = _blank(_helmet()).add_channels([_blank(cap)], force_update_info=True)
+        return both.set_montage(cap.get_montage()).set_eeg_reference(projection=True).info
     if sensors == "eeg":
         return _cap("biosemi64")
     if sensors == "10-20":

@@ -148,7 +148,8 @@ def random_waveforms(count: int, times: np.ndarray, rng: np.random.Generator) ->
         return np.zeros((0, len(times)))
     elapsed = (times - onset) * max(1.0, DURATION / (times[-1] - onset))
     latency, width, carrier, phase = (
-        rng.uniform(*limits, (count, 1)) for limits in (LATENCY, WIDTH, CARRIER, (0, 2 * np.pi))
+        rng.uniform(low, high, (count, 1))
+        for low, high in (LATENCY, WIDTH, CARRIER, (0.0, 2 * np.pi))
     )
     lag = elapsed - latency
     envelope = np.exp(-0.5 * (lag / width) ** 2) * (elapsed > 0)
