@@ -33,7 +33,7 @@ def lower_gram(matrix: np.ndarray) -> np.ndarray:
 
 
 def cholesky(matrix: np.ndarray) -> np.ndarray:
-    """Return the lower Cholesky factor, reading and overwriting the lower triangle of ``matrix``."""
+    """Return the lower Cholesky factor, from and over the lower triangle of ``matrix``."""
     if not matrix.size:
         return matrix
     factor, failed = lapack.dpotrf(matrix, lower=1, overwrite_a=1)
@@ -58,3 +58,8 @@ def add_to_diagonal(matrix: np.ndarray, values: float | np.ndarray) -> np.ndarra
 def column_power(matrix: np.ndarray) -> np.ndarray:
     """Return the squared norm of each column."""
     return np.einsum("ij,ij->j", matrix, matrix)
+
+
+def submatrix(matrix: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """Return a copy of the chosen rows and columns of a square matrix, in Fortran order."""
+    return matrix.T.take(indices, axis=0).take(indices, axis=1).T

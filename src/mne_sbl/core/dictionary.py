@@ -8,9 +8,8 @@ import numpy as np
 from .blas import column_power
 from .checks import check_scale
 from .components import Components
+from .single import CHUNK_ENTRIES, SingleColumns
 
-#: Entries handled at a time in a pass over the dictionary: 4 MB in float64, which stays in cache.
-CHUNK_ENTRIES = 2**19
 #: Squared column norms between this and its inverse can be scanned in float32 as they are.
 SINGLE_RANGE = 1e20
 
@@ -60,25 +59,21 @@ class Dictionary:
         return self.columns(np.arange(len(self)))
 
     @cached_property
-    def single(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The Lᵢ/√sᵢ side by side in float32, the sᵢ that keep them in range, and ‖Lᵢ‖²/sᵢ."""
+    def single(self) -> SingleColumns:
+        """All the Lᵢ in float32: the gain itself where its type and scale allow."""
+        indices = np.arange(len(self))
         if self.components.is_identity:
             power = self.blocks.sum(self._gain_power.astype(np.float64))
             faint = np.flatnonzero(power < 1 / SINGLE_RANGE)
             if power.max() < SINGLE_RANGE and not self.gain[:, self.blocks.columns(faint)].any():
                 matrix = self.gain.astype(np.float32, copy=False)
-                return matrix, np.ones(len(self)), power
+                return SingleColumns(indices, self.blocks, matrix, np.ones(len(self)), power)
         matrix = np.empty((self.n_rows, self.blocks.offsets[-1]), np.float32, order="F")
-        scale = np.empty(len(self))
+        power, scale = np.empty((2, len(self)))
         for chunk in self.chunks():
             columns, blocks = self.columns(chunk), self.blocks.take(chunk)
-            scale[chunk] = blocks.sum(column_power(columns))
-            columns /= blocks.spread(np.sqrt(np.where(scale[chunk] > 0, scale[chunk], 1.0)))
+            power[chunk] = blocks.sum(column_power(columns))
+            scale[chunk] = np.where(power[chunk] > 0, power[chunk], 1.0)
+            columns /= blocks.spread(np.sqrt(scale[chunk]))
             matrix[:, self.blocks.offsets[chunk[0]] : self.blocks.offsets[chunk[-1] + 1]] = columns
-        return matrix, np.where(scale > 0, scale, 1.0), (scale > 0).astype(np.float64)
-
-    @cached_property
-    def power(self) -> np.ndarray:
-        """‖Lᵢ‖² for each component, to single precision."""
-        _, scale, power = self.single
-        return scale * power
+        return SingleColumns(indices, self.blocks, matrix, scale, power)

@@ -19,8 +19,8 @@ from .solvers.scan import largest_power
 #: The default bound on |qᵢ/zᵢ − 1|. The cost is then within about its square of the minimum.
 TOLERANCE = 1e-4
 #: The least noise variance, as a share of the data's mean square. The fit then matches the data to
-#: about this share, and Σ can still be factored in float64.
-NOISE_FLOOR = 1e-12
+#: about this share, and stationarity can still be told from rounding error in float64.
+NOISE_FLOOR = 1e-10
 
 
 def gamma_map(
@@ -50,7 +50,7 @@ def gamma_map(
     data : array of shape (n_rows, n_times) or (n_rows,)
         T.
     noise_var : float or "learn"
-        λ, in the squared units of the data. Zero asks for an exact fit. Anything below 1e-12 of
+        λ, in the squared units of the data. Zero asks for an exact fit. Anything below 1e-10 of
         the data's mean square counts as that much, which the result's ``noise_var`` then holds.
         ``"learn"`` minimises the cost over λ as well.
     group_size : int

@@ -109,7 +109,7 @@ def statistics(
 
 
 def power_ratio(power: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Return qᵢ/zᵢ: zero for a silent component, and infinite where zᵢ is otherwise not positive."""
+    """Return qᵢ/zᵢ: zero for a silent component, infinite where zᵢ is otherwise not positive."""
     ratio = np.where((power > 0) | (weight < 0), np.inf, 0.0)
     return np.divide(power, weight, out=ratio, where=weight > 0)
 
@@ -121,7 +121,7 @@ def violation(gamma: np.ndarray, ratio: np.ndarray) -> float:
 
 
 def factor_data(data: np.ndarray, noise_var: float) -> np.ndarray:
-    """Return Y with YYᵀ = TTᵀ/t to rounding error, and as few columns as that allows."""
+    """Return Y with YYᵀ = TTᵀ/t to rounding error, in few columns, the strong ones first."""
     n_rows, n_times = data.shape
     if n_times <= FEW_SAMPLES:
         return np.asfortranarray(data / np.sqrt(n_times))
@@ -135,5 +135,5 @@ def factor_data(data: np.ndarray, noise_var: float) -> np.ndarray:
         return np.zeros((n_rows, 1))
     root = np.tril(triangle[:, :rank])[np.argsort(pivots)]
     if not wide:
-        root = data if rank == n_times else matmul(data, linalg.qr(root, mode="economic")[0])
+        root = matmul(data, linalg.qr(root, mode="economic", check_finite=False)[0])
     return np.asfortranarray(root / np.sqrt(n_times))

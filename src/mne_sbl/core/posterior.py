@@ -88,7 +88,7 @@ class GammaMapResult:
 
     @cached_property
     def variance(self) -> np.ndarray:
-        """The posterior variance of each weight, of shape (n_columns,): the same at every sample."""
+        """The posterior variance of each weight, of shape (n_columns,), at every sample."""
         support, root = self._prior_root
         spread, is_reduction = self._spread(root)
         variance = np.zeros(self.components.n_columns)

@@ -1,37 +1,52 @@
 """Projected Newton steps in γ on a working set.
 
 The cone programme of one reweighting is smooth and convex in γ: min tr(YᵀΣ⁻¹Y) + zᵀγ. Its Hessian
-is twice the block sums of K ∘ BBᵀ. The weights z are renewed after every step, and the curvature
-that the tangent leaves out, minus the block sums of K ∘ K, is added as far as it can be.
+is twice the block sums of K ∘ BBᵀ. The weights z are renewed after every step. Each step first
+tries the curvature that the tangent leaves out too, f″ minus the block sums of K ∘ K, without which
+near-identical neighbours trade their variance very slowly.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from ..blas import add_to_diagonal, lower_gram
-from ..blocks import Blocks
+from ..blas import add_to_diagonal, submatrix
 from ..objective import power_ratio, violation
-from .quadratic import bounded_step
+from .quadratic import bounded_step, make_convex
 from .working_set import Point
 
-#: Steps on one working set before all components are looked at again.
-MAX_STEPS = 30
+#: Steps on one working set before other components are looked at again.
+MAX_STEPS = 15
 #: Added to the Hessian's unit diagonal, which duplicate columns make singular. A step that fails
 #: is tried again with the next value.
 RIDGES = (1e-10, 1e-6, 1e-3, 1.0, 1e3)
 #: The share of the predicted decrease that a step must achieve.
 SUFFICIENT_DECREASE = 1e-4
-#: Each halving of a step is another factorization; after this many a larger ridge does better.
+#: Each halving of a step is another factorization; after this many another Hessian does better.
 MAX_HALVINGS = 8
+#: A component with qᵢ/zᵢ below this explains nothing, and goes straight to zero.
+USELESS = 1e-12
+#: The relative error of a float64 product, with a margin for the few that follow one another.
+DOUBLE_ERROR = 2 * np.finfo(float).eps
+#: A falling component's step is shortened to no less than this share of Newton's.
+MIN_STRETCH = 0.5
 
 
 def minimize(point: Point, tol: float) -> tuple[Point, float]:
     """Descend until the working set is stationary. Return the point and its violation."""
     for n_steps in range(MAX_STEPS + 1):
         model = _Model(point)
-        if model.violation <= tol or n_steps == MAX_STEPS or (better := model.step()) is None:
+        if model.violation <= max(tol, model.rounding) or n_steps == MAX_STEPS:
+            break
+        if (better := model.step()) is None:
             break
         point = better
     return point, model.violation
+
+
+def stationarity(point: Point) -> float:
+    """Return the violation on the working set: never less than the rounding error in it."""
+    return _Model(point).violation
 
 
 class _Model:
@@ -44,54 +59,71 @@ class _Model:
         self.power = members.blocks.sum(np.einsum("ij,ij->i", point.correlation, point.correlation))
         with np.errstate(divide="ignore", over="ignore"):
             self.slope = members.hyperprior.slope(point.gamma)
-        self.weight = self.slope
-        if not self.convex:
-            self.coupling = point.coupling()
-            self.weight = self.slope + members.blocks.sum(self.coupling.diagonal())
+        self.sensitivity = np.zeros_like(self.power) if self.convex else point.sensitivity()
+        self.weight = self.sensitivity + self.slope
         self.ratio = power_ratio(self.power, self.weight)
-        self.violation = violation(point.gamma, self.ratio)
+        exposure = power_ratio(members.power, self.weight).max(initial=0.0)
+        self.rounding = float(DOUBLE_ERROR * np.sqrt(exposure * (1 + abs(point.fit))))
+        self.violation = max(violation(point.gamma, self.ratio), self.rounding)
 
     def step(self) -> Point | None:
         """Return a point of lower cost, or None if rounding error hides the way."""
-        point, blocks = self.point, self.point.members.blocks
-        coupling = point.coupling() if self.convex else self.coupling
-        hessian = _block_sums(blocks, coupling * lower_gram(point.correlation.T))
-        hessian *= 2
-        movable = (hessian.diagonal() > 0) & (self.ratio > 1e-100)
-        ratio = np.where(movable, self.ratio, 1.0)
-        unit = np.zeros(len(blocks))
-        unit[movable] = 1 / np.sqrt(hessian.diagonal()[movable])
-        # Newton's method for 1/√q = 1/√z is exact for one component, where that for q = z gains
-        # only half of γ a step. The two differ by this factor on the Hessian.
-        stretch = np.sqrt(2 * ratio / (1 + np.sqrt(ratio)))
-        hessian *= unit
-        hessian *= unit[:, None]
-        candidates = [(hessian, ridge) for ridge in RIDGES]
-        if not self.convex and self.violation < 1:
-            full = _block_sums(blocks, np.tril(coupling) ** 2)
-            full *= unit
-            full *= -unit[:, None]
-            full += hessian
-            candidates.insert(0, (full, RIDGES[0]))
-        unit *= np.maximum(stretch, 1)
-        gradient = np.where(movable, self.weight - self.power, 0.0)
-        position = np.divide(point.gamma, unit, out=np.zeros_like(unit), where=movable)
-        for matrix, ridge in candidates:
-            matrix = add_to_diagonal(matrix.copy(order="F"), ridge + ~movable)
+        gamma = self.point.gamma
+        free = np.flatnonzero(self.ratio > np.where(gamma > 0, USELESS, 1.0))
+        change = -gamma
+        if not len(free):
+            return self._search(change)
+        gradient = self.weight[free] - self.power[free]
+        for hessian, unit in self._hessians(free):
+            position = gamma[free] / unit
             try:
-                step = bounded_step(matrix, gradient * unit, position)
+                step = bounded_step(hessian, gradient * unit, position)
             except np.linalg.LinAlgError:
                 continue
-            change = np.where(position + step > 0, step * unit, -point.gamma)
+            change[free] = np.where(position + step > 0, step * unit, -gamma[free])
             if (better := self._search(change)) is not None:
                 return better
         return None
 
+    def _hessians(self, free: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield ever more cautious Hessians on the free components, each with its unit of γ."""
+        point = self.point
+        hessian = point.fit_curvature()
+        if not (hessian.diagonal()[free] > 0).all():
+            return
+        unit = 1 / np.sqrt(2 * hessian.diagonal()[free])
+        scaling = np.multiply.outer(unit, unit).T
+        if not self.convex:
+            full = point.log_det_curvature()
+            with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+                curvature = point.members.hyperprior.curvature(point.gamma)
+            add_to_diagonal(full, -np.where(np.isfinite(curvature), curvature, 0.0))
+            full -= hessian
+            full -= hessian
+            full = submatrix(full, free)
+            full *= -scaling
+            yield make_convex(add_to_diagonal(full, RIDGES[0])), unit * self._stretch(free)
+        hessian = submatrix(hessian, free)
+        hessian *= 2 * scaling
+        for ridge in RIDGES:
+            stretch = self._stretch(free) if self.convex else 1.0
+            yield add_to_diagonal(hessian.copy(order="F"), ridge), unit * stretch
+
+    def _stretch(self, free: np.ndarray) -> np.ndarray:
+        """Return the factor on each unit that makes the step exact for a lone column.
+
+        q falls as 1/γ², so a plain Newton step from far below gains only half of γ at a time.
+        """
+        power, sensitivity, slope = self.power[free], self.sensitivity[free], self.slope[free]
+        growth = 2 * power / (sensitivity + np.sqrt(sensitivity**2 + 4 * slope * power))
+        squared = (2 * power - sensitivity) / (sensitivity + slope * (growth + 1))
+        return np.sqrt(np.maximum(squared, MIN_STRETCH))
+
     def _search(self, change: np.ndarray) -> Point | None:
         """Halve the step until the cost falls enough."""
         point = self.point
-        moved = change != 0
-        predicted = ((self.weight - self.power)[moved] * change[moved]).sum()
+        moved = np.flatnonzero(change)
+        predicted = ((self.weight[moved] - self.power[moved]) * change[moved]).sum()
         if not predicted < 0:
             return None
         for halvings in range(MAX_HALVINGS):
@@ -102,22 +134,10 @@ class _Model:
         return None
 
     def _cost_change(self, trial: Point, moved: np.ndarray) -> float:
-        """Return the change in cost, or an upper bound, without subtracting two large costs."""
+        """Return an upper bound on the change in cost, without subtracting two large costs."""
         point, members = self.point, self.point.members
         change = (trial.gamma - point.gamma)[moved]
         overlap = members.blocks.sum(np.einsum("ij,ij->i", point.correlation, trial.correlation))
-        fit = -(change * overlap[moved]).sum()
-        tangent = (change * self.weight[moved]).sum()
-        if self.convex:
-            return fit + tangent
-        return fit + min(
-            tangent, trial.log_det - point.log_det + (change * self.slope[moved]).sum()
-        )
-
-
-def _block_sums(blocks: Blocks, lower: np.ndarray) -> np.ndarray:
-    """Sum a symmetric matrix, given as its lower triangle and zeros, over each pair of blocks."""
-    if blocks.width == 1:
-        return lower
-    sums = blocks.sum(blocks.sum(lower.T).T)
-    return add_to_diagonal(sums, sums.diagonal() - blocks.sum(lower.diagonal()))
+        log_det = min((change * self.sensitivity[moved]).sum(), trial.log_det - point.log_det)
+        rest = (change * (self.slope[moved] - overlap[moved])).sum()
+        return rest if self.convex else rest + log_det

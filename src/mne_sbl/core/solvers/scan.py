@@ -1,122 +1,140 @@
-"""The search of all components for those that would lower the cost: qᵢ > zᵢ.
+"""The search of many components for those that would lower the cost: qᵢ > zᵢ.
 
-The pass over the dictionary is in float32, with an allowance for its rounding error. Components
-that the allowance leaves in doubt are settled in float64.
+The pass is in float32, with an allowance for its rounding error. Components that the allowance
+leaves in doubt are settled in float64.
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas
+from scipy.linalg import lapack
 
 from ..blas import column_power, matmul, solve_lower
-from ..covariance import DataCovariance
-from ..dictionary import CHUNK_ENTRIES, Dictionary
+from ..covariance import DataCovariance, regularized_root
 from ..objective import Problem, power_ratio, statistics
+from ..single import SingleColumns
 from .working_set import GramPoint, Point
 
 #: The error allowed for in a float32 product, as a share of the product of the norms: about ten
 #: times what is seen, since the errors of a long sum mostly cancel.
 SINGLE_ERROR = 2e-6
-#: Candidates ranked for each place in the working set. Most are near-copies of a better one.
-CANDIDATES_PER_PLACE = 16
-#: A candidate waits for a later round if its cosine with a better one is above this.
-NEAR_COPY = 0.9
+#: The weakest directions of the residual, up to this share of its power, are bounded instead of
+#: scanned. Filtered data have many.
+TAIL = 1e-6
+
+Bounds = tuple[np.ndarray, np.ndarray]
 
 
-def projected_power(dictionary: Dictionary, probes: np.ndarray) -> np.ndarray:
-    """Return ‖PᵀLᵢ‖² for every component, from float32 products."""
-    matrix, scale, _ = dictionary.single
-    size = column_power(probes).sum()
-    if not size:
-        return np.zeros(len(dictionary))
-    probes = np.asfortranarray(probes / np.sqrt(size), dtype=np.float32)
-    width = CHUNK_ENTRIES // probes.shape[1] + 1 if matrix.flags.f_contiguous else matrix.shape[1]
-    power = np.concatenate(
-        [
-            column_power(matmul(probes.T, matrix[:, start : start + width]))
-            for start in range(0, matrix.shape[1], width)
-        ]
-    )
-    return dictionary.blocks.sum(power) * scale * size
+class Scan:
+    """qᵢ/zᵢ at one point, for any components. ``gamma`` is that point over all components.
+
+    Attributes
+    ----------
+    residual : array of shape (n_rows, rank)
+        Σ⁻¹Y.
+    """
+
+    def __init__(self, point: Point, gamma: np.ndarray) -> None:
+        members = point.members
+        self.gamma = gamma
+        self._point, self._problem = point, members.problem
+        self._loadings = point.loadings()
+        if isinstance(point, GramPoint):
+            residual = members.data - matmul(self._loadings, point.weights)
+        else:
+            residual = DataCovariance(self._loadings, 1.0).solve(members.data)
+        self.residual = residual / np.sqrt(self._problem.noise_var)
+        self._probes = _Probes(self.residual)
+        self._slope = self._problem.slope(gamma)
+
+    def ratios(self, columns: SingleColumns, tol: float) -> np.ndarray:
+        """Return qᵢ/zᵢ from below for the inactive components, and zero for the active ones.
+
+        The largest is above 1 + tol if the true largest is, and otherwise exact if above 1.
+        """
+        power, (low, high) = self._measure(columns)
+        power_low, power_high = self._probes.bounds(columns, power)
+        slope, noise_var = self._slope[columns.indices], self._problem.noise_var
+        inactive = self.gamma[columns.indices] == 0
+        ratio = np.where(inactive, power_ratio(power_low, slope + high / noise_var), 0.0)
+        if ratio.max() <= 1 + tol:
+            doubtful = np.flatnonzero(inactive & (power_high > slope + low / noise_var))
+            if len(doubtful):
+                ratio[doubtful] = self._exact_ratios(columns.indices[doubtful])
+        return ratio
+
+    def _measure(self, columns: SingleColumns) -> tuple[np.ndarray, Bounds]:
+        """Return qᵢ, and bounds on λ tr(LᵢᵀΣ⁻¹Lᵢ) by the cheapest route."""
+        n_rows, n_active = self._loadings.shape
+        if not self._problem.convex and self._explained is not None and 2 * n_active < n_rows:
+            power, explained = columns.projected_power(self._probes.strong, self._explained)
+            rest, error = columns.power - explained, 2 * SINGLE_ERROR * columns.power
+            return power, (np.maximum(rest - error, 0), rest + error)
+        (power,) = columns.projected_power(self._probes.strong)
+        if self._problem.convex:
+            return power, (np.zeros_like(power),) * 2
+        if n_rows > 2 * max(n_active, columns.matrix.shape[1]):  # a tall gain with little noise
+            exact = statistics(self._problem, self.gamma, columns.indices).sensitivity
+            return power, (exact * self._problem.noise_var,) * 2
+        size = column_power(self._whitener).sum()
+        return power, _rounded(columns, columns.whitened_power(self._whitener), size)
+
+    @cached_property
+    def _explained(self) -> np.ndarray | None:
+        """E with λΣ⁻¹ = I − EᵀE, where that form is accurate."""
+        if not isinstance(self._point, GramPoint):
+            return None
+        return solve_lower(self._point.root, self._loadings.T)
+
+    @cached_property
+    def _whitener(self) -> np.ndarray:
+        """A lower triangle W with λΣ⁻¹ = WᵀW."""
+        return lapack.dtrtri(regularized_root(self._loadings, 1.0), lower=1)[0]
+
+    def _exact_ratios(self, indices: np.ndarray) -> np.ndarray:
+        problem, dictionary = self._problem, self._problem.dictionary
+        if not isinstance(self._point, GramPoint):
+            return statistics(problem, self.gamma, indices).ratio
+        ratios = []
+        for chunk in dictionary.chunks(indices):
+            columns, blocks = dictionary.columns(chunk), dictionary.blocks.take(chunk)
+            weight = self._slope[chunk]
+            if not problem.convex and self._explained is not None:
+                rest = column_power(columns) - column_power(matmul(self._explained, columns))
+                weight += blocks.sum(rest) / problem.noise_var
+            power = blocks.sum(column_power(matmul(self.residual.T, columns)))
+            ratios.append(power_ratio(power, weight))
+        return np.concatenate(ratios)
 
 
-def _power_bounds(dictionary: Dictionary, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return bounds from below and above on ‖PᵀLᵢ‖²."""
-    norm = np.sqrt(projected_power(dictionary, probes))
-    error = SINGLE_ERROR * np.sqrt(dictionary.power * column_power(probes).sum())
-    return np.maximum(norm - error, 0) ** 2, (norm + error) ** 2
+class _Probes:
+    """The columns of a matrix R, split into strong ones to scan with and a tail to bound."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        power = column_power(matrix)
+        order = np.argsort(power)
+        self._size = power.sum()
+        n_weak = np.searchsorted(np.cumsum(power[order]), TAIL * self._size)
+        self._tail = power[order[:n_weak]].sum()
+        self.strong = matrix[:, order[n_weak:]].T
+
+    def bounds(self, columns: SingleColumns, power: np.ndarray) -> Bounds:
+        """Bound ‖RᵀLᵢ‖², given the float32 power along the strong columns."""
+        low, high = _rounded(columns, power, self._size)
+        return low, high + self._tail * columns.power
 
 
 def largest_power(problem: Problem) -> float:
     """Return the largest qᵢ at γ = 0, in float64."""
-    low, high = _power_bounds(problem.dictionary, problem.data_factor)
+    columns, probes = problem.dictionary.single, _Probes(problem.data_factor)
+    low, high = probes.bounds(columns, *columns.projected_power(probes.strong))
     contenders = np.flatnonzero(high >= low.max())
     exact = statistics(replace(problem, convex=True), np.zeros(len(low)), contenders)
     return float(exact.power.max())
 
 
-def scan(point: Point, gamma: np.ndarray, tol: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return qᵢ/zᵢ for the inactive components, zero for the others, and the residual Σ⁻¹Y.
-
-    Ratios may be underestimates, but the largest is above 1 + tol if the true largest is.
-    """
-    members = point.members
-    problem, dictionary = members.problem, members.problem.dictionary
-    loadings, noise_var = point.loadings(), problem.noise_var
-    if isinstance(point, GramPoint):
-        residual = members.data - matmul(loadings, point.weights)
-    else:
-        covariance = DataCovariance(loadings, 1.0)
-        residual = covariance.solve(members.data)
-    power_low, power_high = _power_bounds(dictionary, residual / np.sqrt(noise_var))
-    weight_low = weight_high = problem.slope(gamma)
-    if not problem.convex:
-        if isinstance(point, GramPoint):
-            explained = projected_power(dictionary, solve_lower(point.root, loadings.T).T)
-            error = (
-                SINGLE_ERROR * dictionary.power * bool(loadings.size)
-                + SINGLE_ERROR * dictionary.power
-            )
-            low, high = dictionary.power - explained - error, dictionary.power - explained + error
-        else:
-            low, high = _power_bounds(dictionary, covariance.whiten(np.eye(len(loadings))).T)
-        weight_low = weight_low + np.maximum(low, 0) / noise_var
-        weight_high = weight_high + high / noise_var
-    inactive = gamma == 0
-    ratio = power_ratio(power_low, weight_high) * inactive
-    if ratio.max() <= 1 + tol:
-        doubtful = np.flatnonzero(inactive & (power_high > weight_low))
-        if len(doubtful):
-            ratio[doubtful] = statistics(problem, gamma, doubtful).ratio
-    return ratio, residual
-
-
-def choose_entrants(
-    dictionary: Dictionary, ratio: np.ndarray, residual: np.ndarray, n_places: int, tol: float
-) -> np.ndarray:
-    """Return up to ``n_places`` of the worst violators, leaving out near-copies of one another."""
-    candidates = np.flatnonzero(ratio > 1 + tol)
-    candidates = candidates[np.argsort(-ratio[candidates])[: CANDIDATES_PER_PLACE * n_places]]
-    if len(candidates) < 2:
-        return candidates
-    blocks = dictionary.blocks.take(candidates)
-    fields = np.asfortranarray(dictionary.single[0][:, dictionary.blocks.columns(candidates)])
-    if blocks.width != 1:
-        # A block is represented by the field that it would fit to the residual.
-        probes = np.asfortranarray(residual / np.abs(residual).max(), dtype=np.float32)
-        correlation = matmul(fields.T, probes)
-        strongest = blocks.spread(blocks.sum(correlation**2).argmax(axis=1))
-        moment = correlation[np.arange(len(strongest)), strongest]
-        moment /= blocks.spread(blocks.sum(np.abs(moment))) + np.finfo(np.float32).tiny
-        fields = blocks.sum((fields * moment).T).T
-    fields = np.asfortranarray(fields / (np.sqrt(column_power(fields)) + np.finfo(np.float32).tiny))
-    chosen: list[int] = []
-    waiting = np.ones(len(candidates), bool)
-    while len(chosen) < n_places and waiting[best := int(waiting.argmax())]:
-        chosen.append(best)
-        waiting[best:] &= (
-            np.abs(blas.sgemv(1.0, fields[:, best:], fields[:, best], trans=1)) < NEAR_COPY
-        )
-        waiting[best] = False
-    return candidates[chosen]
+def _rounded(columns: SingleColumns, power: np.ndarray, size: float) -> Bounds:
+    """Bound ‖PLᵢ‖² from its value in float32, where ‖P‖² is ``size``."""
+    norm, error = np.sqrt(power), SINGLE_ERROR * np.sqrt(columns.power * size)
+    return np.maximum(norm - error, 0) ** 2, (norm + error) ** 2

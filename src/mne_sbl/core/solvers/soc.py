@@ -6,16 +6,25 @@ from itertools import islice
 
 import numpy as np
 
+from ..blas import column_power
 from ..hyperpriors import Exponential, Flat, Hyperprior
-from ..objective import Problem
+from ..objective import Problem, statistics
 from .driver import Iterate, Solver
-from .newton import minimize
-from .scan import choose_entrants, largest_power, scan
+from .entrants import choose_entrants
+from .newton import minimize, stationarity
+from .pool import Pool
+from .scan import Scan
 from .working_set import Point, WorkingSet
 
-MIN_ENTRANTS = 10
-GROWTH = 0.5
-INNER = 0.1
+#: A working set is solved to this share of the violation outside it, which will change it again.
+INNER_SHARE = 0.3
+#: A start with more active columns than this is too large for a working set.
+MAX_START_COLUMNS = 2000
+#: Above this ratio of data to noise power, a greedy start locks in its first mistakes. The search
+#: then starts from the convex problem, which tends to basis pursuit.
+EXACT_FIT = 1e4
+#: A finite weight that keeps a component out as surely as an infinite slope does.
+BARRED = 1e300
 
 
 class ReweightedSOC(Solver):
@@ -33,34 +42,72 @@ class ReweightedSOC(Solver):
         return 'its tangent bounds f only if f is concave. Use solver="em".'
 
     def iterate(self, problem: Problem, start: np.ndarray | None, tol: float) -> Iterator[Iterate]:
-        if start is None:
-            start = np.zeros(len(problem.dictionary))
-            if np.isinf(problem.slope(start)).any():
-                start = self._settle(replace(problem, hyperprior=Flat()), None, tol)
-        gamma = start
-        active = np.flatnonzero(gamma)
-        point, inside = minimize(WorkingSet(problem, active).at(gamma[active]), np.inf)
-        while True:
-            ratio, residual = scan(point, gamma, tol)
-            worst = max(inside, float(ratio.max()) - 1)
-            yield Iterate(gamma, _cost(point, gamma), worst)
-            active = np.flatnonzero(gamma)
-            n_places = max(MIN_ENTRANTS, int(GROWTH * len(active)))
-            entrants = choose_entrants(problem.dictionary, ratio, residual, n_places, tol)
-            indices = np.concatenate([active, entrants])
-            first = WorkingSet(problem, indices).at(gamma[indices])
-            point, inside = minimize(first, max(tol / 2, INNER * min(float(ratio.max()) - 1, 1)))
-            if point is first:
-                return
-            gamma = np.zeros_like(gamma)
-            gamma[indices] = point.gamma
+        gamma = np.zeros(len(problem.dictionary)) if start is None else start
+        slope = problem.slope(gamma)
+        if not (slope >= 0).all():
+            raise ValueError(
+                f"{problem.hyperprior!r} says it is concave, but its slope is negative or NaN, so "
+                "the cost has no minimum. Correct its slope, or set concave = False."
+            )
+        if start is None and np.isinf(slope).any():  # nothing could ever enter from zero
+            gamma = self._settle(replace(problem, hyperprior=Flat()), tol)
+        if _needs_cone_step(problem, gamma):
+            yield Iterate(gamma, statistics(problem, gamma, np.arange(0)).cost, np.inf)
+            gamma = self.cone_step(problem, gamma, tol)
+        yield from _descend(problem, gamma, tol)
 
-    def _settle(self, problem: Problem, start: np.ndarray | None, tol: float) -> np.ndarray:
+    def cone_step(self, problem: Problem, gamma: np.ndarray, tol: float) -> np.ndarray:
+        """Solve one reweighting in full: min tr(SΣ⁻¹) + zᵀγ, with z taken at ``gamma``."""
+        exact = statistics(problem, gamma)
+        weights = np.minimum(exact.sensitivity + exact.slope, BARRED)
+        return self._settle(replace(problem, hyperprior=Exponential(weights), convex=True), tol)
+
+    def violation(self, problem: Problem, gamma: np.ndarray) -> float:
+        inside = stationarity(_at(problem, np.flatnonzero(gamma), gamma))
+        return max(inside, super().violation(problem, gamma))
+
+    def _settle(self, problem: Problem, tol: float) -> np.ndarray:
         """Return the solution of a problem that only serves as the start of another."""
-        for point in islice(self.iterate(problem, start, tol), self.max_iter):
+        for point in islice(self.iterate(problem, None, tol), self.max_iter):
             if point.violation <= tol:
                 break
         return point.gamma
+
+
+def _descend(problem: Problem, gamma: np.ndarray, tol: float) -> Iterator[Iterate]:
+    pool = Pool(problem.dictionary.single, tol)
+    point = _at(problem, np.flatnonzero(gamma), gamma)
+    inside, stalled = stationarity(point), False
+    while True:
+        scan = Scan(point, gamma)
+        columns, ratio = pool.search(scan, 0.0 if stalled else inside)
+        outside = float(ratio.max()) - 1
+        yield Iterate(gamma, _cost(point, gamma), max(inside, outside))
+
+        active = np.flatnonzero(gamma)
+        entrants = choose_entrants(columns, ratio, scan.residual, len(active), tol)
+        first = _at(problem, np.concatenate([active, entrants]), gamma)
+        point, inside = minimize(first, max(tol / 2, INNER_SHARE * min(outside, 1)))
+        if point is first and stalled:
+            return
+        stalled = point is first
+        gamma = np.zeros_like(gamma)
+        gamma[point.members.indices] = point.gamma
+
+
+def _at(problem: Problem, indices: np.ndarray, gamma: np.ndarray) -> Point:
+    return WorkingSet(problem, indices).at(gamma[indices])
+
+
+def _is_dense(problem: Problem, gamma: np.ndarray) -> bool:
+    return bool(problem.dictionary.blocks.sizes[gamma > 0].sum() > MAX_START_COLUMNS)
+
+
+def _needs_cone_step(problem: Problem, gamma: np.ndarray) -> bool:
+    if gamma.any():
+        return bool(gamma.all()) or _is_dense(problem, gamma)
+    power = column_power(problem.data_factor).sum() / problem.dictionary.n_rows
+    return not problem.convex and power > EXACT_FIT * problem.noise_var
 
 
 def _cost(point: Point, gamma: np.ndarray) -> float:

@@ -5,14 +5,19 @@ At each γ it gives B = LᵀΣ⁻¹Y and K = LᵀΣ⁻¹L, from which the gradie
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import linalg
 from scipy.linalg import blas
 
 from ..blas import add_to_diagonal, cholesky, column_power, lower_gram, matmul, solve_lower
+from ..blocks import Blocks
 from ..covariance import MAX_GRAM_CONDITION, regularized_root
 from ..objective import Problem
+
+#: A Newton step holds about six square matrices of the working set's size: 5 GB at this one.
+MAX_SIDE = 10_000
 
 
 class WorkingSet:
@@ -22,6 +27,15 @@ class WorkingSet:
         self.problem = problem
         self.indices = indices
         self.blocks = problem.dictionary.blocks.take(indices)
+        n_columns, n_rows = int(self.blocks.offsets[-1]), problem.dictionary.n_rows
+        n_squares = len(indices) * max(n_rows**2, len(indices))
+        self._wide = n_columns**2 > n_squares
+        if min(n_columns**2, n_squares) > MAX_SIDE**2:
+            raise ValueError(
+                f"The fit needs {len(indices)} components with {n_columns} columns at once, above "
+                f"the limit of {MAX_SIDE}: it is far from sparse. Check noise_var, use fewer "
+                'components, or use solver="convex_bound".'
+            )
         self.hyperprior = problem.hyperprior.restrict(indices)
         self.columns = problem.dictionary.columns(indices)
         self.columns /= np.sqrt(problem.noise_var)
@@ -30,11 +44,12 @@ class WorkingSet:
         self.data_power = column_power(self.data).sum()
 
     @cached_property
-    def products(self) -> tuple[np.ndarray, np.ndarray]:
-        """LᵀL and LᵀY."""
-        gram = lower_gram(self.columns)
-        gram += np.tril(gram, -1).T
-        return gram, matmul(self.columns.T, self.data)
+    def products(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The lower triangle of LᵀL, the whole of it, and LᵀY."""
+        lower = lower_gram(self.columns)
+        gram = lower + lower.T
+        add_to_diagonal(gram, -lower.diagonal())
+        return lower, gram.T if gram.flags.c_contiguous else gram, matmul(self.columns.T, self.data)
 
     @cached_property
     def reduced(self) -> tuple[np.ndarray, np.ndarray, float]:
@@ -48,6 +63,8 @@ class WorkingSet:
 
     def at(self, gamma: np.ndarray) -> "Point":
         """Evaluate at ``gamma`` in the cheaper form that is accurate there."""
+        if self._wide:
+            return WidePoint(self, gamma)
         strength = (gamma * self.power).sum()
         few = self.blocks.sizes[gamma > 0].sum() <= len(self.columns)
         if few and strength <= MAX_GRAM_CONDITION:
@@ -76,9 +93,22 @@ class Point(ABC):
         self.active = members.blocks.columns(np.flatnonzero(gamma))
         self.scale = np.sqrt(members.blocks.spread(gamma)[self.active])
 
+    @cached_property
     @abstractmethod
     def coupling(self) -> np.ndarray:
-        """Return the lower triangle of K, in Fortran order. The rest is undefined."""
+        """The lower triangle of K, with zeros above it, in Fortran order."""
+
+    def sensitivity(self) -> np.ndarray:
+        """Return tr(LᵢᵀΣ⁻¹Lᵢ) for each component."""
+        return self.members.blocks.sum(self.coupling.diagonal())
+
+    def fit_curvature(self) -> np.ndarray:
+        """Return half the Hessian of tr(SΣ⁻¹): the block sums of K ∘ BBᵀ, as a lower triangle."""
+        return _block_sums(self.members.blocks, self.coupling * lower_gram(self.correlation.T))
+
+    def log_det_curvature(self) -> np.ndarray:
+        """Return minus the Hessian of log|Σ|: the block sums of K ∘ K, as a lower triangle."""
+        return _block_sums(self.members.blocks, self.coupling * self.coupling)
 
     def loadings(self) -> np.ndarray:
         """Return F, with Σ/λ = I + FFᵀ."""
@@ -90,7 +120,7 @@ class GramPoint(Point):
 
     def __init__(self, members: WorkingSet, gamma: np.ndarray) -> None:
         super().__init__(members, gamma)
-        gram, projection = members.products
+        _, gram, projection = members.products
         self._cross = gram[:, self.active]
         self._cross *= self.scale
         inner = self._cross.T.take(self.active, axis=1)
@@ -102,6 +132,7 @@ class GramPoint(Point):
         self.fit = members.data_power - np.einsum("ij,ij->", half, half)
         self.log_det = 2 * np.log(self.root.diagonal()).sum()
 
+    @cached_property
     def coupling(self) -> np.ndarray:
         gram = self.members.products[0]
         if not len(self.active):
@@ -123,5 +154,34 @@ class RootPoint(Point):
         self.fit = outside + np.einsum("ij,ij->", data, data)
         self.log_det = 2 * np.log(np.abs(root.diagonal())).sum()
 
+    @cached_property
     def coupling(self) -> np.ndarray:
         return lower_gram(self._whitened)
+
+
+class WidePoint(RootPoint):
+    """For blocks so wide that one rows × rows matrix Mᵢ = Σ^-½ LᵢLᵢᵀ Σ^-½ each is less than K."""
+
+    def sensitivity(self) -> np.ndarray:
+        return self.members.blocks.sum(column_power(self._whitened))
+
+    def fit_curvature(self) -> np.ndarray:
+        fitted = [matmul(self._whitened[:, part], self.correlation[part]) for part in self._parts()]
+        return lower_gram(np.array([matrix.ravel("F") for matrix in fitted]).T)
+
+    def log_det_curvature(self) -> np.ndarray:
+        rows, columns = np.tril_indices(len(self._whitened))
+        weights = np.where(rows == columns, 1.0, np.sqrt(2))
+        packed = [lower_gram(self._whitened[:, part].T)[rows, columns] for part in self._parts()]
+        return lower_gram((np.array(packed) * weights).T)
+
+    def _parts(self) -> list[slice]:
+        return [slice(*ends) for ends in pairwise(self.members.blocks.offsets)]
+
+
+def _block_sums(blocks: Blocks, lower: np.ndarray) -> np.ndarray:
+    """Sum a symmetric matrix, given as its lower triangle and zeros, over each pair of blocks."""
+    if blocks.width == 1:
+        return lower
+    sums = blocks.sum(blocks.sum(lower.T).T)
+    return add_to_diagonal(sums, sums.diagonal() - blocks.sum(lower.diagonal()))
