@@ -1,0 +1,72 @@
+"""The ``mne-sbl`` command.
+
+Each command is a module with ``register(commands)``, which adds its parser and sets ``run``. They
+import the rest of the package inside ``run``, so that ``--help`` is instant.
+"""
+
+from __future__ import annotations
+
+import argparse
+import errno
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from .. import __version__
+
+COMMANDS = [
+    "solve",
+]
+
+#: The shell's exit status for a command stopped with Ctrl-C.
+INTERRUPTED = 130
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """Return the parser of every command."""
+    parser = argparse.ArgumentParser(
+        prog="mne-sbl", description="MEG/EEG source localization by sparse Bayesian learning."
+    )
+    parser.add_argument("--version", action="version", version=f"mne-sbl {__version__}")
+    parser.add_argument("--traceback", action="store_true", help="show where an error arose")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        import_module(f".{name}", __name__).register(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. An error is one message, with no traceback."""
+    arguments = build_parser().parse_args(argv)
+    os.environ["MPLBACKEND"] = "agg"
+    import mne
+
+    try:
+        with mne.use_log_level("warning"), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
+            return arguments.run(arguments) or 0
+    except KeyboardInterrupt:
+        _tell("interrupted")
+        return INTERRUPTED
+    except Exception as error:
+        if arguments.traceback:
+            raise
+        _tell(f"error: {_explain(error)}")
+        return 1
+
+
+def _tell(message: str) -> None:
+    print(f"mne-sbl: {message}", file=sys.stderr)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return (
+            f"The results do not fit on the disk ({os.strerror(error.errno)}). No file was "
+            "replaced. Free some space, or choose another --out."
+        )
+    if isinstance(error, ValueError | TypeError | OSError | ImportError):
+        return str(error)
+    return f"{error!r}. To see where it arose, run mne-sbl --traceback with the same arguments."
