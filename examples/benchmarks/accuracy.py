@@ -58,7 +58,7 @@ class Benchmark:
         for case in self.cases(kind):
             fit = method(case)
             errors.append(scores.emd(case, fit.to_stc(active_only=True)))
-            if case.modality == "meg":
+            if case.modality == "meg" and method is with_covariance:
                 biases += scores.amplitude_biases(case, fit.sources)
         return np.array(errors), biases
 
