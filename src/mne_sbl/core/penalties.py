@@ -1,6 +1,7 @@
 """Hyperpriors beyond αγ: powers and logarithms of γ, and any f that the user writes."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -10,26 +11,34 @@ from .hyperpriors import Hyperprior
 
 #: The relative step of a central difference that balances truncation against rounding.
 DIFFERENCE_STEP = 1e-5
-#: Stands in for γ = 0 where only a limit is defined. Its square is still a normal number.
-NEARLY_ZERO = 1e-100
 
 Function = Callable[[np.ndarray], Any]
 
 
 class PowerPenalty(Hyperprior):
-    """f(γ) = a log γ + b/γ + cγʳ + constant, the form that most sparse priors imply.
+    """f(γ) = a log γ + b/γ + c (γ/unit)ʳ + constant, the form that most sparse priors imply.
 
-    ``a``, ``c`` and ``constant`` are each one number, or one a component.
+    ``a`` and ``constant`` are each one number, or one a component.
     """
 
     def __init__(
-        self, *, a: Any = 0.0, b: float = 0.0, c: Any = 0.0, r: float = 1.0, constant: Any = 0.0
+        self,
+        *,
+        a: Any = 0.0,
+        b: float = 0.0,
+        c: float = 0.0,
+        r: float = 1.0,
+        unit: float = 1.0,
+        constant: Any = 0.0,
     ) -> None:
-        self.a, self.b, self.c, self.r, self.constant = a, b, c, r, constant
-        self.concave = bool(b == 0 and np.all(a >= 0) and r <= 1)
+        self.a, self.b, self.c, self.r, self.unit, self.constant = a, b, c, r, unit, constant
+
+    @property
+    def concave(self) -> bool:  # type: ignore[override]
+        return bool(self.b == 0 and np.all(self.a >= 0) and self.r <= 1)
 
     def value(self, gamma: np.ndarray) -> np.ndarray:
-        value = self.c * gamma**self.r + self.constant
+        value = self.c * (gamma / self.unit) ** self.r + self.constant
         with np.errstate(divide="ignore", invalid="ignore"):
             if np.any(self.a):
                 value = value + self.a * np.log(gamma)
@@ -38,17 +47,14 @@ class PowerPenalty(Hyperprior):
     def slope(self, gamma: np.ndarray) -> np.ndarray:
         slope = np.zeros_like(gamma)
         with np.errstate(divide="ignore"):
-            if np.any(self.c):
-                slope += self.c * self.r * gamma ** (self.r - 1)
+            if self.c:
+                slope += self.c * self.r / self.unit * (gamma / self.unit) ** (self.r - 1)
             if self.b or np.any(self.a):
                 slope += (self.a - self.b / gamma if self.b else self.a) / gamma
         return slope
 
     def restrict(self, indices: np.ndarray) -> Hyperprior:
-        a, c, constant = (
-            term[indices] if np.ndim(term) else term for term in (self.a, self.c, self.constant)
-        )
-        return PowerPenalty(a=a, b=self.b, c=c, r=self.r, constant=constant)
+        return restricted(self, indices)
 
 
 class InverseGamma(PowerPenalty):
@@ -116,6 +122,15 @@ class CustomHyperprior(Hyperprior):
 
     def __repr__(self) -> str:
         return f"CustomHyperprior(concave={self.concave})"
+
+
+def restricted(penalty: Any, indices: np.ndarray) -> Hyperprior:
+    """Return a copy of a penalty with the ``a`` and ``constant`` of the chosen components."""
+    part = copy(penalty)
+    part.a, part.constant = (
+        term[indices] if np.ndim(term) else term for term in (penalty.a, penalty.constant)
+    )
+    return part
 
 
 def evaluate(name: str, function: Function, points: np.ndarray) -> np.ndarray:

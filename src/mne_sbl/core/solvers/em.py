@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..tabulated import Conjugate
 from .fixed_point import FixedPoint
 from .moments import Moments
 from .surrogate import minimize_surrogate
@@ -24,6 +25,8 @@ class EM(FixedPoint):
     def maximize(self, point: Moments, moment: np.ndarray) -> np.ndarray:
         """Return the M-step for these second moments."""
         members = point.members
+        if isinstance(members.hyperprior, Conjugate):
+            return members.hyperprior.best_variance(moment)
         log = 0.0 if members.problem.convex else members.blocks.sizes
         return minimize_surrogate(members.hyperprior, point.gamma, inverse=moment, log=log)
 

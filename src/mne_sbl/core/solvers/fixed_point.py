@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..checks import MAX_SCALE
 from ..objective import Problem, statistics, violation
 from .driver import Iterate, Solver
 from .moments import ActiveSet, Moments, balance
@@ -23,6 +24,8 @@ MEMORY = 12
 MAX_LOG_STEP = 2.0
 #: The longest plain step in log γ. It keeps a variance that an update sends to zero in range.
 MAX_PLAIN_STEP = 30.0
+#: The largest data over the smallest gain that are accepted, squared. Beyond it γ has diverged.
+MAX_VARIANCE = MAX_SCALE**4
 #: All components are looked at when the active ones' violation is this share of the last seen.
 SCAN_SHARE = 0.3
 #: The fewest components that a scan may admit. It may always double the active set.
@@ -109,6 +112,11 @@ class FixedPoint(Solver):
 
 
 def _moved(point: Moments, step: np.ndarray) -> Moments:
+    if point.gamma.max() > MAX_VARIANCE:
+        raise ValueError(
+            "A variance grows without end, so the cost has no minimum under this hyperprior. "
+            "Use an f that does not fall as γ grows."
+        )
     return Moments(point.members, point.gamma * np.exp(step))
 
 
@@ -136,7 +144,7 @@ def _checked_start(
 ) -> np.ndarray:
     """Return the start. By default every component explains an equal share of the data's power."""
     if start is None:
-        power = problem.dictionary.power
+        power = problem.dictionary.single.power
         seen = power > 0
         total = max(np.square(problem.data_factor).sum(), problem.noise_var)
         start = total / len(power) / np.where(seen, power, power.max() or 1.0)
@@ -176,7 +184,7 @@ def _scan(
     entrants = inactive[worst]
     sensitivity = terms.sensitivity[worst]
     if problem.convex:
-        sensitivity = problem.dictionary.power[entrants] / problem.noise_var
+        sensitivity = problem.dictionary.single.power[entrants] / problem.noise_var
     return float(ratio.max()) - 1, (entrants, (np.sqrt(ratio[worst]) - 1) / sensitivity)
 
 

@@ -79,11 +79,15 @@ class LearnedNoise(Solver):
         self, problem: Problem, noise_var: float, start: np.ndarray | None, tol: float
     ) -> Iterate:
         """Return the solution for γ at one noise variance."""
-        points = self.solver.iterate(replace(problem, noise_var=noise_var), start, tol)
-        for point in islice(points, self.solver.max_iter):
-            if point.violation <= tol:
-                break
-        return point
+        return settle(self.solver, replace(problem, noise_var=noise_var), start, tol)
+
+
+def settle(solver: Solver, problem: Problem, start: np.ndarray | None, tol: float) -> Iterate:
+    """Solve a problem that is a step toward another, and so needs no history and no warning."""
+    for point in islice(solver.iterate(problem, start, tol), solver.max_iter):
+        if point.violation <= tol:
+            break
+    return point
 
 
 class _Profile:

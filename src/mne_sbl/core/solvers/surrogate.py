@@ -26,7 +26,8 @@ def minimize_surrogate(
     A concave f that has no closed form here is replaced by its tangent, which bounds it.
     """
     if isinstance(hyperprior, PowerPenalty) and hyperprior.r == 1:
-        inverse, linear, log = inverse + hyperprior.b, linear + hyperprior.c, log + hyperprior.a
+        inverse, log = inverse + hyperprior.b, log + hyperprior.a
+        linear = linear + hyperprior.c / hyperprior.unit
     elif hyperprior.concave:
         linear = linear + hyperprior.slope(gamma)
     else:

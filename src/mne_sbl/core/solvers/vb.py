@@ -1,14 +1,24 @@
 """Variational Bayes."""
 
 from ..hyperpriors import Flat, Hyperprior
+from ..methods import ConvexBound
 from ..penalties import InverseGamma
 from .em import EM
 
 
 class VB(EM):
-    """Alternate the factors q(W) and q(γ) of the posterior of a Gaussian scale mixture."""
+    """Alternate the factors q(W) and q(γ) of the posterior of a Gaussian scale mixture.
+
+    q(W) is the Gaussian posterior at γ = 1/E[1/γ]. q(γ) ∝ N(W; 0, γ) p(γ) at the second moment of
+    W, whose E[1/γ] is 2g′: the M-step of EM. So the steps are EM's, and the cost is the free
+    energy, which never rises. ``InverseGamma(a, b)`` stands for a mixing density of shape ta/2 and
+    rate tb/2, and ``"sbl"`` for 1/γ.
+    """
 
     def refusal(self, hyperprior: Hyperprior) -> str | None:
-        if isinstance(hyperprior, Flat | InverseGamma):
+        if isinstance(hyperprior, Flat | InverseGamma | ConvexBound):
             return None
-        return 'it needs a Gaussian scale mixture that implies this f. Use solver="em".'
+        return (
+            "it needs f to be the free energy of a known Gaussian scale mixture. Pass "
+            'VariationalBayes(prior), InverseGamma(a, b) or "sbl", or use solver="em".'
+        )

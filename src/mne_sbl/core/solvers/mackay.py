@@ -1,0 +1,28 @@
+"""MacKay's fixed point."""
+
+import numpy as np
+
+from ..hyperpriors import Hyperprior, LassoLimit
+from .fixed_point import FixedPoint
+from .moments import Moments
+
+
+class MacKay(FixedPoint):
+    """γᵢ ← γᵢ qᵢ/zᵢ.
+
+    The update alone may raise the cost. With ``accelerate`` it is then halved in log γ, which is
+    the convex-bound update and cannot.
+    """
+
+    def refusal(self, hyperprior: Hyperprior) -> str | None:
+        if isinstance(hyperprior, LassoLimit):
+            return 'without log|Σ| in the cost its update oscillates. Use solver="auto".'
+        if not hyperprior.concave:
+            return (
+                "it divides by tr(LᵀΣ⁻¹L) + f′(γ), which is surely positive only for a concave, "
+                'rising f. Use solver="em" or "convex_bound".'
+            )
+        return None
+
+    def update(self, point: Moments) -> np.ndarray:
+        return point.gamma * point.ratio

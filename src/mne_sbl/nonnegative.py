@@ -1,0 +1,143 @@
+"""Non-negative sparse coding by the reweighted non-negative Lasso."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from .core.blas import column_power
+from .core.gamma_map import NOISE_FLOOR, TOLERANCE, pose, solve
+from .core.objective import Problem, power_ratio, statistics, violation
+from .core.posterior import GammaMapResult
+from .core.solvers.driver import Iterate, Solver
+
+#: A weight whose column explains less than this share of the signal's norm is rounding error.
+NEGLIGIBLE = 1e-10
+#: Up to this share of the signal's mean square, noise is too small for least squares to resolve
+#: the penalty, and a signal that can be matched exactly is.
+EXACT_NOISE = 10 * NOISE_FLOOR
+#: Updates of γ with the weights held, between one Lasso and the next. Each halves the error in
+#: log γ, at far less cost than a Lasso.
+REFINEMENTS = 8
+
+
+def nonnegative_code(
+    dictionary: Any,
+    signal: Any,
+    noise_var: float = 0.0,
+    *,
+    tol: float = TOLERANCE,
+    max_iter: int | None = None,
+    callback: Callable[[np.ndarray], Any] | None = None,
+) -> GammaMapResult:
+    """Minimise ‖t − Φw‖²/λ + g(w) over w ≥ 0, with g the penalty of sparse Bayesian learning.
+
+    g(w) is the minimum over γ of Σ wᵢ²/γᵢ + log|λI + ΦΓΦᵀ|. Each iteration replaces it by its
+    tangent 2 Σ √zᵢ wᵢ, with zᵢ = φᵢᵀΣ⁻¹φᵢ. The first is the non-negative Lasso on unit columns,
+    and no later one raises the cost.
+
+    Parameters
+    ----------
+    dictionary : array of shape (n_rows, n_columns)
+        Φ.
+    signal : array of shape (n_rows,) or (n_rows, 1)
+        t.
+    noise_var : float
+        λ, in the squared units of the signal. Zero asks for an exact fit.
+    tol : float
+        The largest relative departure from stationarity to accept.
+    max_iter : int
+        The most Lasso problems to solve.
+    callback : callable
+        Called with the weights after each iteration.
+
+    Returns
+    -------
+    GammaMapResult
+        ``mean`` holds w. ``variance`` is that of the Gaussian posterior on the support, which
+        ignores the constraint.
+    """
+    problem, signal = pose(dictionary, signal, noise_var)
+    if problem.n_times > 1:
+        raise ValueError(
+            f"signal has shape {signal.shape}, but one signal is coded at a time. "
+            "Call nonnegative_code on each column."
+        )
+    solver = _ReweightedLasso(problem, must_fit=not noise_var, callback=callback)
+    result = solve(problem, signal, solver, tol=tol, max_iter=max_iter)
+    result.mean = solver.weights if signal.ndim == 1 else solver.weights[:, None]
+    return result
+
+
+class _ReweightedLasso(Solver):
+    """The search, whose Lasso problems are posed on unit columns and a unit signal."""
+
+    max_iter = 200
+
+    def __init__(
+        self, problem: Problem, *, must_fit: bool, callback: Callable[[np.ndarray], Any] | None
+    ) -> None:
+        matrix, signal = problem.dictionary.matrix, problem.data_factor[:, 0]
+        norms = np.sqrt(column_power(matrix))
+        self.norms = np.where(norms > 0, norms, 1.0)
+        self.length = float(np.linalg.norm(signal)) or 1.0
+        self.columns, self.signal = matrix / self.norms, signal / self.length
+        self.noise_var = problem.noise_var / self.length**2
+        self.exact = self.noise_var * len(signal) <= EXACT_NOISE
+        self.must_fit, self.callback = must_fit, callback
+        self.weights = np.zeros(len(norms))
+        self.gap = np.inf
+
+    def violation(self, problem: Problem, gamma: np.ndarray) -> float:
+        return self.gap
+
+    def iterate(self, problem: Problem, start: np.ndarray | None, tol: float) -> Iterator[Iterate]:
+        gamma = np.zeros(len(self.weights))
+        terms = statistics(problem, gamma)
+        yield Iterate(gamma, terms.cost, np.inf)
+        while True:
+            slopes = np.where(terms.sensitivity > 0, np.sqrt(terms.sensitivity), 1 / self.length)
+            unit_weights, pull = self._lasso(slopes * self.length / self.norms)
+            self.weights = np.where(unit_weights > NEGLIGIBLE, unit_weights, 0.0)
+            self.weights *= self.length / self.norms
+            gamma = self.weights / slopes
+            if self.callback is not None:
+                self.callback(self.weights.copy())
+            active, refined = np.flatnonzero(gamma), gamma.copy()
+            power = np.maximum(pull * self.norms / self.length, 0) ** 2
+            power[active] = slopes[active] ** 2
+            terms = statistics(problem, gamma)
+            self.gap = violation(gamma, power_ratio(power, terms.sensitivity))
+            yield Iterate(gamma, terms.cost, self.gap)
+            for _ in range(REFINEMENTS):
+                sensitivity = statistics(problem, refined, active).sensitivity
+                refined[active] = self.weights[active] / np.sqrt(sensitivity)
+            terms = statistics(problem, refined)
+
+    def _lasso(self, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Minimise ‖t − Φw‖²/λ + 2 slopesᵀw over w ≥ 0. Return w and Φᵀ(t − Φw)/λ."""
+        if self.exact:
+            unit = slopes.min()
+            plan = optimize.linprog(
+                slopes / unit, A_eq=self.columns, b_eq=self.signal, options=_SIMPLEX
+            )
+            if plan.success:
+                return plan.x, unit * plan.eqlin.marginals @ self.columns
+            if self.must_fit:
+                raise ValueError(
+                    "No non-negative combination of the columns was found to equal the signal. "
+                    "Give noise_var above zero to allow for a residual."
+                )
+            self.exact = False
+        # The dual is a least-distance problem, which is one non-negative least-squares fit.
+        margins = self.signal @ self.columns - self.noise_var * slopes
+        target = np.append(np.zeros(len(self.signal)), 1.0)
+        stacked = np.vstack([self.columns, margins])
+        shares, _ = optimize.nnls(stacked, target, maxiter=30 * sum(stacked.shape))
+        weights = shares / (1 - margins @ shares)
+        return weights, (self.signal - self.columns @ weights) @ self.columns / self.noise_var
+
+
+#: A dense programme gains nothing from presolving, and an exact fit needs the tightest tolerance.
+_SIMPLEX = {"presolve": False, "primal_feasibility_tolerance": 1e-10}
