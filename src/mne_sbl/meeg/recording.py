@@ -115,6 +115,16 @@ def read_recording(
     )
 
 
+def make_evoked(
+    data: np.ndarray, info: mne.Info, tmin: float, comment: str, nave: float
+) -> mne.Evoked:
+    """Build an Evoked that starts at ``tmin`` exactly: MNE alone rounds it to a whole sample."""
+    evoked = mne.EvokedArray(data, info, tmin, comment, nave, verbose="error")
+    if evoked.times[0] != tmin:
+        evoked.shift_time(tmin, relative=False)
+    return evoked
+
+
 def _naves(insts: Sequence[Any], nave: float | Sequence[float] | None) -> np.ndarray:
     given = [getattr(inst, "nave", 1) for inst in insts] if nave is None else nave
     naves = np.asarray(given, dtype=float)
@@ -130,7 +140,7 @@ def _shown(inst: Any, sensors: Sensors, data: np.ndarray, tmin: float, nave: flo
     _check_finite(data, sensors)
     info = mne.pick_info(inst.info, find_rows(sensors.names, inst.ch_names), verbose="error")
     comment = getattr(inst, "comment", None) or ""
-    evoked = mne.EvokedArray(sensors.project(data), info, tmin, comment, nave, verbose="error")
+    evoked = make_evoked(sensors.project(data), info, tmin, comment, nave)
     evoked.baseline = getattr(inst, "baseline", None)
     return evoked
 

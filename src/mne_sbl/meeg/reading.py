@@ -1,0 +1,42 @@
+"""Read Epochs and Raw piece by piece, without loading or changing them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from copy import copy
+
+import mne
+import numpy as np
+
+#: Raw data are read this many samples at a time: 12 MB for 366 channels.
+SAMPLES_A_READ = 4096
+
+
+def each_epoch(epochs: mne.BaseEpochs, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield a copy of these channels for each epoch that is not rejected."""
+    for trial in copy(epochs):  # Epochs are their own iterator: the caller's keeps its place
+        yield trial[rows]
+
+
+def each_piece(
+    raw: mne.io.BaseRaw, rows: np.ndarray, span: range, size: int = SAMPLES_A_READ
+) -> Iterator[np.ndarray]:
+    """Yield copies of consecutive pieces that cover ``span``, each of ``size`` samples or fewer."""
+    for start in span[::size]:
+        yield raw.get_data(rows, start, min(start + size, span.stop), verbose="error")
+
+
+def good_spans(raw: mne.io.BaseRaw, window: slice) -> list[range]:
+    """Return the unbroken stretches of ``window`` that no bad annotation covers.
+
+    An annotation with no duration, such as the boundary of two joined runs, ends a stretch.
+    """
+    notes = raw.annotations
+    bad = np.array([text.lower().startswith("bad") for text in notes.description], dtype=bool)
+    onsets = notes.onset[bad] - raw.first_time
+    edges = np.column_stack([onsets, onsets + notes.duration[bad]]) * raw.info["sfreq"]
+    spans, start = [], window.start
+    for first, last in sorted(np.round(edges).astype(int).tolist()):
+        spans.append(range(start, min(first, window.stop)))
+        start = max(start, last)
+    return [span for span in [*spans, range(start, window.stop)] if span]
