@@ -59,7 +59,7 @@ def draw(seed):
     """Return the arguments of gamma_map for one problem."""
     rng = np.random.default_rng(seed)
     gain = draw_gain(rng)
-    n_rows, n_columns = gain.shape
+    n_columns = gain.shape[1]
     n_times = rng.choice([1, 2, 5, 40])
     sources = rng.integers(n_columns, size=rng.integers(0, 8))
     data = gain[:, sources] @ rng.standard_normal((len(sources), n_times))

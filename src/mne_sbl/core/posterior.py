@@ -14,8 +14,7 @@ from .objective import Problem
 class GammaMapResult:
     """The learned variances and the posterior of the weights, in the caller's units.
 
-    The posterior is computed on first use from the gain and the data, which are held and not
-    copied. No columns × columns matrix is formed.
+    The posterior is computed on first use. No columns × columns matrix is formed.
 
     Attributes
     ----------

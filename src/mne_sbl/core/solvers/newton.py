@@ -19,7 +19,10 @@ from .working_set import Point
 MAX_STEPS = 15
 #: Added to the Hessian's unit diagonal, which duplicate columns make singular. A step that fails
 #: is tried again with the next value.
-RIDGES = (1e-10, 1e-6, 1e-3, 1.0, 1e3)
+RIDGES = (1e-10, 1e-6, 1e-3, 3e-2, 1.0, 1e3)
+#: Also added, in proportion to the violation: with more components than the data can determine,
+#: an undamped step runs far along the Hessian's null space.
+DAMPING = 3e-3
 #: The share of the predicted decrease that a step must achieve.
 SUFFICIENT_DECREASE = 1e-4
 #: Each halving of a step is another factorization; after this many another Hessian does better.
@@ -92,6 +95,7 @@ class _Model:
         if not (hessian.diagonal()[free] > 0).all():
             return
         unit = 1 / np.sqrt(2 * hessian.diagonal()[free])
+        damping = DAMPING * min(self.violation, 1)
         scaling = np.multiply.outer(unit, unit).T
         if not self.convex:
             full = point.log_det_curvature()
@@ -102,12 +106,15 @@ class _Model:
             full -= hessian
             full = submatrix(full, free)
             full *= -scaling
-            yield make_convex(add_to_diagonal(full, RIDGES[0])), unit * self._stretch(free)
+            yield (
+                make_convex(add_to_diagonal(full, RIDGES[0] + damping)),
+                unit * self._stretch(free),
+            )
         hessian = submatrix(hessian, free)
         hessian *= 2 * scaling
         for ridge in RIDGES:
             stretch = self._stretch(free) if self.convex else 1.0
-            yield add_to_diagonal(hessian.copy(order="F"), ridge), unit * stretch
+            yield add_to_diagonal(hessian.copy(order="F"), ridge + damping), unit * stretch
 
     def _stretch(self, free: np.ndarray) -> np.ndarray:
         """Return the factor on each unit that makes the step exact for a lone column.

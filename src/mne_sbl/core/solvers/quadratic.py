@@ -5,8 +5,7 @@ from scipy.linalg import blas, lapack
 
 from ..blas import lower_gram, submatrix
 
-#: Block pivoting ends within a few exchanges or cycles. After this many, a slower method that
-#: cannot cycle takes over.
+#: Block pivoting ends within a few exchanges or cycles. A larger diagonal cures cycling.
 MAX_EXCHANGES = 12
 #: A multiplier above minus this share of the largest gradient counts as zero.
 SLACK = 1e-9
@@ -36,8 +35,8 @@ def make_convex(hessian: np.ndarray) -> np.ndarray:
 def bounded_step(hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray) -> np.ndarray:
     """Minimise ½dᵀHd + gᵀd subject to point + d ≥ 0.
 
-    Only the lower triangle of H is read. Raises ``LinAlgError`` if it is not positive
-    definite on a face that the search visits.
+    Only the lower triangle of H is read. Raises ``LinAlgError`` if it is too near
+    singular.
     """
     slack = SLACK * np.abs(gradient).max()
     free = (point > 0) | (gradient < 0)
@@ -47,7 +46,7 @@ def bounded_step(hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray) -
         if not wrong.any():
             return step
         free ^= wrong
-    return _descend(hessian, gradient, point, slack)
+    raise np.linalg.LinAlgError("Block pivoting cycles.")
 
 
 def _on_face(
@@ -63,26 +62,3 @@ def _on_face(
         if failed:
             raise np.linalg.LinAlgError("The Hessian is not positive definite.")
     return step, blas.dsymv(1.0, hessian, step, 1.0, gradient, lower=1)
-
-
-def _descend(
-    hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray, slack: float
-) -> np.ndarray:
-    """Go from face to face, always feasible and always downhill."""
-    free = point > 0
-    step = np.zeros_like(point)
-    for _ in range(3 * len(point)):
-        target, multiplier = _on_face(hessian, gradient, point, free)
-        blocked = np.flatnonzero(point + target < 0)
-        if len(blocked):
-            room = (point + step)[blocked] / (step - target)[blocked]
-            step = np.maximum(step + room.min() * (target - step), -point)
-            first = blocked[room.argmin()]
-            step[first], free[first] = -point[first], False
-            continue
-        step = target
-        multiplier[free] = 0
-        if multiplier.min() >= -slack:
-            break
-        free[multiplier.argmin()] = True
-    return step

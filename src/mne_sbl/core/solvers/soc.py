@@ -8,7 +8,7 @@ import numpy as np
 
 from ..blas import column_power
 from ..hyperpriors import Exponential, Flat, Hyperprior
-from ..objective import Problem, statistics
+from ..objective import Problem, power_ratio, statistics
 from .driver import Iterate, Solver
 from .entrants import choose_entrants
 from .newton import minimize, stationarity
@@ -22,9 +22,14 @@ INNER_SHARE = 0.3
 MAX_START_COLUMNS = 2000
 #: Above this ratio of data to noise power, a greedy start locks in its first mistakes. The search
 #: then starts from the convex problem, which tends to basis pursuit.
-EXACT_FIT = 1e4
+EXACT_FIT = 1e3
 #: A finite weight that keeps a component out as surely as an infinite slope does.
-BARRED = 1e300
+BARRED = 1e200
+#: The weights of a cone step fall by this factor a stage, which raises γ by its square root.
+STAGE = 100.0
+#: A stage only has to find the right support for the next, and the last for the reweighting.
+STAGE_TOLERANCE = 0.1
+CONE_TOLERANCE = 0.01
 
 
 class ReweightedSOC(Solver):
@@ -50,28 +55,44 @@ class ReweightedSOC(Solver):
                 "the cost has no minimum. Correct its slope, or set concave = False."
             )
         if start is None and np.isinf(slope).any():  # nothing could ever enter from zero
-            gamma = self._settle(replace(problem, hyperprior=Flat()), tol)
-        if _needs_cone_step(problem, gamma):
-            yield Iterate(gamma, statistics(problem, gamma, np.arange(0)).cost, np.inf)
-            gamma = self.cone_step(problem, gamma, tol)
+            gamma = _last(self.iterate(replace(problem, hyperprior=Flat()), None, tol), tol)
+        elif _needs_cone_step(problem, gamma):
+            cost = _exact_cost(problem, gamma)
+            yield Iterate(gamma, cost, np.inf)
+            sparse = cone_step(problem, gamma, max(tol, CONE_TOLERANCE))
+            if _exact_cost(problem, sparse) <= cost:
+                gamma = sparse
         yield from _descend(problem, gamma, tol)
-
-    def cone_step(self, problem: Problem, gamma: np.ndarray, tol: float) -> np.ndarray:
-        """Solve one reweighting in full: min tr(SΣ⁻¹) + zᵀγ, with z taken at ``gamma``."""
-        exact = statistics(problem, gamma)
-        weights = np.minimum(exact.sensitivity + exact.slope, BARRED)
-        return self._settle(replace(problem, hyperprior=Exponential(weights), convex=True), tol)
 
     def violation(self, problem: Problem, gamma: np.ndarray) -> float:
         inside = stationarity(_at(problem, np.flatnonzero(gamma), gamma))
         return max(inside, super().violation(problem, gamma))
 
-    def _settle(self, problem: Problem, tol: float) -> np.ndarray:
-        """Return the solution of a problem that only serves as the start of another."""
-        for point in islice(self.iterate(problem, None, tol), self.max_iter):
-            if point.violation <= tol:
-                break
-        return point.gamma
+
+def cone_step(problem: Problem, gamma: np.ndarray, tol: float) -> np.ndarray:
+    """Solve one reweighting in full: min tr(SΣ⁻¹) + zᵀγ, with z taken at ``gamma``.
+
+    Small weights make it nearly a linear programme, so they are reached in stages.
+    """
+    exact = statistics(problem, gamma)
+    weights = np.minimum(exact.sensitivity + exact.slope, BARRED)
+    (power,) = problem.dictionary.single.projected_power(problem.data_factor.T / problem.noise_var)
+    n_stages = int(np.log(max(power_ratio(power, weights).max(), STAGE)) / np.log(STAGE))
+    gamma = np.zeros_like(gamma)
+    for stage in reversed(range(n_stages)):
+        penalty = Exponential(weights * STAGE**stage)
+        cone = replace(problem, hyperprior=penalty, convex=True)
+        stage_tol = max(tol, STAGE_TOLERANCE) if stage else tol
+        gamma = _last(_descend(cone, gamma * np.sqrt(STAGE), stage_tol), stage_tol)
+    return gamma
+
+
+def _last(search: Iterator[Iterate], tol: float) -> np.ndarray:
+    """Return the end of a search that only serves as the start of another."""
+    for point in islice(search, ReweightedSOC.max_iter):
+        if point.violation <= tol:
+            break
+    return point.gamma
 
 
 def _descend(problem: Problem, gamma: np.ndarray, tol: float) -> Iterator[Iterate]:
@@ -99,15 +120,17 @@ def _at(problem: Problem, indices: np.ndarray, gamma: np.ndarray) -> Point:
     return WorkingSet(problem, indices).at(gamma[indices])
 
 
-def _is_dense(problem: Problem, gamma: np.ndarray) -> bool:
-    return bool(problem.dictionary.blocks.sizes[gamma > 0].sum() > MAX_START_COLUMNS)
-
-
 def _needs_cone_step(problem: Problem, gamma: np.ndarray) -> bool:
+    """Whether the start is dense, or is zero with next to no noise."""
     if gamma.any():
-        return bool(gamma.all()) or _is_dense(problem, gamma)
+        n_columns = problem.dictionary.blocks.sizes[gamma > 0].sum()
+        return bool(gamma.all() or n_columns > MAX_START_COLUMNS)
     power = column_power(problem.data_factor).sum() / problem.dictionary.n_rows
     return not problem.convex and power > EXACT_FIT * problem.noise_var
+
+
+def _exact_cost(problem: Problem, gamma: np.ndarray) -> float:
+    return statistics(problem, gamma, np.arange(0)).cost
 
 
 def _cost(point: Point, gamma: np.ndarray) -> float:
