@@ -1,6 +1,7 @@
 """Non-negative sparse coding by the reweighted non-negative Lasso."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,9 @@ EXACT_NOISE = 10 * NOISE_FLOOR
 #: Updates of γ with the weights held, between one Lasso and the next. Each halves the error in
 #: log γ, at far less cost than a Lasso.
 REFINEMENTS = 8
+#: Noise added to Σ for the first reweightings, as shares of the signal's mean square. It lets a
+#: column back in that an early Lasso dropped, which escapes most local minima.
+SMOOTHING = 0.1 * 0.5 ** np.arange(12)
 
 
 def nonnegative_code(
@@ -34,8 +38,8 @@ def nonnegative_code(
     """Minimise ‖t − Φw‖²/λ + g(w) over w ≥ 0, with g the penalty of sparse Bayesian learning.
 
     g(w) is the minimum over γ of Σ wᵢ²/γᵢ + log|λI + ΦΓΦᵀ|. Each iteration replaces it by its
-    tangent 2 Σ √zᵢ wᵢ, with zᵢ = φᵢᵀΣ⁻¹φᵢ. The first is the non-negative Lasso on unit columns,
-    and no later one raises the cost.
+    tangent 2 Σ √zᵢ wᵢ, with zᵢ = φᵢᵀΣ⁻¹φᵢ. The first is the non-negative Lasso on unit columns.
+    Up to twelve more take z at a larger, falling λ, and no later one raises the cost.
 
     Parameters
     ----------
@@ -96,6 +100,7 @@ class _ReweightedLasso(Solver):
         gamma = np.zeros(len(self.weights))
         terms = statistics(problem, gamma)
         yield Iterate(gamma, terms.cost, np.inf)
+        smoothings = iter(SMOOTHING * self.length**2 / len(self.signal))
         while True:
             slopes = np.where(terms.sensitivity > 0, np.sqrt(terms.sensitivity), 1 / self.length)
             unit_weights, pull = self._lasso(slopes * self.length / self.norms)
@@ -110,6 +115,13 @@ class _ReweightedLasso(Solver):
             terms = statistics(problem, gamma)
             self.gap = violation(gamma, power_ratio(power, terms.sensitivity))
             yield Iterate(gamma, terms.cost, self.gap)
+            smoothing = next(smoothings, 0.0)
+            # An exact fit by fewer columns than rows is almost surely the sparsest one.
+            if smoothing > problem.noise_var and not (
+                self.exact and len(active) < len(self.signal)
+            ):
+                terms = statistics(replace(problem, noise_var=smoothing), gamma)
+                continue
             for _ in range(REFINEMENTS):
                 sensitivity = statistics(problem, refined, active).sensitivity
                 refined[active] = self.weights[active] / np.sqrt(sensitivity)
