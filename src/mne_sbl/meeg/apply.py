@@ -66,7 +66,7 @@ def apply_fit(
     fit.grid.check_pick_ori(pick_ori)
     if compact and (pick_ori is not None or active_only):
         raise ValueError(
-            "compact=True gives one signed time course a source: leave out pick_ori and active_only."
+            "compact=True gives each source's signed moment: leave out pick_ori and active_only."
         )
     insts = list(inst) if isinstance(inst, list | tuple) else [inst]
     rows = [_match(fit, each) for each in insts]

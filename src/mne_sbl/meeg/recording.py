@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import mne
 import numpy as np
 
-from .channels import Sensors, find_rows, listing
+from .channels import Sensors, find_rows
+from .moments import Moments, check_finite
+from .reading import each_epoch, each_piece, good_spans
 
 #: The noise is learned from at most this many samples, in segments spread over the data.
 EXCERPT_SAMPLES = 4096
-#: Long data are read in segments of this many samples.
+#: The length of the segments that are cut out of continuous data.
 SEGMENT_SAMPLES = 1024
-#: Raw data are read from disk this many segments at a time.
-SEGMENTS_A_READ = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Recording:
     evokeds : tuple of mne.Evoked
         Projected copies on which the time courses are shown.
     weights : ndarray, shape (n_conditions,)
-        The factor that gave each condition the noise of an average of ``nave`` trials.
+        The factor that gives each of ``evokeds`` the noise of an average of ``nave`` trials.
     nave : float
     window : slice
         The fitted samples of ``evokeds``.
@@ -68,51 +68,129 @@ def read_recording(
 ) -> Recording:
     """Read the ``window`` and ``baseline`` samples, in memory that does not grow with the data."""
     rows = [find_rows(sensors.names, inst.ch_names) for inst in insts]
-    inst, weights = insts[0], np.ones(len(insts))
     naves = _naves(insts, nave)
     if fitted == "raw":
-        stop = min(window.stop, window.start + EXCERPT_SAMPLES)
-        shown = inst.get_data(rows[0], window.start, stop)
-        segments, moment = _condense(_raw_segments(inst, rows[0], window), sensors)
-        evokeds = [_shown(inst, sensors, shown, inst.times[window.start], 1)]
-        return Recording(
-            fitted,
-            tuple(evokeds),
-            weights,
-            naves[0],
-            slice(0, shown.shape[1]),
-            segments,
-            None,
-            moment,
-        )
+        return _read_raw(insts[0], rows[0], sensors, window, baseline, float(naves[0]))
     if fitted == "epochs":
-        total, count = np.zeros((len(sensors.names), len(inst.times))), 0
-
-        def trials() -> Iterator[np.ndarray]:
-            nonlocal total, count
-            for trial in inst:
-                total, count = total + trial[rows[0]], count + 1
-                yield trial[rows[0]]
-
-        segments, moment = _condense(trials(), sensors, window)
-        evokeds = [_shown(inst, sensors, total / count, inst.times[0], count)]
-    else:
-        weights = np.sqrt(naves / naves.mean())
-        evokeds = [
-            _shown(each, sensors, each.data[picks], each.times[0], each.nave)
-            for each, picks in zip(insts, rows, strict=True)
-        ]
-        weighted = (each.data * weight for each, weight in zip(evokeds, weights, strict=True))
-        segments, moment = _condense(weighted, sensors, window)
-    quiet = None if baseline is None else segments[:, :, baseline]
-    segments = segments[:, :, window]
-    if segments.shape[2] > EXCERPT_SAMPLES:
-        segments = _excerpt(segments)
-    if quiet is not None and quiet.shape[2] > EXCERPT_SAMPLES:
-        quiet = _excerpt(quiet)
-    return Recording(
-        fitted, tuple(evokeds), weights, float(naves.mean()), window, segments, quiet, moment
+        return _read_epochs(insts[0], rows[0], sensors, window, baseline, float(naves[0]))
+    weights = np.sqrt(naves / naves.mean())
+    evokeds = tuple(
+        _shown(each, sensors, each.data[picks], each.times[0], each.nave)
+        for each, picks in zip(insts, rows, strict=True)
     )
+    trials = _Trials(len(sensors.names), window, baseline)
+    for evoked, weight in zip(evokeds, weights, strict=True):
+        trials.add(evoked.data * weight)
+    arrays = trials.arrays(sensors, np.zeros(len(sensors.names)))
+    return Recording(fitted, evokeds, weights, float(naves.mean()), window, *arrays)
+
+
+def _read_epochs(
+    epochs: Any,
+    rows: np.ndarray,
+    sensors: Sensors,
+    window: slice,
+    baseline: slice | None,
+    nave: float,
+) -> Recording:
+    trials, total = _Trials(len(rows), window, baseline), np.zeros((len(rows), len(epochs.times)))
+    for trial in each_epoch(epochs, rows):
+        check_finite(trial, sensors.names)
+        trials.add(trial)
+        total += trial
+    if not trials.count:
+        raise ValueError("Every epoch was dropped. See epochs.drop_log for the reasons.")
+    average, offset = total / trials.count, np.zeros(len(rows))
+    if epochs.baseline is None and not epochs.info["highpass"]:
+        # Nothing has removed the amplifiers' offsets, which would pass for sources.
+        before = epochs.times < 0
+        offset = average[:, baseline or (before if before.any() else slice(None))].mean(axis=1)
+    evoked = _shown(epochs, sensors, average, epochs.times[0], trials.count)
+    weights = np.sqrt([trials.count])
+    return Recording("epochs", (evoked,), weights, nave, window, *trials.arrays(sensors, offset))
+
+
+def _read_raw(
+    raw: Any, rows: np.ndarray, sensors: Sensors, window: slice, baseline: slice | None, nave: float
+) -> Recording:
+    """Use every sample outside the bad annotations, less each channel's mean."""
+    spans, moments = _good_spans(raw, window, "tmin and tmax"), Moments(len(rows))
+    for span in spans:
+        for piece in each_piece(raw, rows, span):
+            check_finite(piece, sensors.names)
+            moments.add(piece)
+
+    def read(span: range) -> np.ndarray:
+        data = np.hstack(list(each_piece(raw, rows, span)))
+        check_finite(data, sensors.names)
+        return sensors.project(data - moments.mean[:, None])
+
+    segments, quiet = np.stack([read(span) for span in _excerpt(spans)], axis=1), None
+    if baseline is not None:
+        quiet_spans = _excerpt(_good_spans(raw, baseline, "baseline"))
+        quiet = np.stack([read(span) for span in quiet_spans], axis=1)
+    is_whole = segments[0].size == moments.count
+    moment = None if is_whole else sensors.project(moments.factor(moments.mean))
+    wanted = min(max(map(len, spans)), SEGMENT_SAMPLES)
+    shown = next(span for span in spans if len(span) >= wanted)[:EXCERPT_SAMPLES]
+    evoked = _shown(raw, sensors, read(shown), shown.start / raw.info["sfreq"], 1)
+    window = slice(0, len(shown))
+    return Recording("raw", (evoked,), np.ones(1), nave, window, segments, quiet, moment)
+
+
+class _Trials:
+    """Gathers the second moment of all trials or conditions, and keeps an evenly spread few."""
+
+    def __init__(self, n_channels: int, window: slice, baseline: slice | None) -> None:
+        self.window, self.count, self.stride = window, 0, 1
+        self.moments = Moments(n_channels)
+        parts = [window] if baseline is None else [window, baseline]
+        self.cuts = [_excerpt([range(part.start, part.stop)]) for part in parts]
+        self.most = max(EXCERPT_SAMPLES // max(sum(map(len, cuts)) for cuts in self.cuts), 1)
+        self.kept: list[list[np.ndarray]] = []
+
+    def add(self, trial: np.ndarray) -> None:
+        self.moments.add(trial[:, self.window])
+        if self.count % self.stride == 0:
+            self.kept.append([trial[:, np.array(cuts)] for cuts in self.cuts])
+        if len(self.kept) > self.most:
+            self.kept, self.stride = self.kept[::2], 2 * self.stride
+        self.count += 1
+
+    def arrays(
+        self, sensors: Sensors, offset: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+        """Return the segments, baseline and moment of a Recording, about each channel's offset."""
+        parts = []
+        for kept in zip(*self.kept, strict=True):
+            part = np.concatenate(kept, axis=1) - offset[:, None, None]
+            parts.append(sensors.project(part.reshape(len(part), -1)).reshape(part.shape))
+        is_whole = parts[0][0].size == self.moments.count
+        moment = None if is_whole else sensors.project(self.moments.factor(offset))
+        return parts[0], parts[1] if len(parts) > 1 else None, moment
+
+
+def _good_spans(raw: Any, samples: slice, what: str) -> list[range]:
+    spans = good_spans(raw, samples)
+    if not spans:
+        raise ValueError(
+            f"Bad annotations cover every sample of the chosen times ({what}). Choose other "
+            "times, or check raw.annotations."
+        )
+    return spans
+
+
+def _excerpt(spans: list[range]) -> list[range]:
+    """Choose evenly spread segments of one length, none of which crosses a gap."""
+    lengths = np.sort([len(span) for span in spans])
+    if len(spans) == 1 and lengths[0] <= EXCERPT_SAMPLES:
+        return spans
+    # At least half of the samples lie in spans of this length or more.
+    typical = lengths[np.searchsorted(lengths.cumsum(), lengths.sum() / 2)]
+    length = min(int(typical), SEGMENT_SAMPLES)
+    starts = [at for span in spans for at in range(span.start, span.stop - length + 1, length)]
+    chosen = np.linspace(0, len(starts) - 1, min(EXCERPT_SAMPLES // length, len(starts)))
+    return [range(starts[index], starts[index] + length) for index in chosen.astype(int)]
 
 
 def make_evoked(
@@ -137,62 +215,9 @@ def _naves(insts: Sequence[Any], nave: float | Sequence[float] | None) -> np.nda
 
 def _shown(inst: Any, sensors: Sensors, data: np.ndarray, tmin: float, nave: float) -> mne.Evoked:
     """Build the Evoked that a fit keeps: its channels, projected, and nothing of the caller's."""
-    _check_finite(data, sensors)
+    check_finite(data, sensors.names)
     info = mne.pick_info(inst.info, find_rows(sensors.names, inst.ch_names), verbose="error")
     comment = getattr(inst, "comment", None) or ""
     evoked = make_evoked(sensors.project(data), info, tmin, comment, nave)
     evoked.baseline = getattr(inst, "baseline", None)
     return evoked
-
-
-def _raw_segments(raw: Any, rows: np.ndarray, window: slice) -> Iterator[np.ndarray]:
-    """Yield segments of equal length that touch no annotation marked bad."""
-    length = min(SEGMENT_SAMPLES, window.stop - window.start)
-    for start in range(window.start, window.stop - length + 1, length * SEGMENTS_A_READ):
-        stop = min(start + length * SEGMENTS_A_READ, window.stop)
-        data = raw.get_data(rows, start, stop, reject_by_annotation="omit", verbose="error")
-        for first in range(0, data.shape[1] - length + 1, length):
-            yield data[:, first : first + length]
-
-
-def _condense(
-    segments: Iterator[np.ndarray], sensors: Sensors, window: slice = slice(None)
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return whole segments, thinned evenly if need be, and if so a factor of the second moment."""
-    kept: list[np.ndarray] = []
-    moment, n_samples, stride = np.zeros((len(sensors.names),) * 2), 0, 1
-    for number, segment in enumerate(segments):
-        _check_finite(segment, sensors)
-        fitted = segment[:, window]
-        moment += fitted @ fitted.T
-        n_samples += fitted.shape[1]
-        if number % stride == 0:
-            kept.append(np.array(segment, dtype=float))
-        if len(kept) > 1 and len(kept) * fitted.shape[1] > EXCERPT_SAMPLES:
-            kept, stride = kept[::2], 2 * stride
-    if not kept:
-        raise ValueError("No data are left to fit. Check the bad annotations and dropped epochs.")
-    stacked = sensors.project(np.array(kept)).transpose(1, 0, 2)
-    if n_samples <= EXCERPT_SAMPLES:
-        return stacked, None
-    scale = np.sqrt(np.maximum(np.diag(moment), 1e-300))
-    values, vectors = np.linalg.eigh(moment / np.outer(scale, scale))
-    return stacked, sensors.project(scale[:, None] * vectors * np.sqrt(values.clip(0) / n_samples))
-
-
-def _excerpt(segments: np.ndarray) -> np.ndarray:
-    """Cut evenly spread short segments out of one long one."""
-    count = EXCERPT_SAMPLES // SEGMENT_SAMPLES
-    starts = np.linspace(0, segments.shape[2] - SEGMENT_SAMPLES, count).astype(int)
-    return np.concatenate([segments[:, :, s : s + SEGMENT_SAMPLES] for s in starts], axis=1)
-
-
-def _check_finite(data: np.ndarray, sensors: Sensors) -> None:
-    if np.iscomplexobj(data):
-        raise ValueError("The data are complex. Use the real data from before apply_hilbert.")
-    broken = ~np.isfinite(data).all(axis=1)
-    if broken.any():
-        raise ValueError(
-            f"The data have NaN or infinite values in {listing(np.array(sensors.names)[broken])}. "
-            "Add these channels to info['bads'], or crop the affected samples."
-        )

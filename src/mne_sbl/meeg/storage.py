@@ -45,6 +45,10 @@ _SOURCE_ARRAYS = (
 _ERROR_BARS = ("std", "locations", "probability")
 
 
+class DamagedFitError(ValueError):
+    """A saved fit is truncated or otherwise unreadable."""
+
+
 def write_fit(fit: InverseFit, path: str | Path, *, overwrite: bool = False) -> None:
     """Write a fit, with its error bars, to one HDF5 file. The file appears whole or not at all.
 
@@ -75,7 +79,7 @@ def read_fit(path: str | Path) -> InverseFit:
     """
     path = Path(path).expanduser()
     with path.open("rb") as file:
-        if file.read(4) != b"\x89HDF":
+        if not b"\x89HDF".startswith(file.read(4)):
             raise ValueError(f"{path} is not an HDF5 file. Pass a file that fit.save wrote.")
     damaged = f"{path} is truncated or damaged. Copy it again, or redo the fit."
     try:
@@ -84,7 +88,7 @@ def read_fit(path: str | Path) -> InverseFit:
     except ValueError:
         raise ValueError(f"{path} holds no mne-sbl fit. Pass a file that fit.save wrote.") from None
     except (OSError, KeyError, TypeError, RuntimeError) as error:
-        raise ValueError(damaged) from error
+        raise DamagedFitError(damaged) from error
     if version > FORMAT_VERSION:
         raise ValueError(
             f"{path} has format version {version}, and mne-sbl {__version__} reads up to "
@@ -93,7 +97,7 @@ def read_fit(path: str | Path) -> InverseFit:
     try:
         return _unpack(h5io.read_hdf5(str(path), title=_BODY))
     except (OSError, LookupError, TypeError, ValueError, RuntimeError) as error:
-        raise ValueError(damaged) from error
+        raise DamagedFitError(damaged) from error
 
 
 def _pack(fit: InverseFit) -> dict[str, Any]:

@@ -1,0 +1,175 @@
+import dataclasses
+import pickle
+from pathlib import Path
+
+import h5io
+import mne
+import numpy as np
+import pytest
+
+from mne_sbl import fit_inverse, read_fit
+from mne_sbl.meeg import storage
+from mne_sbl.simulation import simulate_response, template_head
+
+
+def simulate(head, seed=1, **options):
+    return simulate_response(head.forward, head.info, head.noise_cov, seed=seed, **options)
+
+
+@pytest.fixture(scope="module")
+def head():
+    return template_head("eeg", spacing="ico2")
+
+
+@pytest.fixture(scope="module")
+def fit(head):
+    simulation = simulate(head, sfreq=1000 / 3, nave=200)
+    simulation.evoked.shift_time(0.0004).comment = "Auditif/Gauche é"
+    return fit_inverse(simulation.evoked, head.forward)
+
+
+@pytest.fixture
+def path(fit, tmp_path):
+    path = tmp_path / "sujet é 1" / "a-sbl.h5"
+    fit.save(path)
+    return path
+
+
+def assert_fields_equal(actual, desired, skip=()):
+    """Go through the class's own fields, so that a new one cannot go unsaved."""
+    for field in dataclasses.fields(desired):
+        if field.name not in skip:
+            values = getattr(actual, field.name), getattr(desired, field.name)
+            np.testing.assert_equal(*values, err_msg=field.name)
+
+
+def round_trip(fit, path):
+    fit.save(path)
+    loaded = read_fit(path)
+    assert_fields_equal(loaded, fit, ("sources", "noise", "evokeds", "sensors", "grid"))
+    assert_fields_equal(loaded.noise, fit.noise)
+    assert_fields_equal(loaded.sensors, fit.sensors)
+    assert_fields_equal(loaded.grid, fit.grid, ("src",))
+    for actual, desired in zip(loaded.sources, fit.sources, strict=True):
+        assert_fields_equal(actual, desired, ("grid", "uncertainty"))
+        if desired.uncertainty is not None:
+            assert_fields_equal(actual.error_bars, desired.error_bars)
+    for actual, desired in zip(loaded.evokeds, fit.evokeds, strict=True):
+        for name in ("data", "times", "nave", "comment", "baseline", "ch_names"):
+            np.testing.assert_equal(getattr(actual, name), getattr(desired, name), err_msg=name)
+    assert str(loaded) == str(fit)
+    return loaded
+
+
+def test_a_reloaded_fit_is_whole(fit, head, tmp_path):
+    assert fit.sources
+    loaded = round_trip(fit, tmp_path / "a-sbl.h5")
+    expected = fit.to_stc()
+    applied = loaded.apply(fit.evokeds[0])
+    np.testing.assert_allclose(applied.data, expected.data, rtol=1e-12)
+    np.testing.assert_array_equal(applied.times, expected.times)
+    assert applied.subject == head.subject
+    assert loaded.log_evidence - fit.log_evidence == 0
+    assert loaded.table(head.subjects_dir) == fit.table(head.subjects_dir)
+    round_trip(pickle.loads(pickle.dumps(loaded)), tmp_path / "again-sbl.h5")
+
+
+@pytest.mark.parametrize("case", ["conditions", "epochs", "raw", "lasso", "sbl", "fixed", "empty"])
+def test_every_kind_of_fit(head, case, tmp_path):
+    simulation = simulate(head, nave=20, sfreq=100, amplitudes=200e-9)
+    evoked, epochs = simulation.evoked, simulation.to_epochs()
+    data = {
+        "conditions": [evoked, mne.combine_evoked([evoked, evoked], [0.3, 0.4])],
+        "epochs": epochs,
+        "raw": mne.io.RawArray(np.hstack(list(epochs)), epochs.info),
+        "empty": mne.combine_evoked([evoked, evoked], [1, -1]),
+    }.get(case, evoked)
+    options = {"lasso": {"hyperprior": case}, "sbl": {"hyperprior": case}, "fixed": {"loose": 0}}
+    fit = fit_inverse(data, head.forward, simulation.noise_cov, **options.get(case, {}))
+    assert bool(fit.sources) == (case != "empty")
+    loaded = round_trip(fit, tmp_path / "a-sbl.h5")
+    np.testing.assert_allclose(loaded.apply(evoked).data, fit.apply(evoked).data, rtol=1e-10)
+    if case == "lasso":
+        with pytest.raises(ValueError, match="no std"):
+            loaded.sources[0].band()
+    if case == "conditions":
+        assert_fields_equal(*(each.condition(1).sources[0].error_bars for each in (loaded, fit)))
+
+
+@pytest.mark.parametrize("kind", ["surface", "volume", "discrete", "mixed"])
+def test_mne_can_use_the_saved_source_space(kind, tmp_path):
+    head = template_head("10-20", kind=kind, spacing="ico2" if kind in "surface mixed" else 20)
+    fit = fit_inverse(simulate(head, nave=500).evoked, head.forward)
+    loaded = round_trip(fit, tmp_path / "a-sbl.h5")
+    stc, spaces = loaded.to_stc(), (loaded.grid.src, head.forward["src"])
+    assert type(stc) is type(fit.to_stc())
+    assert spaces[0].kind == kind
+    assert repr(spaces[0])
+    if kind == "volume":
+        images = [stc.copy().crop(0.1, 0.11).as_volume(src) for src in spaces]
+        np.testing.assert_array_equal(*(image.get_fdata() for image in images))
+        np.testing.assert_allclose(*(image.affine for image in images))
+    if kind == "surface":
+        options = {"subject_to": head.subject, "spacing": 3, "subjects_dir": head.subjects_dir}
+        morphs = [mne.compute_source_morph(src, **options) for src in spaces]
+        np.testing.assert_array_equal(*(morph.apply(stc).data for morph in morphs))
+        assert (
+            mne.spatial_src_adjacency(spaces[0]) != mne.spatial_src_adjacency(spaces[1])
+        ).nnz == 0
+
+
+def test_a_real_recording_with_projectors_and_patches(recordings, tmp_path):
+    evoked = mne.read_evokeds(recordings / "sample/left-auditory-ave.fif.gz")[0]
+    forward = mne.read_forward_solution(recordings / "sample/oct6-fwd.fif")
+    fit = fit_inverse(evoked, forward, mne.read_cov(recordings / "sample/noise-cov.fif"))
+    loaded = round_trip(fit, tmp_path / "a-sbl.h5")
+    stc = loaded.apply(evoked, pick_ori="vector")
+    np.testing.assert_allclose(stc.data, fit.to_stc("vector").data, rtol=0, atol=1e-16)
+    normals = [stc.project("normal", src)[1] for src in (loaded.grid.src, forward["src"])]
+    np.testing.assert_allclose(*normals, atol=1e-5)
+
+
+def test_nothing_is_overwritten_unasked_or_by_a_failed_write(fit, path, monkeypatch):
+    before = path.read_bytes()
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        fit.save(path)
+
+    def full_disk(grid):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(storage, "pack_grid", full_disk)
+        fit.save(path, overwrite=True)
+    assert path.read_bytes() == before
+    dataclasses.replace(fit, notes=("new",)).save(path, overwrite=True)
+    assert read_fit(path).notes == ("new",)
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("share", [0, 0.0001, 0.01, 0.5, 0.999])
+def test_a_truncated_file(path, share):
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(ValueError, match="truncated or damaged"):
+        read_fit(path)
+
+
+def test_foreign_missing_and_newer_files(fit, path, tmp_path):
+    fit.evokeds[0].save(tmp_path / "a-ave.fif")
+    with pytest.raises(ValueError, match="not an HDF5 file"):
+        read_fit(tmp_path / "a-ave.fif")
+    fit.to_stc().save(tmp_path / "b", ftype="h5")
+    with pytest.raises(ValueError, match="holds no mne-sbl fit"):
+        read_fit(tmp_path / "b-stc.h5")
+    with pytest.raises(FileNotFoundError, match="absent"):
+        read_fit(tmp_path / "absent.h5")
+    header = {"format_version": storage.FORMAT_VERSION + 1, "package_version": "9.1"}
+    h5io.write_hdf5(str(path), header, overwrite="update", title="mne_sbl_header")
+    with pytest.raises(ValueError, match=r"Upgrade mne-sbl to 9\.1"):
+        read_fit(path)
+
+
+def test_a_file_cannot_name_a_class_to_import(path):
+    h5io.write_hdf5(str(path), {"description": Path}, overwrite="update", title="mne_sbl_fit")
+    with pytest.raises(ValueError, match="damaged") as caught:
+        read_fit(path)
+    assert "allow_pickle" in str(caught.value.__cause__)
