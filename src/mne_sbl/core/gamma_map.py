@@ -12,7 +12,7 @@ from .hyperpriors import Exponential, Hyperprior, LassoLimit, as_hyperprior
 from .objective import Problem, factor_data
 from .posterior import GammaMapResult
 from .solvers.driver import Solver, run
-from .solvers.noise import LearnedNoise
+from .solvers.noise import NoiseLearning
 from .solvers.registry import as_solver
 from .solvers.scan import largest_power
 
@@ -85,7 +85,7 @@ def gamma_map(
     problem, data = pose(gain, data, least, group_size=group_size, components=components)
     problem = with_hyperprior(problem, hyperprior)
     if learn:
-        method = LearnedNoise(method, problem)
+        method = NoiseLearning(method, problem)
     return solve(problem, data, method, gamma_init=gamma_init, tol=tol, max_iter=max_iter)
 
 

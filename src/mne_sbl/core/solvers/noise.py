@@ -1,5 +1,6 @@
 """The noise variance as one more unknown of the cost, around any solver for γ."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -20,9 +21,11 @@ INNER_SHARE = 0.3
 MAX_STRETCH = 30.0
 #: No step changes log λ by more than this, so that γ can follow.
 MAX_LOG_STEP = 2.5
+#: An exact fit by this many weights a row is no sign of exact data: so many fit any noise too.
+SATURATED = 0.75
 
 
-class LearnedNoise(Solver):
+class NoiseLearning(Solver):
     """Minimise the cost over λ as well: tr Σ⁻¹ = ‖Σ⁻¹Y‖² at the answer, unless λ is at its floor.
 
     Each iteration moves λ and lets the solver for γ follow. The cost rises only if that solver's
@@ -58,6 +61,8 @@ class LearnedNoise(Solver):
         while True:
             profile = _Profile(problem, point.gamma, self.floor)
             gap = profile.violation(noise_var)
+            if max(point.violation, gap) <= tol and noise_var <= self.floor:
+                _warn_if_saturated(problem, point.gamma)
             yield point._replace(violation=max(point.violation, gap), noise_var=noise_var)
             pull = profile.best_step(noise_var)
             # The secant through the last two pulls allows for how γ gives way to λ.
@@ -80,6 +85,17 @@ class LearnedNoise(Solver):
     ) -> Iterate:
         """Return the solution for γ at one noise variance."""
         return settle(self.solver, replace(problem, noise_var=noise_var), start, tol)
+
+
+def _warn_if_saturated(problem: Problem, gamma: np.ndarray) -> None:
+    n_active, n_rows = problem.dictionary.blocks.sizes[gamma > 0].sum(), problem.dictionary.n_rows
+    if n_active >= SATURATED * n_rows:
+        warnings.warn(
+            f"The learned noise variance fell to zero because {n_active} active columns fit all "
+            f"{n_rows} rows exactly, noise included. Give noise_var, add rows or samples, or use "
+            "mne_sbl.estimators.SBLRegressor, which selects the columns first.",
+            stacklevel=6,
+        )
 
 
 def settle(solver: Solver, problem: Problem, start: np.ndarray | None, tol: float) -> Iterate:
