@@ -10,9 +10,13 @@ from .blas import add_to_diagonal, cholesky, lower_gram, matmul, solve_lower
 MAX_GRAM_CONDITION = 1e8
 
 
+def _is_mild(loadings: np.ndarray, noise_var: float) -> bool:
+    return bool(np.einsum("ij,ij->", loadings, loadings) <= MAX_GRAM_CONDITION * noise_var)
+
+
 def regularized_root(loadings: np.ndarray, noise_var: float) -> np.ndarray:
     """Return a lower triangle C with CCᵀ = λI + FFᵀ, accurate however small λ is."""
-    if np.einsum("ij,ij->", loadings, loadings) <= MAX_GRAM_CONDITION * noise_var:
+    if _is_mild(loadings, noise_var):
         return cholesky(add_to_diagonal(lower_gram(loadings.T), noise_var))
     n_rows = len(loadings)
     stacked = np.vstack([loadings.T, np.sqrt(noise_var) * np.eye(n_rows)])
@@ -37,7 +41,7 @@ class DataCovariance:
         self._basis: np.ndarray | None = None
         if not n_active:
             self._basis, loadings = loadings, np.zeros((0, 0))
-        elif n_active < n_rows:
+        elif n_active < n_rows and (3 * n_active < n_rows or not _is_mild(loadings, noise_var)):
             self._basis, loadings = linalg.qr(loadings, mode="economic", check_finite=False)
         self._loadings = loadings
         self._root = regularized_root(loadings, noise_var)

@@ -55,7 +55,8 @@ def array_path(
 
     s = 0 is ``hyperprior="sbl"``, and a makes s = 1 ``LassoLimit(fraction)``. Each point between
     is the γ-MAP problem with ``Exponential(s²a/(1 − s)²)`` and noise variance (1 − s)λ: as α grows
-    the noise falls, so that the Lasso penalty μ = λ√(αt) rises in proportion to s.
+    the noise falls, so that the Lasso penalty μ = λ√(αt) rises in proportion to s. The ends are
+    solved to ``gamma_map``'s default tolerance, and the points between to 1e-2.
 
     Parameters
     ----------

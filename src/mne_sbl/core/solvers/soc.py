@@ -99,6 +99,10 @@ def _descend(problem: Problem, gamma: np.ndarray, tol: float) -> Iterator[Iterat
     pool = Pool(problem.dictionary.single, tol)
     point = _at(problem, np.flatnonzero(gamma), gamma)
     inside, stalled = stationarity(point), False
+    if inside > tol and gamma.any():  # a warm start is mended before a scan is spent on it
+        yield Iterate(gamma, _cost(point, gamma), inside)
+        point, inside = minimize(point, max(tol / 2, INNER_SHARE**2 * min(inside, 1)))
+        gamma = _everywhere(point)
     while True:
         scan = Scan(point, gamma)
         columns, ratio = pool.search(scan, 0.0 if stalled else inside)
@@ -112,8 +116,14 @@ def _descend(problem: Problem, gamma: np.ndarray, tol: float) -> Iterator[Iterat
         if point is first and stalled:
             return
         stalled = point is first
-        gamma = np.zeros_like(gamma)
-        gamma[point.members.indices] = point.gamma
+        gamma = _everywhere(point)
+
+
+def _everywhere(point: Point) -> np.ndarray:
+    """Return the point's γ over all components."""
+    gamma = np.zeros(len(point.members.problem.dictionary))
+    gamma[point.members.indices] = point.gamma
+    return gamma
 
 
 def _at(problem: Problem, indices: np.ndarray, gamma: np.ndarray) -> Point:
