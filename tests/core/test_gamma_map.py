@@ -172,10 +172,12 @@ def test_no_noise_recovers_a_sparse_vector_exactly(hyperprior):
     assert_allclose(result.mean, weights, atol=1e-7)
 
 
-def test_logarithm_collapses_to_zero():
-    gain, data = problem(n_times=1, n_sources=0)
-    assert gamma_map(gain, data, 0.09).gamma.any()
-    assert not gamma_map(gain, data, 0.09, hyperprior=Log()).gamma.any()
+def test_logarithm_collapses_to_zero_unless_a_local_minimum_holds_it():
+    power = np.array([2.0, 5.0, 7.0, 100.0])
+    # Stationarity reads 2γ² + (3 − power)γ + 1 = 0, with positive roots above 3 + 2√2.
+    held = [np.roots([2, 3 - value, 1]).max() for value in power[2:]]
+    result = gamma_map(np.eye(4), np.sqrt(power), hyperprior=Log(), tol=1e-8)
+    assert_allclose(result.gamma, [0, 0, *held], rtol=1e-6)
 
 
 @pytest.mark.parametrize("start", [1e-6, 1.0, 1e6, np.arange(36) % 2])
