@@ -1,3 +1,6 @@
+from . import design as design
+from . import estimators as estimators
+from .classification import fit_classifier as fit_classifier
 from .core.components import Components as Components
 from .core.gamma_map import gamma_map as gamma_map
 from .core.hyperpriors import Exponential as Exponential
@@ -19,9 +22,13 @@ from .core.priors import StudentT as StudentT
 from .core.solvers.driver import ConvergenceWarning as ConvergenceWarning
 from .meeg.inverse import fit_inverse as fit_inverse
 from .meeg.inverse import solve_inverse as solve_inverse
+from .meeg.sensor_design import select_sensors as select_sensors
 from .nonnegative import nonnegative_code as nonnegative_code
 
 __version__: str
 from .meeg.fit import InverseFit as InverseFit
+from .meeg.maps import to_nifti as to_nifti
+from .meeg.path import LassoPath as LassoPath
+from .meeg.path import sbl_lasso_path as sbl_lasso_path
 from .meeg.source import Source as Source
 from .meeg.storage import read_fit as read_fit

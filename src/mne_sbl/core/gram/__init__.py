@@ -1,0 +1,1 @@
+"""Searches for one variance a column that work from cached columns of ΦᵀΦ."""
