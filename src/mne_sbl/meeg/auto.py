@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.selection.mismatch import HEAD_MODEL_ERROR, with_mismatch
+from ..core.selection.mismatch import select
 from ..core.selection.model import Pick, log_bayes_factors, log_evidence
 from ..core.selection.search import Search
 from ..core.selection.uncertainty import alternatives, slack_of
@@ -22,11 +22,14 @@ def solve_auto(problem: InverseProblem, *, depth: float, solver: str) -> Solutio
     """Select the sources, then estimate their time courses without shrinkage."""
     learned, lead = problem.noise.learned, problem.lead
     whitener = learned.focus @ problem.noise.model.whitener
-    signal = with_mismatch(learned.signal, learned.n_effective, HEAD_MODEL_ERROR)
+    if not learned.signal.shape[1]:
+        evidence = LogEvidence(0.0, "auto", [len(whitener), learned.n_independent, 0.0])
+        return Solution([], whitener[:0], np.empty(0), True, evidence, None, None)
     unit = 1 / np.linalg.norm(whitener @ lead.sample(20))  # keeps single precision in range
     built = Families.build(problem.candidates, lead.whiten(whitener * unit), problem.grid, depth)
-    search = Search(signal, built.families)
-    picks, converged = search.run(solver)
+    selection = select(learned, built.families, solver)
+    search, picks, converged = selection.search, selection.picks, selection.converged
+    signal = search.data
     active = [
         Active.of(
             problem.candidates[pick.family],

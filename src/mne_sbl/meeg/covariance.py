@@ -19,6 +19,8 @@ Rank = str | Mapping[str, int] | None
 BAND = 24
 #: Directions with less than this share of the data's mean variance are empty in the data too.
 EMPTY = 1e-6
+#: The ratio of neighbouring eigenvalues of the data that only an emptied direction shows.
+ABRUPT = 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,7 @@ def prewhiten(
     rows = np.full(len(data), -1)
     if noise_cov is not None:
         rows = find_rows(sensors.names, noise_cov.ch_names)
-    blocks = []
+    blocks, is_asked = [], isinstance(rank, Mapping)
     for kind, inside in (("meg", sensors.types != "eeg"), ("eeg", sensors.types == "eeg")):
         if not inside.any():
             continue
@@ -67,7 +69,7 @@ def prewhiten(
         if covariance is not None and covariance.ndim == 2:
             block = _from_covariance(covariance, data[inside], removed, types, limit)
         else:
-            block = _from_channels(covariance, data[inside], removed, types, limit)
+            block = _from_channels(covariance, data[inside], removed, types, limit, is_asked)
         blocks.append((inside, *block))
     return _joined(blocks, sensors, is_complete=bool(rows.min() >= 0))
 
@@ -91,7 +93,7 @@ def _from_covariance(
             level = np.median(values[:count])
             matrix = np.vstack([matrix, basis @ projector / np.sqrt(level)])
             groups = np.concatenate([groups, np.full(len(basis), groups.max() + 1)])
-    return matrix, Layout(groups, groups, np.empty((len(matrix), 0)))
+    return matrix, Layout(groups, groups, np.empty((len(matrix), 0)), is_known=True)
 
 
 def _from_channels(
@@ -100,24 +102,24 @@ def _from_channels(
     removed: np.ndarray,
     types: np.ndarray,
     limit: int,
+    is_asked: bool,
 ) -> tuple[np.ndarray, Layout]:
     """Scale each channel by a diagonal covariance, or each type by the data."""
     scale = _type_scale(np.mean(data**2, axis=1), types) if variances is None else variances**0.5
     projector = (np.eye(len(data)) - removed @ removed.T) / scale[:, None]
     empty = np.linalg.qr(removed * scale[:, None])[0]
     n_full = len(data) - removed.shape[1]
-    if data.shape[1] > min(limit, len(data) // 2):
+    if data.shape[1] > (limit if limit < n_full else len(data)):
         scaled = projector @ data
         values, vectors = descending_eigh(scaled @ scaled.T)
         count = numerical_rank(values)
-        if count > limit or (_is_spatial(count, data.shape, limit, n_full)):
+        # Preprocessing of the channels ends the spectrum abruptly. A low-pass filter ends it
+        # gradually and noise-free data end it early, and neither says where the sensors are blind.
+        if limit // 2 < count < n_full and values[count - 1] > ABRUPT * values[count]:
             empty = vectors[:, min(count, limit) :]
-    return projector, Layout(np.arange(len(data)), types, empty)
-
-
-def _is_spatial(count: int, shape: tuple[int, ...], limit: int, n_full: int) -> bool:
-    """Tell a rank that preprocessing of the channels left from one of few or noise-free samples."""
-    return limit // 2 < count < n_full and count < shape[1] // 2
+        elif is_asked and limit < n_full:
+            empty = vectors[:, limit:]
+    return projector, Layout(np.arange(len(data)), types, empty, is_known=False)
 
 
 def _joined(
@@ -141,7 +143,7 @@ def _joined(
             "reference. Use more channels or fewer projectors."
         )
     return Prewhitener(
-        joined, Layout(np.concatenate(groups), np.concatenate(families), removed), is_complete
+        joined, Layout(np.concatenate(groups), np.concatenate(families), removed, all(layout.is_known for _, _, layout in blocks)), is_complete
     )
 
 

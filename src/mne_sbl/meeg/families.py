@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.selection.families import Family, Oriented, Rotating, Scaled
+from ..core.selection.families import Cortical, Family, Oriented, Rotating, Scaled
 from .components.candidates import Candidates
 from .grid import Grid
 
-_SHAPES: dict[str, type[Family]] = {"oriented": Oriented, "rotating": Rotating, "scaled": Scaled}
+_SHAPES: dict[str, type[Family]] = {"oriented": Oriented, "cortical": Cortical, "rotating": Rotating, "scaled": Scaled}
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,33 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.fft import dct
-from scipy.linalg import lapack
 
 from .rank import complement
-from .spatial import Layout, Variances, fit_variances, principal_fields, shrink
-from .temporal import (
-    NOISE_FLOOR,
-    Spectrum,
-    Split,
-    noise_samples,
-    plain_spectrum,
-    residual_spectrum,
-    split_signal,
-)
+from .spatial import Layout, Variances, fit_variances, principal_fields, shrink, whitener_of
+from .temporal import noise_samples, plain_spectrum
+from .view import View
 
-#: The share of the lead fields' power that the search keeps. What is dropped is far below the
+#: The share of the lead fields' power that the search keeps, when the noise's pattern is known and
+#: when it is not: learning it will then raise the faint directions. The rest is far below the
 #: error of any forward model.
-KEPT_POWER = 0.9995
-#: The share of it that defines the directions in which noise can pass for a source.
-LEAD_POWER = 0.95
-#: With fewer directions than this, the noise at one frequency could not be measured.
-MIN_LEAD = 20
+KEPT_POWER = {True: 0.9995, False: 0.99995}
 #: Rounds of estimating the noise from what the signal leaves, and the signal from the noise.
 ROUNDS = 2
 #: Fewer independent samples than this say too little about the noise's pattern to change it.
 MIN_SAMPLES = 4
-#: A baseline with this many times the power of the noise holds a response.
+#: A baseline holds a response if it has this many times the power of the noise in the window, and
+#: at least this share of the window's power.
 LOUD_BASELINE = 3.0
+LOUD_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -45,33 +36,23 @@ class LearnedNoise:
         Orthonormal rows: the whitened directions that lead fields reach, most reached first.
     signal : ndarray, shape (n_focus, n_components)
         The field of each temporal component that stands above the noise, in those directions.
-        Its noise has unit variance.
+    noise_variance : ndarray, shape (n_components,)
+        The variance of the noise in each entry of that component.
     n_effective : float
         How many directions a typical lead field spreads over.
     n_independent : float
         How many independent samples the window is worth.
     baseline_is_loud : bool
-        Whether the baseline plainly holds a response. It was then not used.
+        Whether the baseline plainly holds a response, so that the rest should be discarded.
     """
 
     whitener: np.ndarray
     focus: np.ndarray
     signal: np.ndarray
+    noise_variance: np.ndarray
     n_effective: float
     n_independent: float
     baseline_is_loud: bool
-
-
-@dataclass(frozen=True)
-class _View:
-    """The data through one estimate of the noise."""
-
-    whitener: np.ndarray
-    focus: np.ndarray
-    powers: np.ndarray
-    lead: np.ndarray
-    spectrum: Spectrum
-    split: Split
 
 
 def learn_noise(
@@ -97,90 +78,48 @@ def learn_noise(
         If ``window`` is only an excerpt, a factor of the mean second moment of all the data.
     """
     basis = complement(layout.removed).T
-    fields, powers = principal_fields(_capped(basis @ gain), KEPT_POWER)
+    fields, powers = principal_fields(_capped(basis @ gain), KEPT_POWER[layout.is_known])
     background = basis.T @ (fields * np.sqrt(powers / powers.mean()))
     coefficients = dct(window, norm="ortho")
-    view = _view(basis, background, coefficients, None)
     quiet = None if baseline is None else dct(baseline, norm="ortho")
     variances = Variances(np.ones(len(gain)), np.full(len(powers), 0.1))
-    is_loud = False
-    for round_number in range(ROUNDS):
-        samples = noise_samples(coefficients, view.spectrum, view.split.removable)
-        if view.spectrum.power.max() <= _floor(np.tensordot(view.lead, coefficients, 1)):
-            samples = samples[:, :0]  # noise-free data
-        before = samples[:, :0]
+
+    view = None
+    for _ in range(1 if layout.is_known else ROUNDS):
+        before = samples = np.empty((len(gain), 0))
         if quiet is not None:
-            spectrum = plain_spectrum(np.tensordot(view.lead, quiet, 1), 1e-30)
-            before = noise_samples(quiet, spectrum, np.empty((quiet[0].size, 0)))
+            seen = np.tensordot(background.T if view is None else view.lead, quiet, 1)
+            before = noise_samples(quiet, plain_spectrum(seen, 1e-30), None)
+        if view is None and before.shape[1] < MIN_SAMPLES:
+            view = View.of(basis, background, coefficients, layout.is_known)
+        if view is not None:
+            samples = view.noise_samples()
         samples = np.hstack([samples, before])
-        if samples.shape[1] < MIN_SAMPLES:
+        if samples.shape[1] < MIN_SAMPLES or not samples.any():
             break
         variances = fit_variances(samples, background, layout, variances)
-        whitener = _whitener(variances.covariance(background), basis)
-        if round_number == ROUNDS - 1:
-            whitener = shrink(whitener @ before) @ whitener
-        view = _view(whitener, background, coefficients, view.spectrum)
-    return _result(view, coefficients, moment, is_loud)
+        whitener = whitener_of(variances.covariance(background), basis)
+        whitener = shrink(whitener @ before) @ whitener
+        view = View.of(whitener, background, coefficients, layout.is_known)
+    if view is None:
+        view = View.of(basis, background, coefficients, layout.is_known)
 
-
-def _view(
-    whitener: np.ndarray, background: np.ndarray, coefficients: np.ndarray, last: Spectrum | None
-) -> _View:
-    """Whiten, then find the noise's spectrum and the signal's time courses in turn."""
-    focus, powers = principal_fields(whitener @ background, 1 - 1e-9)
-    n_lead = int(np.searchsorted(np.cumsum(powers), LEAD_POWER * powers.sum())) + 1
-    lead = focus[:, : max(n_lead, MIN_LEAD)].T @ whitener
-    leading = np.tensordot(lead, coefficients, 1)
-    floor = _floor(leading)
-    # The directions that lead fields barely reach give a first spectrum with little signal in it.
-    faint = focus[:, min(len(lead), 2 * len(powers) // 3) :].T @ whitener
-    spectrum = plain_spectrum(np.tensordot(faint, coefficients, 1), floor)
-    for _ in range(3):
-        split = _split(leading, spectrum)
-        spectrum = residual_spectrum(leading, spectrum, split.removable, floor)
-    return _View(whitener, focus.T, powers, lead, spectrum, _split(leading, spectrum))
-
-
-def _split(leading: np.ndarray, spectrum: Spectrum) -> Split:
-    weighted = (leading * spectrum.weights).reshape(len(leading), -1)
-    return split_signal(weighted, leading.shape[1] * spectrum.n_independent)
-
-
-def _result(
-    view: _View, coefficients: np.ndarray, moment: np.ndarray | None, is_loud: bool
-) -> LearnedNoise:
-    spectrum, split = view.spectrum, view.split
-    level = spectrum.power.mean()
-    weighted = (coefficients * spectrum.weights).reshape(len(coefficients), -1)
-    if moment is not None:
-        # The noise is known only as well as the excerpt shows it, so more data add no samples.
-        count = coefficients.shape[1] * spectrum.power.sum() ** 2 / np.sum(spectrum.power**2)
-        weighted = moment * np.sqrt(count / level)
-        split = split_signal(view.lead @ weighted, count)
-    signal = view.focus @ (view.whitener @ (weighted @ split.courses))
+    signal, noise_variance, n_independent = view.signal(moment)
     shares = view.powers / view.powers.sum()
     return LearnedNoise(
-        whitener=view.whitener / np.sqrt(level),
+        whitener=view.whitener / np.sqrt(view.level),
         focus=view.focus,
-        signal=signal / np.sqrt(split.noise_variance),
+        signal=signal,
+        noise_variance=noise_variance,
         n_effective=float(np.exp(-np.sum(shares * np.log(shares)))),
-        n_independent=split.n_independent,
-        baseline_is_loud=is_loud,
+        n_independent=n_independent,
+        baseline_is_loud=False,
     )
-
-
-def _floor(leading: np.ndarray) -> float:
-    return NOISE_FLOOR * float(np.mean(leading**2)) + 1e-200
 
 
 def _capped(gain: np.ndarray) -> np.ndarray:
     """Scale down the strongest columns, so that points close to a sensor do not dominate."""
     norms = np.linalg.norm(gain, axis=0)
-    cap = np.quantile(norms[norms > 0], 0.75)
-    return gain / np.maximum(norms, cap)
-
-
-def _whitener(covariance: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    if len(basis) == len(covariance):
-        return lapack.dtrtri(np.linalg.cholesky(covariance), lower=1)[0]
-    return lapack.dtrtri(np.linalg.cholesky(basis @ covariance @ basis.T), lower=1)[0] @ basis
+    if not norms.any():
+        raise ValueError("The gain is zero: no sensor sees any source. Check the forward model.")
+    return gain / np.maximum(norms, np.quantile(norms[norms > 0], 0.75))

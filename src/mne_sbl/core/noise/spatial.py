@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from .rank import descending_eigh
 
@@ -30,11 +31,14 @@ class Layout:
         Groups in one family, such as a sensor type, are expected to be alike.
     removed : ndarray, shape (n, n_removed)
         Directions in which the data are zero by construction.
+    is_known : bool
+        Whether the coordinates are those of a full covariance, which needs only adjusting.
     """
 
     groups: np.ndarray
     families: np.ndarray
     removed: np.ndarray
+    is_known: bool
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,15 @@ def fit_variances(
             octaves,
             np.zeros(n_fields, dtype=int),
         )
+        brain = np.maximum.accumulate(brain[::-1])[::-1]
     return Variances(sensor, brain)
+
+
+def whitener_of(covariance: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Return the whitener of a covariance within the span of orthonormal rows."""
+    if len(basis) == len(covariance):
+        return lapack.dtrtri(np.linalg.cholesky(covariance), lower=1)[0]
+    return lapack.dtrtri(np.linalg.cholesky(basis @ covariance @ basis.T), lower=1)[0] @ basis
 
 
 def shrink(samples: np.ndarray) -> np.ndarray:

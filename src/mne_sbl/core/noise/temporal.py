@@ -8,6 +8,7 @@ known edge. What stands above that edge is signal. Resampling or padding the dat
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.fft import idct
 from scipy.ndimage import gaussian_filter1d
 
 from .rank import descending_eigh
@@ -15,14 +16,16 @@ from .rank import descending_eigh
 #: Frequencies whose noise is below this share of the pass band's are a filter's stop band. They
 #: are not amplified, since they hold only leakage from the ends of the window.
 STOP_BAND = 0.1
-#: The noise is taken as at least this share of the data's power, so that rounding error in
-#: noise-free data is not signal.
-NOISE_FLOOR = 1e-6
 #: The weight, in samples, of the neighbouring frequencies in the estimate at one frequency.
 NEIGHBOUR_SAMPLES = 20.0
 #: Noise is estimated from at least half of the samples, unless there are so few that this many
 #: signal components could fill them all.
 FEW_COMPONENTS = 5
+#: The least noise in a window's mean, relative to the slowest fluctuation. Baseline correction adds
+#: the baseline's own noise to it: this much for a window three times as long as the baseline.
+OFFSET_VARIANCE = 4.0
+#: The number of blocks of time or frequency among which a component's variance is compared.
+BLOCKS = 6
 
 
 @dataclass(frozen=True)
@@ -70,22 +73,19 @@ class Split:
     n_independent: float
 
     @property
-    def noise_variance(self) -> np.ndarray:
-        """The noise in each component, per dimension.
+    def strengths(self) -> np.ndarray:
+        """The mean power of each component's signal, in units of the noise along its field.
 
-        It is above 1 because a component near the edge was chosen partly for its noise. In the
-        spiked covariance model a signal of energy θ shows (θ + n)(θ + t)/θ, and the part of that
-        outside the signal's own field is n(1 + t/θ)².
+        In the spiked covariance model, a signal of energy θ shows (θ + n)(θ + t)/θ.
         """
         n, t = self.n_dimensions, self.n_independent
         half = (self.energies - n - t) / 2
-        return (1 + t / (half + np.sqrt(np.maximum(half**2 - n * t, 0)))) ** 2
+        return (half + np.sqrt(np.maximum(half**2 - n * t, 0))) / t
 
     @property
-    def removable(self) -> np.ndarray:
-        """The leading courses that can be taken out and still leave a sample of the noise."""
-        most = min(max(self.n_independent / 2, FEW_COMPONENTS), self.n_dimensions / 2)
-        return self.courses[:, : int(most)]
+    def most_removable(self) -> int:
+        """How many components can be taken out and still leave a sample of the noise."""
+        return int(min(max(self.n_independent / 2, FEW_COMPONENTS), self.n_dimensions / 2))
 
 
 def split_signal(weighted: np.ndarray, n_independent: float) -> Split:
@@ -94,6 +94,24 @@ def split_signal(weighted: np.ndarray, n_independent: float) -> Split:
     above = energies > (np.sqrt(len(weighted)) + np.sqrt(n_independent)) ** 2
     courses = weighted.T @ fields[:, above] / np.sqrt(energies[above])
     return Split(courses, energies[above], len(weighted), n_independent)
+
+
+def unevenness(split: Split, spectrum: Spectrum) -> np.ndarray:
+    """Measure how far each component is from being as even, in time and frequency, as noise.
+
+    It is the log of the arithmetic over the geometric mean of its variance in a few blocks, in
+    whichever domain gives more. Times half the independent samples, that is the log likelihood
+    ratio of Bartlett's test. With too few samples to tell, it is infinite.
+    """
+    in_band = spectrum.passed > 0.99
+    if in_band.sum() < 2 * BLOCKS or not split.energies.size:
+        return np.full(len(split.energies), np.inf)
+    courses = split.courses.T.reshape(len(split.energies), -1, len(in_band))
+    spreads = []
+    for values in (idct(courses, norm="ortho"), courses[:, :, in_band]):
+        power = np.array([np.mean(b**2, axis=(1, 2)) for b in np.array_split(values, BLOCKS, 2)])
+        spreads.append(np.log(power.mean(axis=0)) - np.log(power + 1e-300).mean(axis=0))
+    return np.maximum(*spreads)
 
 
 def plain_spectrum(coefficients: np.ndarray, floor: float) -> Spectrum:
@@ -118,14 +136,14 @@ def residual_spectrum(
     return _smoothed(total + current.power, count + 1, floor)
 
 
-def noise_samples(coefficients: np.ndarray, spectrum: Spectrum, courses: np.ndarray) -> np.ndarray:
+def noise_samples(coefficients: np.ndarray, spectrum: Spectrum, courses: np.ndarray | None) -> np.ndarray:
     """Return independent samples of the noise, shape (n, n_samples), free of the ``courses``."""
     weighted = (coefficients * spectrum.weights).reshape(len(coefficients), -1)
     in_band = np.tile(spectrum.passed > 0.99, coefficients.shape[1])
-    samples, courses = weighted[:, in_band], courses[in_band]
-    n_courses = courses.shape[1]
-    if not n_courses or n_courses >= len(courses):
+    samples, n_courses = weighted[:, in_band], 0 if courses is None else courses.shape[1]
+    if courses is None or not 0 < n_courses < in_band.sum():
         return samples[:, n_courses:]
+    courses = courses[in_band]
     # Reflect the courses onto the samples that they fill most, and drop those samples.
     order = np.argsort(-np.sum(courses**2, axis=1))
     samples = samples[:, order]
@@ -138,5 +156,7 @@ def noise_samples(coefficients: np.ndarray, spectrum: Spectrum, courses: np.ndar
 
 def _smoothed(total: np.ndarray, count: np.ndarray, floor: float) -> Spectrum:
     nearby = gaussian_filter1d(total, 1.0) / gaussian_filter1d(count, 1.0)
-    power = (total + NEIGHBOUR_SAMPLES * nearby) / (count + NEIGHBOUR_SAMPLES)
-    return Spectrum(np.maximum(power, floor))
+    power = np.maximum((total + NEIGHBOUR_SAMPLES * nearby) / (count + NEIGHBOUR_SAMPLES), floor)
+    if len(power) > 1:
+        power[0] = max(power[0], OFFSET_VARIANCE * power[1])
+    return Spectrum(power)

@@ -14,6 +14,9 @@ from .model import Rest
 
 #: Single-precision scans resolve K down to this share of LᵀL.
 _RESOLUTION = 1e-6
+#: What "close to the normal" does to the tangential moments. With MNE's usual loose value of 0.2
+#: it leaves about 9 degrees, the bend of the cortex between neighbouring points of a fine grid.
+CLOSE_TO_NORMAL = 0.25
 _NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
 _EYE = np.eye(3, dtype=np.float32)[:, :, None]
 
@@ -111,6 +114,29 @@ class Oriented(Family):
             ray = _Ray(sensitivity[0, 0], power[0, 0], r, scale)
             log_prior = ray.log_prior
         return Scores(ray.log_likelihood, log_prior, (direction * np.sqrt(ray.gamma)).T[:, :, None])
+
+
+class Cortical(Oriented):
+    """Dipoles on a cortex whose normals, the last axis, may be accurate or only a guide.
+
+    Each source has even odds of lying close to the normal. The evidence then decides, so that a
+    person's own cortex sharpens the fit and a template does not harm it.
+    """
+
+    def _score(
+        self, sensitivity: np.ndarray, power: np.ndarray, gram: np.ndarray, r: int, scale: float
+    ) -> Scores:
+        m = gram.shape[2]
+        tight = np.array([CLOSE_TO_NORMAL, CLOSE_TO_NORMAL, 1], dtype=np.float32)
+        outer = np.outer(tight, tight)[:, :, None]
+        stacked = (np.concatenate([each, each * outer], 2) for each in (sensitivity, power, gram))
+        both = super()._score(*stacked, r, scale)
+        both.factors[m:] *= tight[:, None]
+        total = both.total
+        best = np.arange(m) + m * (total[m:] > total[:m])
+        mixed = np.logaddexp(total[:m], total[m:]) - np.log(2)
+        likelihood = both.log_likelihood[best]
+        return Scores(likelihood, mixed - likelihood, both.factors[best])
 
 
 class Rotating(Family):

@@ -12,10 +12,10 @@ from .families import Family, Scores
 from .model import Pick, Rest, log_bayes_factors, log_evidence, without
 
 #: The prior odds on one more source. A source must be this much more probable than none.
-LOG_ODDS = float(np.log(1 / 100))
+LOG_ODDS = float(np.log(1 / 10))
 #: The prior variance of a moment, as a share of what one typical source would need to explain all
 #: the data. It follows the data, so that units, spikes and phantoms need no other setting.
-AMPLITUDE_SHARE = 0.5
+AMPLITUDE_SHARE = 0.02
 #: How far one move can take a source, in metres.
 REACH = 0.02
 #: The starting fit runs on about this many components, spread evenly. Moves then refine them.
@@ -49,11 +49,9 @@ class Search:
         """s², the prior variance of a source's factor."""
         return AMPLITUDE_SHARE * float(np.vdot(self.data, self.data)) / self.data.shape[1]
 
-    def run(self, solver: str = "auto") -> tuple[list[Pick], bool]:
-        """Return the sources, and whether no move could improve on them."""
-        if not self.data.shape[1]:
-            return [], True
-        picks = self._pruned(self._settled(self._pruned(self._start(solver))))
+    def run(self, start: Sequence[Pick]) -> tuple[list[Pick], bool]:
+        """Return the best sources found from ``start``, and whether no move could improve them."""
+        picks = self._pruned(self._settled(self._pruned(list(start))))
         for _ in range(MAX_ROUNDS):
             better = self._improved(picks)
             if better is None:
@@ -90,7 +88,7 @@ class Search:
         fields = self.families[number].gain[index].T @ factor
         return Pick(number, index, factor, fields, float(scores.log_prior[row]) + LOG_ODDS)
 
-    def _start(self, solver: str) -> list[Pick]:
+    def start(self, solver: str) -> list[Pick]:
         """Fit all the sources at once by γ-MAP, which correlated sources do not mislead."""
         family = self.families[0]
         subset = np.arange(0, len(family), max(len(family) // START_COMPONENTS, 1))

@@ -16,4 +16,5 @@ def read_components(components: Any, grid: Grid, lead: LeadField) -> list[Candid
     if components != "dipoles":
         raise ValueError(f"components must be 'dipoles', not {components!r}.")
     areas = np.where(grid.on_surface, 0.0, np.nan)
-    return [Candidates("dipole", len(grid), lead.n_axes, centres=np.arange(len(grid)), areas=areas)]
+    is_loose = lead.n_axes == 3 and bool(np.all(np.linalg.norm(lead.axes[:, 0], axis=1) < 0.999))
+    return [Candidates("dipole", len(grid), lead.n_axes, shape="cortical" if is_loose else "oriented", centres=np.arange(len(grid)), areas=areas)]

@@ -1,0 +1,141 @@
+"""The data seen through one estimate of the noise's spatial pattern."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .spatial import principal_fields
+from .temporal import (
+    Spectrum,
+    Split,
+    noise_samples,
+    plain_spectrum,
+    residual_spectrum,
+    split_signal,
+    unevenness,
+)
+
+#: The share of the lead fields' power that defines the directions in which noise can pass for a
+#: source, and the fewest such directions that can measure the noise at one frequency.
+LEAD_POWER = 0.98
+MIN_LEAD = 20
+#: The most components taken for signal at each step of estimating the spectrum. Starting with few
+#: keeps slow noise, which fills every dimension of its band, from passing for many components.
+COMPONENT_STEPS = (3, 5, 8, None)
+#: The noise is taken as at least this share of the data's power, so that the rounding error of
+#: noise-free data is not signal.
+NOISE_FLOOR = 1e-6
+
+# Without a covariance, the strongest patterns of noise that the model misses stand above the edge
+# too. They are steady, where a response is concentrated in time or in frequency.
+#: A component less uneven than this (variances within about a factor of 4) is learned as noise.
+STEADY = 0.25
+#: A response needs one component that is uneven by this log likelihood ratio, which chance
+#: reaches about once in a hundred times ...
+UNEVEN = 8.0
+#: ... or one with this many times the noise's power, which is signal whatever its shape.
+OVERWHELMING = 15.0
+#: How many times the modelled noise a doubtful component is assumed to hold.
+DOUBT = 3.0
+
+
+@dataclass(frozen=True)
+class View:
+    """The noise's spectrum and the signal's time courses, given a whitener.
+
+    Attributes
+    ----------
+    whitener : ndarray, shape (rank, n)
+    focus : ndarray, shape (n_focus, rank)
+        The principal directions of the whitened lead fields.
+    powers : ndarray, shape (n_focus,)
+        The lead fields' power in each.
+    lead : ndarray, shape (n_lead, n)
+        The whitener's rows along the first of them.
+    coefficients : ndarray, shape (n, n_segments, n_times)
+        The cosine transform of the data.
+    is_known : bool
+        Whether the whitener comes from a covariance.
+    """
+
+    whitener: np.ndarray
+    focus: np.ndarray
+    powers: np.ndarray
+    lead: np.ndarray
+    coefficients: np.ndarray
+    is_known: bool
+    spectrum: Spectrum
+    split: Split
+    is_noise_free: bool
+
+    @classmethod
+    def of(
+        cls, whitener: np.ndarray, background: np.ndarray, coefficients: np.ndarray, is_known: bool
+    ) -> "View":
+        """Whiten, then estimate the spectrum and the time courses in turn."""
+        focus, powers = principal_fields(whitener @ background, 1 - 1e-9)
+        n_lead = int(np.searchsorted(np.cumsum(powers), LEAD_POWER * powers.sum())) + 1
+        lead = focus[:, : max(n_lead, MIN_LEAD)].T @ whitener
+        leading = np.tensordot(lead, coefficients, 1)
+        floor = NOISE_FLOOR * float(np.mean(leading**2)) + 1e-200
+        # The directions that lead fields barely reach give a first spectrum with little signal.
+        faint = focus[:, min(len(lead), 2 * len(powers) // 3) :].T @ whitener
+        spectrum = plain_spectrum(np.tensordot(faint, coefficients, 1), floor)
+        for most in COMPONENT_STEPS:
+            courses = _removable(_split(leading, spectrum), spectrum, is_known)[:, :most]
+            spectrum = residual_spectrum(leading, spectrum, courses, floor)
+        is_noise_free = bool(np.median(spectrum.power[:10]) <= floor)
+        split = _split(leading, spectrum)
+        return cls(
+            whitener, focus.T, powers, lead, coefficients, is_known, spectrum, split, is_noise_free
+        )
+
+    @property
+    def level(self) -> float:
+        """The variance of one whitened sample of the noise."""
+        return float(self.spectrum.power.mean())
+
+    def noise_samples(self) -> np.ndarray:
+        """Return what the signal leaves, as independent samples of shape (n, n_samples)."""
+        if self.is_noise_free:
+            return self.coefficients[:, 0, :0]
+        courses = _removable(self.split, self.spectrum, self.is_known)
+        return noise_samples(self.coefficients, self.spectrum, courses)
+
+    def signal(self, moment: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, float]:
+        """Return the components' fields, their noise variances and the independent samples.
+
+        If the data were an excerpt, the components come from ``moment``, a factor of the second
+        moment of the whole.
+        """
+        power, split = self.spectrum.power, self.split
+        if moment is None:
+            weighted = (self.coefficients * self.spectrum.weights).reshape(len(self.coefficients), -1)
+            is_sure = unevenness(split, self.spectrum) > max(2 * UNEVEN / split.n_independent, STEADY)
+        else:
+            # The noise is known only as well as the excerpt shows it, so more data add no samples.
+            count = self.coefficients.shape[1] * power.sum() ** 2 / np.sum(power**2)
+            weighted = moment * np.sqrt(count / self.level)
+            split = split_signal(self.lead @ weighted, count)
+            is_sure = split.strengths > DOUBT
+        is_sure |= self.is_known | (split.strengths > OVERWHELMING)
+        kept = slice(None if is_sure.any() else 0)
+        # A component near the edge was chosen partly for its noise. In the spiked covariance model
+        # that raises the noise across its field by this factor.
+        variance = (1 + np.where(is_sure, 1.0, DOUBT) / split.strengths) ** 2
+        fields = self.focus @ (self.whitener @ (weighted @ split.courses[:, kept]))
+        return fields, variance[kept], split.n_independent
+
+
+def _split(leading: np.ndarray, spectrum: Spectrum) -> Split:
+    weighted = (leading * spectrum.weights).reshape(len(leading), -1)
+    return split_signal(weighted, leading.shape[1] * spectrum.n_independent)
+
+
+def _removable(split: Split, spectrum: Spectrum, is_known: bool) -> np.ndarray:
+    """Return the time courses that are to be kept out of the estimate of the noise."""
+    courses = split.courses
+    if not is_known:
+        is_uneven = unevenness(split, spectrum) > STEADY
+        courses = courses[:, is_uneven | (split.strengths > OVERWHELMING)]
+    return courses[:, : split.most_removable]
