@@ -17,7 +17,10 @@ from importlib import import_module
 from .. import __version__
 
 COMMANDS = [
+    "demo",
     "solve",
+    "compare",
+    "batch",
 ]
 
 #: The shell's exit status for a command stopped with Ctrl-C.

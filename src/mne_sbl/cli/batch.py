@@ -1,0 +1,100 @@
+"""``mne-sbl batch``: fit every subject of a study, and combine the results."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from .arguments import add_model, add_output, model_options
+
+_DESCRIPTION = """Fit each subject's conditions together, then write a group map, table and report.
+Run it again to resume: only subjects that are new, changed or failed are fitted, unless
+--overwrite is given. The exit status is 1 if any subject failed."""
+_BIDS_OPTIONS = ("task", "session", "datatype", "acquisition")
+
+
+def register(commands: Any) -> None:
+    """Add the command's parser."""
+    parser = commands.add_parser("batch", help="fit many subjects", description=_DESCRIPTION)
+    add = parser.add_argument
+    add("evoked", nargs="?", metavar="EVOKED", help="such as 'data/{subject}-ave.fif'")
+    add("forward", nargs="?", metavar="FORWARD", help="a pattern, or one file that all share")
+
+    add = parser.add_argument_group("input").add_argument
+    add(
+        "--cov",
+        metavar="PATTERN",
+        help="the noise covariances (default: take the noise from the baseline); with "
+        "--bids-pipeline, one of epochs (the default), emptyroom, rest, custom or none",
+    )
+    add("--subjects", nargs="+", metavar="NAME", help="default: all that have an EVOKED file")
+    add(
+        "--condition",
+        action="append",
+        metavar="NAME",
+        help="a condition's name, or its number from 0; may be repeated (default: all but "
+        "combinations of earlier ones)",
+    )
+
+    add = parser.add_argument_group("MNE-BIDS-Pipeline, in place of the patterns").add_argument
+    add("--bids-pipeline", type=Path, metavar="DIR", help="its deriv_root")
+    add("--task", metavar="LABEL", help="required")
+    add("--session", metavar="LABEL")
+    add("--acquisition", metavar="LABEL")
+    add("--datatype", choices=["meg", "eeg"], help="default: meg")
+    add_model(parser)
+
+    add = parser.add_argument_group("workers").add_mutually_exclusive_group().add_argument
+    add("--jobs", type=int, default=1, metavar="N", help="processes here; -1 is one for each core")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, such as tcp://host:8786")
+
+    add = parser.add_argument_group("group").add_argument
+    add("--subjects-dir", type=Path, metavar="DIR", help="default: SUBJECTS_DIR")
+    add("--subject-to", metavar="NAME", help="default: the anatomy all share, or else fsaverage")
+    add("--radius", type=float, metavar="MM", help="how near sources agree (default: 15)")
+    add("--no-morph", action="store_true", help="tables only: no map, and no anatomy needed")
+    add_output(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Fit the subjects, list those that failed, and combine the others."""
+    from ..study import group_result, run_study
+    from ..study.group import RADIUS, check_radius
+
+    radius = RADIUS if arguments.radius is None else arguments.radius / 1e3
+    check_radius(radius)
+    result = run_study(
+        _study(arguments),
+        arguments.out,
+        n_jobs=arguments.jobs,
+        scheduler=arguments.scheduler,
+        overwrite=arguments.overwrite,
+        **model_options(arguments),
+    )
+    print(result, flush=True)
+    if result.fits:
+        group = group_result(
+            result,
+            arguments.subjects_dir,
+            subject_to=arguments.subject_to,
+            radius=radius,
+            morph=not arguments.no_morph,
+        )
+        group.save(arguments.out / "group", overwrite=True)
+        print(f"Report: {arguments.out / 'group' / 'report.html'}")
+    return 1 if result.failed else 0
+
+
+def _study(arguments: argparse.Namespace) -> Any:
+    from ..study import Study
+
+    shared = {"subjects": arguments.subjects, "conditions": arguments.condition}
+    labels = {name: value for name in _BIDS_OPTIONS if (value := getattr(arguments, name))}
+    if arguments.bids_pipeline and arguments.task and not arguments.evoked:
+        kind = None if arguments.cov == "none" else arguments.cov or "epochs"
+        return Study.from_bids_pipeline(arguments.bids_pipeline, noise_cov=kind, **labels, **shared)
+    if arguments.forward and not (arguments.bids_pipeline or labels):
+        return Study(arguments.evoked, arguments.forward, arguments.cov, **shared)
+    raise ValueError("Give either EVOKED and FORWARD, or --bids-pipeline and --task.")

@@ -1,0 +1,111 @@
+"""Carry each subject's sources to one common subject, point by point.
+
+MNE's morphs smooth an estimate, which changes a sparse one's total moment and extent. Here each
+active location moves to one place, and keeps its moment.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+
+import mne
+import nibabel as nib
+import numpy as np
+from mne.transforms import apply_trans
+from scipy.spatial import KDTree
+
+from ..meeg.anatomy import Anatomy, hemisphere
+from ..meeg.grid import Grid
+
+#: The cortical grid of a group map: 20,484 locations, as in MNE's morphs.
+CORTICAL_SPACING = "ico5"
+#: Millimetres between the points of a group map in a volume.
+VOLUME_SPACING = 5.0
+#: Centre and radius, in metres, of a ball that holds a whole brain in FreeSurfer's surface RAS.
+BRAIN = (0.0, -0.018, 0.005, 0.1)
+
+
+class CommonSubject:
+    """The anatomy on which subjects are compared. Places are in its surface RAS, in metres.
+
+    Parameters
+    ----------
+    name : str | None
+        The FreeSurfer subject. None stands for source spaces that name none.
+    subjects_dir : path | None
+    """
+
+    def __init__(self, name: str | None, subjects_dir: str | Path | None) -> None:
+        root = subjects_dir or mne.get_config("SUBJECTS_DIR")
+        self.name, self.root = name, root and Path(root).expanduser()
+
+    def places(self, grid: Grid, locations: np.ndarray) -> np.ndarray:
+        """Map locations by the spherical registration on the cortex, and through MNI elsewhere."""
+        places = places_of(grid)[locations]
+        if grid.subject == self.name:
+            return places
+        spaces = np.searchsorted(grid.offsets, locations, "right") - 1
+        for number in np.unique(spaces):
+            space, here = grid.src[number], spaces == number
+            if space["type"] == "surf":
+                sphere = self._surface(grid.subject, hemisphere(space), "sphere.reg")
+                vertices = space["vertno"][locations[here] - grid.offsets[number]]
+                tree, white = self._cortex[hemisphere(space)]
+                places[here] = white[tree.query(_unit(sphere[vertices]))[1]] / 1e3
+            else:
+                to_common = np.linalg.solve(self._to_mni(self.name), self._to_mni(grid.subject))
+                places[here] = apply_trans(to_common, places[here])
+        return places
+
+    def grid(self, kinds: set[str]) -> Grid:
+        """Build a cortical grid for source spaces that all are, and otherwise a volume."""
+        with mne.use_log_level("error"):
+            if kinds == {"surface"}:
+                self._file(self.name, "surf/lh.white")
+                src = mne.setup_source_space(
+                    self.name, CORTICAL_SPACING, subjects_dir=self.root, add_dist=False
+                )
+            else:
+                mri = self._file(self.name, "mri/T1.mgz")
+                options = {"sphere": BRAIN, "subjects_dir": self.root, "add_interpolator": False}
+                src = mne.setup_volume_source_space(self.name, VOLUME_SPACING, mri, **options)
+        positions, normals = (
+            np.concatenate([space[key][space["vertno"]] for space in src]) for key in ("rr", "nn")
+        )
+        return Grid(src, positions, normals, mne.transforms.Transform("mri", "head"))
+
+    @cached_property
+    def _cortex(self) -> dict[str, tuple[KDTree, np.ndarray]]:
+        return {
+            hemi: (
+                KDTree(_unit(self._surface(self.name, hemi, "sphere.reg"))),
+                self._surface(self.name, hemi, "white"),
+            )
+            for hemi in ("lh", "rh")
+        }
+
+    def _surface(self, subject: str | None, hemi: str, name: str) -> np.ndarray:
+        return nib.freesurfer.read_geometry(self._file(subject, f"surf/{hemi}.{name}"))[0]
+
+    def _to_mni(self, subject: str | None) -> np.ndarray:
+        self._file(subject, "mri/transforms/talairach.xfm")
+        return mne.read_talxfm(subject, self.root, verbose="error")["trans"]
+
+    def _file(self, subject: str | None, name: str) -> Path:
+        path = Path(self.root or "SUBJECTS_DIR", subject or "", name)
+        if not (self.root and path.is_file()):
+            raise FileNotFoundError(
+                f"Morphing to {self.name} needs {path}. Pass a subjects_dir (--subjects-dir) that "
+                "holds every subject and the common one, or morph=False (--no-morph)."
+            )
+        return path
+
+
+def places_of(grid: Grid) -> np.ndarray:
+    """Return a grid's positions in its own subject's surface RAS, in metres."""
+    return Anatomy(grid, None).to_mri(grid.positions) / 1e3
+
+
+def _unit(points: np.ndarray) -> np.ndarray:
+    return points / np.linalg.norm(points, axis=1, keepdims=True)

@@ -1,0 +1,132 @@
+"""Fit every subject of a study, resuming where an earlier run stopped."""
+
+from __future__ import annotations
+
+import inspect
+import shutil
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import joblib
+from mne.utils import logger
+from tqdm.auto import tqdm
+
+from .._output import output_file, safe_name, write_table
+from ..meeg.inverse import fit_inverse
+from .patterns import Study
+from .runners import on_dask, on_joblib
+from .subject import Job, Outcome
+
+
+@dataclass(frozen=True, repr=False)
+class StudyRun:
+    """What :func:`run_study` did. ``print(run)`` lists the failures.
+
+    Attributes
+    ----------
+    fits : dict of str to Path
+        For each subject that succeeded, the file for :func:`~mne_sbl.read_fit`.
+    reused : tuple of str
+        Those of them whose saved fit was already current.
+    failed : dict of str to str
+        The other subjects, with the reasons.
+    """
+
+    fits: dict[str, Path]
+    reused: tuple[str, ...]
+    failed: dict[str, str]
+
+    def __repr__(self) -> str:
+        return f"<StudyRun | {self._counts}>"
+
+    def __str__(self) -> str:
+        failures = (f"  {subject}: {reason}" for subject, reason in self.failed.items())
+        return "\n".join([f"Subjects: {self._counts}.", *failures])
+
+    @property
+    def _counts(self) -> str:
+        n_fitted = len(self.fits) - len(self.reused)
+        return f"{n_fitted} fitted, {len(self.reused)} reused, {len(self.failed)} failed"
+
+
+def run_study(
+    study: Study,
+    out: str | Path,
+    *,
+    n_jobs: int = 1,
+    scheduler: Any = None,
+    overwrite: bool = False,
+    progress: bool = True,
+    **options: Any,
+) -> StudyRun:
+    """Fit each subject's conditions together, and save the fit in ``out/subjects``.
+
+    A subject is skipped if its saved fit came from the same file contents, options and version of
+    mne-sbl, and redone otherwise. A subject that fails does not stop the others: see ``failed``.
+
+    Parameters
+    ----------
+    study : Study
+    out : path
+        Created if need be. Workers must see it, and the inputs, under the same paths.
+    n_jobs : int
+        Processes on this machine, each with one thread. -1 is one for each core.
+    scheduler : str | distributed.Client | None
+        A Dask scheduler's address, or a client, to use instead.
+    overwrite : bool
+        Redo every subject.
+    progress : bool
+        Show a progress bar.
+    **options
+        Those of :func:`~mne_sbl.fit_inverse`.
+
+    Returns
+    -------
+    StudyRun
+    """
+    if scheduler is not None and n_jobs != 1:
+        raise ValueError("With a scheduler, its workers do the work. Leave out n_jobs.")
+    out = Path(out).expanduser().absolute()
+    options = _with_defaults(options)
+    digest = joblib.hash([study.conditions, options])
+    jobs = [
+        Job(name, study.files(name), study.conditions, options, digest, _path(out, name), overwrite)
+        for name in study.subjects
+    ]
+    for folder in (out, *(job.path.parent for job in jobs)):
+        for draft in folder.glob(".writing-*"):  # left by a process that was killed
+            shutil.rmtree(draft, ignore_errors=True)
+
+    running = on_joblib(jobs, n_jobs) if scheduler is None else on_dask(jobs, scheduler)
+    outcomes: dict[str, Outcome] = {}
+    # The table is opened first, so that a folder that cannot be written fails before any fit.
+    with output_file(out / "subjects.csv", overwrite=True) as table, closing(running):
+        for outcome in tqdm(running, total=len(jobs), unit="subject", disable=not progress):
+            outcomes[outcome.subject] = outcome
+            if outcome.status == "failed":
+                logger.warning(f"Subject {outcome.subject} failed. {outcome.reason}")
+        ordered = [outcomes[name] for name in study.subjects]
+        write_table(table, map(vars, ordered))
+    return StudyRun(
+        fits={o.subject: _path(out, o.subject) for o in ordered if o.status != "failed"},
+        reused=tuple(o.subject for o in ordered if o.status == "reused"),
+        failed={o.subject: o.reason for o in ordered if o.status == "failed"},
+    )
+
+
+def _path(out: Path, subject: str) -> Path:
+    return out / "subjects" / safe_name(subject) / "fit-sbl.h5"
+
+
+def _with_defaults(options: dict[str, Any]) -> dict[str, Any]:
+    """Fill in the defaults, so that stating one is not a change of settings."""
+    defaults = {
+        name: parameter.default
+        for name, parameter in inspect.signature(fit_inverse).parameters.items()
+        if parameter.kind is parameter.KEYWORD_ONLY and name != "verbose"
+    }
+    if unknown := sorted(options.keys() - defaults):
+        raise TypeError(f"{unknown[0]} is not an option. Those of a fit are {', '.join(defaults)}.")
+    return defaults | options
