@@ -64,14 +64,15 @@ def unit_columns():
 
 
 def moments(stc):
-    """Return a vector estimate on all locations, of shape (n_locations, 3, n_times)."""
-    return stc.copy().expand([space["vertno"] for space in recording()[1]["src"]]).data
+    """Return an estimate on all locations, of shape (n_locations, n_orientations, n_times)."""
+    data = stc.copy().expand([space["vertno"] for space in recording()[1]["src"]]).data
+    return data.reshape(len(data), -1, data.shape[-1])
 
 
 def describe(stc):
     """Say how many sources there are, how much they explain, and where the strongest is."""
-    gain, data = whitened(fixed=False)
     weights = moments(stc)
+    gain, data = whitened(fixed=weights.shape[1] == 1)
     residual = data - gain @ weights.reshape(gain.shape[1], -1)
     strength = np.linalg.norm(weights, axis=(1, 2))
     peak = np.round(1e3 * recording()[1]["source_rr"][strength.argmax()]).astype(int)
@@ -100,12 +101,13 @@ def relative(ours, theirs):
 
 def sbl_whole_call(loose):
     evoked, forward, noise_cov = inputs = response()
+    pick_ori = "vector" if loose else None
     ours = partial(solve_inverse, *inputs, hyperprior="sbl", loose=loose)
     theirs = partial(
-        mne_gamma_map, evoked, forward, noise_cov, 1 / evoked.nave, loose=loose, pick_ori="vector"
+        mne_gamma_map, evoked, forward, noise_cov, 1 / evoked.nave, loose=loose, pick_ori=pick_ori
     )
     timing, peer = best_time(ours), best_time(theirs, probe=partial(theirs, maxit=15))
-    answers = f"{describe(ours(pick_ori='vector'))}; MNE: {describe(peer.value)}"
+    answers = f"{describe(ours(pick_ori=pick_ori))}; MNE: {describe(peer.value)}"
     name = f'`solve_inverse(hyperprior="sbl")`, {"free" if loose else "fixed"}'
     return compare(name, timing, "MNE `gamma_map`", peer, "100×, then 300×", answers)
 

@@ -19,6 +19,7 @@ from .blas import column_power, lower_gram, matmul
 from .covariance import MAX_GRAM_CONDITION, DataCovariance
 from .dictionary import Dictionary
 from .hyperpriors import Hyperprior
+from .threads import one_thread
 
 #: With no more samples than this, compressing the data costs more than it saves.
 FEW_SAMPLES = 8
@@ -120,6 +121,7 @@ def violation(gamma: np.ndarray, ratio: np.ndarray) -> float:
     return float(np.max(np.where(gamma > 0, np.abs(excess), excess), initial=0.0))
 
 
+@one_thread()
 def factor_data(data: np.ndarray, noise_var: float) -> np.ndarray:
     """Return Y with YYᵀ = TTᵀ/t to rounding error, in few columns, the strong ones first."""
     n_rows, n_times = data.shape

@@ -11,6 +11,7 @@ from .gamma_map import pose, solve, with_hyperprior
 from .hyperpriors import Exponential, LassoLimit
 from .posterior import GammaMapResult
 from .solvers.soc import ReweightedSOC
+from .threads import one_thread
 
 #: No figure shows more points than this, and each one keeps a result in memory.
 MAX_POINTS = 1000
@@ -99,6 +100,7 @@ def array_path(
     return ArrayPath(results, table | {"cost": cost})
 
 
+@one_thread()
 def _describe(result: GammaMapResult, gain: np.ndarray, data: np.ndarray) -> dict[str, float]:
     weights = matmul(result.kernel, data)
     residual = data - matmul(gain[:, result.support].astype(np.float64), weights)

@@ -7,6 +7,7 @@ from ..methods import WeightMAP
 from .convex_bound import ConvexBoundUpdate
 from .driver import Solver
 from .em import EM
+from .exact_fit import ExactFit
 from .greedy import Greedy
 from .mackay import MacKay
 from .point_estimate import PointEstimate
@@ -30,7 +31,7 @@ def as_solver(solver: str | Solver, hyperprior: Hyperprior) -> Solver:
     if isinstance(solver, Solver):
         method = solver
     elif isinstance(solver, str) and solver in SOLVERS:
-        method = SOLVERS[solver]()
+        method = ExactFit(SOLVERS[solver]())
     else:
         names = ", ".join(map(repr, ["auto", *SOLVERS]))
         raise ValueError(f"solver must be one of {names} or a Solver, not {solver!r}.")

@@ -14,6 +14,7 @@ from ..blas import column_power, matmul, solve_lower
 from ..covariance import DataCovariance, regularized_root
 from ..objective import Problem, power_ratio, statistics
 from ..single import SingleColumns
+from ..threads import one_thread
 from .working_set import GramPoint, Point
 
 #: The error allowed for in a float32 product, as a share of the product of the norms: about ten
@@ -125,6 +126,7 @@ class _Probes:
         return low, high + self._tail * columns.power
 
 
+@one_thread()
 def largest_power(problem: Problem) -> float:
     """Return the largest qᵢ at γ = 0, in float64."""
     columns, probes = problem.dictionary.single, _Probes(problem.data_factor)

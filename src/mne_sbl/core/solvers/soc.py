@@ -9,6 +9,7 @@ import numpy as np
 from ..blas import column_power
 from ..hyperpriors import Exponential, Flat, Hyperprior
 from ..objective import Problem, power_ratio, statistics
+from ..threads import one_thread
 from .driver import Iterate, Solver
 from .entrants import choose_entrants
 from .newton import minimize, stationarity
@@ -47,6 +48,15 @@ class ReweightedSOC(Solver):
         return 'its tangent bounds f only if f is concave. Use solver="em".'
 
     def iterate(self, problem: Problem, start: np.ndarray | None, tol: float) -> Iterator[Iterate]:
+        search = self._search(problem, start, tol)
+        while True:
+            with one_thread():
+                point = next(search, None)
+            if point is None:
+                return
+            yield point
+
+    def _search(self, problem: Problem, start: np.ndarray | None, tol: float) -> Iterator[Iterate]:
         gamma = np.zeros(len(problem.dictionary)) if start is None else start
         slope = problem.slope(gamma)
         if not (slope >= 0).all():
@@ -55,7 +65,7 @@ class ReweightedSOC(Solver):
                 "the cost has no minimum. Correct its slope, or set concave = False."
             )
         if start is None and np.isinf(slope).any():  # nothing could ever enter from zero
-            gamma = _last(self.iterate(replace(problem, hyperprior=Flat()), None, tol), tol)
+            gamma = _last(self._search(replace(problem, hyperprior=Flat()), None, tol), tol)
         elif _needs_cone_step(problem, gamma):
             cost = _exact_cost(problem, gamma)
             yield Iterate(gamma, cost, np.inf)
