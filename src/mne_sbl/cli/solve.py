@@ -10,7 +10,12 @@ from .arguments import add_inputs, add_model, add_output, model_options
 
 def register(commands: Any) -> None:
     """Add the command's parser."""
-    parser = commands.add_parser("solve", help="find the sources of a recording")
+    parser = commands.add_parser(
+        "solve",
+        help="find the sources of a recording",
+        description="Fit each condition on its own. Write its estimate, its dipoles and its brain "
+        "map, with a table of the sources and an HTML report.",
+    )
     add_inputs(parser)
     add_model(parser)
     add_output(parser)
@@ -18,11 +23,21 @@ def register(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    """Fit each condition."""
-    import mne
-
+    """Fit each condition, write the results and print their summaries."""
+    from .._output import output_folder
     from ..meeg.inverse import fit_inverse
+    from .inputs import read_inputs
+    from .results import REPORT, file_names, progress, write_fits
 
-    forward = mne.read_forward_solution(arguments.forward)
-    for evoked in mne.read_evokeds(arguments.evoked):
-        print(fit_inverse(evoked, forward, **model_options(arguments)))
+    inputs, options = read_inputs(arguments), model_options(arguments)
+    anatomy, names = arguments.subjects_dir, file_names(inputs.names)
+    with output_folder(arguments.out, names, overwrite=arguments.overwrite) as draft:
+        fits = {
+            name: fit_inverse(evoked, inputs.forward, inputs.noise_cov, **options)
+            for evoked, name in zip(progress(inputs.evokeds, "Fitting"), inputs.names, strict=True)
+        }
+        title = f"Sources of {arguments.evoked.name}"
+        write_fits(draft, fits, title=title, subjects_dir=anatomy, inputs=inputs.files)
+    for name, fit in fits.items():
+        print(f"== {name} ==\n{fit.summary(anatomy)}\n")
+    print(f"Wrote {arguments.out / REPORT} and the files beside it.")

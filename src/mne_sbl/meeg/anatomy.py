@@ -76,23 +76,37 @@ class Anatomy:
             return affine
         return np.eye(4) if self.grid.subject == "fsaverage" else None
 
+    def require_mni(self) -> np.ndarray:
+        """Return :attr:`mri_to_mni`, or say what it needs."""
+        if self.mri_to_mni is None:
+            raise ValueError(
+                "MNI coordinates need the subject's mri/T1.mgz and mri/transforms/talairach.xfm. "
+                "Pass a subjects_dir that has them."
+            )
+        return self.mri_to_mni
+
     def to_mni(self, positions: np.ndarray) -> np.ndarray | None:
         """Take head coordinates in metres, (n, 3), to MNI305 in mm, if the anatomy allows."""
         if self.mri_to_mni is None:
             return None
         return apply_trans(self.mri_to_mni, self.to_mri(positions))
 
-    def label(self, location: int) -> str | None:
-        """Name a location in the Desikan-Killiany atlas or the subcortical segmentation."""
+    def vertex(self, location: int) -> tuple[dict[str, Any], int]:
+        """Return the source space that holds a location, and its vertex number there."""
         number = int(np.searchsorted(self.grid.offsets, location, "right")) - 1
         space = self.grid.src[number]
+        return space, int(space["vertno"][location - self.grid.offsets[number]])
+
+    def label(self, location: int) -> str | None:
+        """Name a location in the Desikan-Killiany atlas or the subcortical segmentation."""
+        space, vertex = self.vertex(location)
         if space["type"] != "surf":
             return space.get("seg_name") or self._volume_label(self.grid.positions[location])
         hemi = hemisphere(space)
         if hemi not in self._parcellations:
             return None
         indices, _, names = self._parcellations[hemi]
-        index = indices[space["vertno"][location - self.grid.offsets[number]]]
+        index = indices[vertex]
         return f"{names[index].decode()}-{hemi}" if index >= 0 else None
 
     @cached_property

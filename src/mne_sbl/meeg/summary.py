@@ -120,7 +120,7 @@ def remarks(fit: InverseFit) -> list[str]:
     if not fit.converged:
         lines.append("The solver did not converge: the sources may not be the best ones.")
     if fit.evidence is None:
-        lines.append("The Lasso limit shrinks amplitudes, and has no evidence or error bars.")
+        lines.append("This is a point estimate: amplitudes are shrunk, and it has no error bars.")
     return [*lines, SILENCE]
 
 
@@ -162,7 +162,7 @@ def format_table(rows: Sequence[Mapping[str, str]]) -> str:
 
 def number(value: float | None, form: str, unit: str = "") -> str:
     """Format a number. What is not known is empty."""
-    return "" if value is None or np.isnan(value) else f"{value:z{form}}{unit}"
+    return "" if value is None or np.isnan(value) else f"{float(value):z{form}}{unit}"
 
 
 def coordinates(values: Any) -> str:

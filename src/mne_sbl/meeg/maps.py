@@ -1,0 +1,197 @@
+"""The active part of an estimate, and its export as a NIfTI image."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import mne
+import nibabel as nib
+import numpy as np
+from mne.transforms import apply_trans
+from scipy.spatial import KDTree
+
+from .anatomy import Anatomy, hemisphere
+from .fit import InverseFit
+from .grid import Grid
+
+#: Voxels times volumes: 2 GB in single precision.
+MAX_VALUES = 500_000_000
+#: Millimetres. Finer voxels than this say nothing more about an MEG/EEG source.
+MIN_VOXEL_SIZE = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class ActiveMap:
+    """The locations of an estimate that are not zero.
+
+    Attributes
+    ----------
+    locations : ndarray of int, shape (n_active,)
+        Indices into the grid.
+    values : ndarray, shape (n_active, n_times)
+        In nAm. Vectors are reduced to their length.
+    times : ndarray, shape (n_times,)
+    """
+
+    grid: Grid
+    locations: np.ndarray
+    values: np.ndarray
+    times: np.ndarray
+
+    @classmethod
+    def of(cls, result: Any, forward: mne.Forward | None = None) -> ActiveMap:
+        """Read a fit of one condition, or a source estimate in A·m and its forward model."""
+        if isinstance(result, InverseFit):
+            if result.fitted == "conditions":
+                raise ValueError("This fit has several conditions. Pass fit.condition(index).")
+            grid, stc = result.grid, result.to_stc(active_only=True)
+        elif hasattr(result, "vertices") and isinstance(forward, mne.Forward):
+            grid, stc = Grid.from_forward(forward), result
+        else:
+            raise TypeError(
+                "Pass the result of fit_inverse, or a source estimate together with its forward "
+                f"model (forward=...), not a lone {type(result).__name__}."
+            )
+        active = np.any(stc.data, axis=tuple(range(1, stc.data.ndim)))
+        values = 1e9 * stc.data[active]
+        values = np.linalg.norm(values, axis=1) if values.ndim == 3 else values
+        return cls(grid, _locations(grid, stc.vertices)[active], values, stc.times)
+
+
+def sample_at(times: np.ndarray, time: float) -> int:
+    """Return the sample nearest a time in seconds, which must lie within the epoch."""
+    step = times[1] - times[0] if len(times) > 1 else 1e-3
+    if not times[0] - step <= time <= times[-1] + step:
+        raise ValueError(
+            f"time={time} is outside the data, which run from {times[0]:.4g} to {times[-1]:.4g}. "
+            "Times are in seconds."
+        )
+    return int(np.abs(times - time).argmin())
+
+
+def _locations(grid: Grid, vertices: list[np.ndarray]) -> np.ndarray:
+    if len(vertices) == len(grid.src) + 1 and grid.on_surface.any():  # a lone hemisphere's padding
+        absent = int(hemisphere(grid.src[0]) == "lh")
+        vertices = [part for index, part in enumerate(vertices) if index != absent or len(part)]
+    pairs = list(zip(grid.src, vertices, strict=False))
+    if len(vertices) != len(grid.src) or not all(np.isin(v, s["vertno"]).all() for s, v in pairs):
+        raise ValueError(
+            "The estimate has vertices that the forward model lacks. Pass the forward that it was "
+            "computed with, before any morphing."
+        )
+    return np.concatenate(
+        [
+            start + np.searchsorted(space["vertno"], numbers)
+            for (space, numbers), start in zip(pairs, grid.offsets, strict=False)
+        ]
+    )
+
+
+def to_nifti(
+    result: Any,
+    forward: mne.Forward | None = None,
+    *,
+    subjects_dir: str | Path | None = None,
+    time: Any = None,
+    space: str = "mri",
+    voxel_size: float = 2.0,
+) -> nib.Nifti1Image:
+    """Turn an estimate on any source space, the cortex included, into an image in nAm.
+
+    Each location fills the voxels that are nearer to it than to any other, up to one step of the
+    grid. Values are not divided among voxels, so the peak is kept and the sum is not.
+
+    Parameters
+    ----------
+    result : InverseFit | source estimate
+    forward : mne.Forward | None
+        Needed with a source estimate.
+    subjects_dir : path | None
+        FreeSurfer's folder. The default is MNE's SUBJECTS_DIR.
+    time : None | float | array of float
+        None gives each location's largest magnitude, over the fitted window if ``result`` is a
+        fit. A time in seconds gives the values then, and several give a 4D image.
+    space : "mri" | "mni"
+        ``"mri"`` overlays on the subject's T1. If neither the subject nor the source space tells
+        where the scanner's origin is, the image is in the forward's MRI frame (FreeSurfer's
+        surface RAS). The header's ``descrip`` says which. ``"mni"`` is MNI305.
+    voxel_size : float
+        In mm, 1 or more.
+
+    Returns
+    -------
+    nibabel.Nifti1Image
+        Write it with ``image.to_filename("sources.nii.gz")``.
+    """
+    if not voxel_size >= MIN_VOXEL_SIZE:
+        raise ValueError(f"voxel_size is in mm, {MIN_VOXEL_SIZE:g} or more, not {voxel_size!r}.")
+    active = ActiveMap.of(result, forward)
+    if time is None:
+        start, stop = result.window if isinstance(result, InverseFit) else (-np.inf, np.inf)
+        fitted = (active.times >= start - 1e-9) & (active.times <= stop + 1e-9)
+        values = np.abs(active.values[:, fitted]).max(axis=1, keepdims=True)
+    else:
+        values = active.values[:, [sample_at(active.times, each) for each in np.atleast_1d(time)]]
+
+    anatomy = Anatomy.find(active.grid, subjects_dir)
+    to_world, code, frame = _frame(anatomy, space)
+    points = apply_trans(to_world, anatomy.to_mri(active.grid.positions))
+    reach = max(1e3 * active.grid.spacing, voxel_size)
+    corner = voxel_size * np.floor((points.min(axis=0) - reach) / voxel_size)
+    shape = tuple(np.ceil((points.max(axis=0) + reach - corner) / voxel_size).astype(int) + 1)
+    if np.prod(shape) * values.shape[1] > MAX_VALUES:
+        raise ValueError(
+            f"{values.shape[1]} volumes of {np.prod(shape)} voxels are too many to hold. Choose "
+            "fewer times, or a larger voxel_size."
+        )
+    voxels = _fill(
+        shape, (points - corner) / voxel_size, active.locations, values, reach / voxel_size
+    )
+    affine = nib.affines.from_matvec(voxel_size * np.eye(3), corner)
+    image = nib.Nifti1Image(voxels if np.ndim(time) else voxels[..., 0], affine)
+    image.set_sform(affine, code)
+    image.set_qform(affine, code)
+    image.header.set_xyzt_units("mm", "sec")
+    image.header["descrip"] = f"Source amplitude in nAm, {frame}"
+    if np.size(time) > 1 and np.allclose(np.diff(time), time[1] - time[0]):
+        image.header["toffset"], image.header["pixdim"][4] = time[0], abs(time[1] - time[0])
+    return image
+
+
+def _frame(anatomy: Anatomy, space: str) -> tuple[np.ndarray, str, str]:
+    """Return the affine from surface RAS in mm, NIfTI's name for the frame, and ours."""
+    if space == "mni":
+        return anatomy.require_mni(), "mni", "MNI305"
+    if space != "mri":
+        raise ValueError(f"space must be 'mri' or 'mni', not {space!r}.")
+    if anatomy.mri:
+        header = nib.load(anatomy.mri).header
+        affine = header.get_vox2ras() @ np.linalg.inv(header.get_vox2ras_tkr())
+        return affine, "scanner", "scanner RAS"
+    for each in anatomy.grid.src:
+        if each.get("mri_ras_t") is not None:
+            affine = each["mri_ras_t"]["trans"].copy()
+            affine[:3, 3] *= 1e3
+            return affine, "scanner", "scanner RAS"
+    return np.eye(4), "aligned", "FreeSurfer surface RAS"
+
+
+def _fill(
+    shape: tuple[int, ...], points: np.ndarray, active: np.ndarray, values: np.ndarray, reach: float
+) -> np.ndarray:
+    """Give each voxel the value of the nearest point. ``points`` and ``reach`` are in voxels."""
+    voxels = np.zeros((*shape, values.shape[1]), dtype=np.float32)
+    if not len(active):
+        return voxels
+    indices = np.indices(shape).reshape(3, -1).T
+    near = indices[KDTree(points[active]).query(indices, distance_upper_bound=reach)[0] < np.inf]
+    rows = np.full(len(points), -1)
+    rows[active] = np.arange(len(active))
+    owners = rows[KDTree(points).query(near)[1]]
+    voxels[tuple(near[owners >= 0].T)] = values[owners[owners >= 0]]
+    # A location always shows in the voxel that holds it, even if a silent one is nearer its centre.
+    for row in np.argsort(np.abs(values).max(axis=1)):
+        voxels[tuple(np.rint(points[active[row]]).astype(int))] = values[row]
+    return voxels

@@ -1,0 +1,209 @@
+"""Brain maps of a fit or an estimate."""
+
+from __future__ import annotations
+
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import mne
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ..meeg.anatomy import Anatomy
+from ..meeg.fit import InverseFit
+from ..meeg.summary import LEVEL
+from .cortex import CortexView
+from .planes import GlassView, HeadView, SliceView
+from .scene import Mark, Scene
+from .style import COLORS, FONT, GREY, finish, given_axes, heading, new_axes, new_figure
+from .traces import add_source_legend, condition_names, draw_time_courses
+
+View = CortexView | GlassView | HeadView | SliceView
+_FLAT_VIEWS: dict[str, Any] = {"glass": GlassView, "head": HeadView, "slices": SliceView}
+
+
+def plot_brain(
+    fit: Any,
+    forward: mne.Forward | None = None,
+    *,
+    view: str = "auto",
+    subjects_dir: str | Path | None = None,
+    n_sources: int = len(COLORS),
+    color: str = "source",
+    time: float | None = None,
+    level: float | None = LEVEL,
+    truth: Any = None,
+    vmax: float | None = None,
+    axes: Any = None,
+    show: bool = True,
+) -> Figure:
+    """Draw the sources on the brain, with no display and no OpenGL.
+
+    Each source is a disc that grows with its amplitude. An outline is its credible region, a tint
+    is its extent and, in the flat views, a line is its orientation. Left is always on the left.
+
+    Parameters
+    ----------
+    fit : InverseFit | source estimate
+    forward : mne.Forward | None
+        Needed with a source estimate, each of whose active locations is drawn as a source.
+    view : "auto" | "cortex" | "slices" | "glass" | "head"
+        The inflated cortex, slices of the T1, the glass brain in MNI coordinates, or projections
+        in head coordinates. ``"auto"`` takes the first of these that the source space and the
+        anatomy allow. ``"cortex"`` and ``"head"`` need only the forward model.
+    subjects_dir : path | None
+        FreeSurfer's folder. The default is MNE's SUBJECTS_DIR.
+    n_sources : int
+        How many of the strongest get a number, a colour and a region. The rest are grey dots.
+    color : "source" | "amplitude"
+        One colour a source, as in the time courses, or a scale of amplitude with a colour bar.
+    time : float | None
+        Show the amplitudes at this time, in seconds, in place of each source's peak.
+    level : float | None
+        The probability of the regions. None leaves them out.
+    truth : Simulation | array, shape (n, 3) | None
+        Known positions to cross, in metres and head coordinates.
+    vmax : float | None
+        The amplitude, in nAm, of the largest disc and the top colour, to match several figures.
+        The default is the strongest source's.
+    axes : array of Axes | None
+        Four for ``"cortex"`` and three for ``"glass"`` and ``"head"``. ``"slices"`` takes three
+        for one source, and otherwise two for each of the strongest, up to five sources.
+    show : bool
+        Show the figure, unless ``axes`` is given.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    scene = Scene.of(
+        fit,
+        forward,
+        n_sources=n_sources,
+        color=color,
+        time=time,
+        level=level,
+        truth=truth,
+        vmax=vmax,
+    )
+    painter = choose_view(view, Anatomy.find(scene.grid, subjects_dir))
+    rows, columns, height = painter.layout(scene)
+    if axes is None:
+        panels = new_axes(rows, columns, height + 0.2)
+    else:
+        panels = given_axes(axes, rows * columns, painter.panels)
+    drawn = painter.draw(panels, scene)
+    scene.add_colorbar(panels)
+    if axes is None:
+        _add_key(panels[0], scene, drawn, level, bands=False)
+    return finish(panels[0], show and axes is None)
+
+
+def plot_fit(
+    fit: Any,
+    forward: mne.Forward | None = None,
+    *,
+    view: str = "auto",
+    subjects_dir: str | Path | None = None,
+    level: float | None = LEVEL,
+    title: str | None = None,
+    axes: Any = None,
+    show: bool = True,
+    **options: Any,
+) -> Figure:
+    """Draw the sources on the brain, above their time courses in the same colours.
+
+    This is ``fit.plot()``. Samples that were not fitted have a grey background.
+
+    Parameters
+    ----------
+    fit, forward, view, subjects_dir, show
+        As for :func:`plot_brain`.
+    level : float | None
+        The probability of the regions and the bands. None leaves them out.
+    title : str | None
+    axes : array of Axes | None
+        Those of :func:`plot_brain`, then one for the time courses of each condition.
+    **options
+        ``n_sources``, ``color``, ``time``, ``truth`` and ``vmax``, as for :func:`plot_brain`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    scene = Scene.of(fit, forward, level=level, **options)
+    anatomy = Anatomy.find(scene.grid, subjects_dir)
+    painter = choose_view(view, anatomy)
+    rows, columns, height = painter.layout(scene)
+    is_joint = isinstance(fit, InverseFit) and fit.fitted == "conditions"
+    names = condition_names(fit) if is_joint else [""]
+    if axes is None:
+        lower = 1.9 if len(names) == 1 else 1.5 * len(names)
+        figure = new_figure(height + lower + (0.45 if title else 0.25))
+        top, bottom = figure.subfigures(2, 1, height_ratios=[height, lower])
+        panels = list(top.subplots(rows, columns, squeeze=False).flat)
+        traces = list(bottom.subplots(len(names), sharey=True, squeeze=False).flat)
+    else:
+        what = f"{painter.panels}; then the time courses"
+        flat = given_axes(axes, rows * columns + len(names), what)
+        panels, traces = flat[: rows * columns], flat[rows * columns :]
+    drawn = painter.draw(panels, scene)
+    scene.add_colorbar(panels)
+    for condition, (ax, name) in enumerate(zip(traces, names, strict=True)):
+        draw_time_courses(ax, scene, condition, level)
+        heading(ax, name)
+        if options.get("time") is not None:
+            ax.axvline(1e3 * options["time"], c=GREY, lw=0.6, ls="--")
+    add_source_legend(traces[0], scene, anatomy)
+    if title:
+        finish(panels[0], False).suptitle(title, fontsize=FONT + 2, parse_math=False)
+    if axes is None:
+        _add_key(panels[0], scene, drawn, level, bands=True)
+    return finish(panels[0], show and axes is None)
+
+
+def plot_estimate(stc: Any, forward: mne.Forward, **options: Any) -> Figure:
+    """Draw what :func:`~mne_sbl.solve_inverse` returns, or any sparse estimate in A·m.
+
+    Each active location is drawn as a source. The options are those of :func:`plot_fit`.
+    """
+    return plot_fit(stc, forward, **options)
+
+
+def choose_view(view: str, anatomy: Anatomy, *, slices: bool = True) -> View:
+    """Return the view of this name, or for ``"auto"`` the richest that the anatomy allows."""
+    kind = anatomy.grid.kind
+    if view == "cortex" or (view == "auto" and kind == "surface"):
+        cortex = CortexView(anatomy)
+        if cortex.is_possible:
+            return cortex
+        if view == "cortex":
+            raise ValueError(
+                "view='cortex' needs a cortical source space with its mesh, or with the subject's "
+                "surf/?h.inflated in subjects_dir. Use view='auto'."
+            )
+    if view == "auto":
+        has_slices = slices and kind == "volume" and anatomy.mri
+        view = "slices" if has_slices else "head" if anatomy.mri_to_mni is None else "glass"
+    if view not in _FLAT_VIEWS:
+        raise ValueError(
+            f"view must be 'auto', 'cortex', 'slices', 'glass' or 'head', not {view!r}."
+        )
+    return _FLAT_VIEWS[view](anatomy)
+
+
+def _add_key(ax: Axes, scene: Scene, drawn: list[Mark], level: float | None, bands: bool) -> None:
+    """Say under the figure what its marks mean, and what it leaves out."""
+    parts = []
+    if any(mark.region is not None for mark in scene.marks):
+        parts.append(f"Outlines: {level:.0%} regions.")
+        parts += [f"Bands: {level:.0%}."] if bands else []
+    parts += ["Tints: extents."] if any(mark.extent for mark in scene.marks) else []
+    parts += ["Crosses: true sources."] if len(scene.truth) else []
+    if missing := scene.n_sources - len(drawn):
+        parts.append(f"{missing} of the {scene.n_sources} sources are not in this view.")
+    parts += [] if scene.marks or bands else ["No source was found."]
+    parts += ["Unmarked places need not be silent."] if scene.marks or not bands else []
+    text = textwrap.fill(" ".join(parts), 150)
+    finish(ax, False).supxlabel(text, fontsize=FONT - 1.5, color=GREY)

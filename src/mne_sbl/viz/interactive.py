@@ -1,0 +1,73 @@
+"""MNE's interactive 3D brain, with limits that suit a sparse estimate."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..meeg.anatomy import Anatomy, hemisphere
+from ..meeg.fit import InverseFit
+from .scene import Scene
+
+#: Sources below this share of the strongest do not pull the colour limits down.
+FAINTEST = 0.1
+
+
+def plot_interactive(
+    fit: InverseFit, *, subjects_dir: str | Path | None = None, **options: Any
+) -> Any:
+    """Open the estimate, in nAm, in :class:`mne.viz.Brain`. It needs ``mne-sbl[3d]`` and a display.
+
+    MNE takes its limits from percentiles of all locations, which are zero for a sparse estimate.
+    Here they come from the active ones. A translucent sphere marks each of the strongest cortical
+    sources, in its colour in :func:`plot_fit`, and the time is that of the strongest peak.
+
+    Parameters
+    ----------
+    fit : InverseFit
+        Of one condition, on the cortex or in a volume that was built on an MRI.
+    subjects_dir : path | None
+        FreeSurfer's folder. The default is MNE's SUBJECTS_DIR.
+    **options
+        For :func:`mne.viz.plot_source_estimates`. They replace the choices made here.
+
+    Returns
+    -------
+    mne.viz.Brain
+    """
+    if find_spec("pyvistaqt") is None:
+        raise ImportError("The 3D brain needs PyVista and Qt: pip install 'mne-sbl[3d]'.")
+    if fit.fitted == "conditions":
+        raise ValueError("This fit has several conditions. Pass fit.condition(index).")
+    anatomy = Anatomy.find(fit.grid, subjects_dir)
+    grid, folder = fit.grid, anatomy.folder
+    if folder is None or any(space["type"] == "discrete" for space in grid.src):
+        raise ValueError(
+            "The 3D brain needs a source space built on a FreeSurfer subject, and its "
+            "subjects_dir. fit.plot() needs neither."
+        )
+    stc = fit.to_stc() * 1e9
+    peaks = np.abs(stc.data).max(axis=1)
+    strongest = peaks.max() or 1.0
+    weakest = max(peaks[peaks > 0].min(initial=strongest), FAINTEST * strongest)
+    limits = [weakest / 10, weakest / 2, strongest]
+    defaults = {
+        "clim": {"kind": "value", "pos_lims" if fit.is_fixed else "lims": limits},
+        "hemi": "both",
+        "smoothing_steps": "nearest",
+        "initial_time": fit.sources[0].latency if fit.sources else None,
+        "time_label": lambda time: f"{1e3 * time:.0f} ms, in nAm",
+        "src": None if grid.kind == "surface" else grid.src,
+    }
+    plot = stc.plot_3d if grid.kind == "volume" else stc.plot
+    settings = defaults | options
+    brain = plot(subject=folder.name, subjects_dir=folder.parent, **settings)
+    for mark in Scene.of(fit, level=None).numbered:
+        space, vertex = anatomy.vertex(mark.location)
+        if space["type"] == "surf" and settings["hemi"] in ("both", "split", hemisphere(space)):
+            sphere = {"color": mark.color, "scale_factor": 1.2, "alpha": 0.35}
+            brain.add_foci(vertex, coords_as_verts=True, hemi=hemisphere(space), **sphere)
+    return brain

@@ -1,0 +1,196 @@
+"""Flat views: the head and the glass brain in projection, and slices of the MRI."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import nibabel as nib
+import numpy as np
+from matplotlib.axes import Axes
+from mne.transforms import apply_trans
+from scipy.ndimage import map_coordinates
+
+from ..meeg.anatomy import Anatomy
+from .scene import Mark, Scene, draw_cloud, draw_truth
+from .style import heading, sides, tidy
+
+#: Millimetres. A slice also shows the other sources that lie this near it.
+SLICE_REACH = 6.0
+#: The sources that get slices of their own: more would be too small to read.
+MAX_SLICED = 5
+#: Millimetres: the length of the line that shows a source's orientation.
+ARROW = 16.0
+
+
+@dataclass(frozen=True)
+class Plane:
+    """The axes of a right-anterior-superior frame that run across and up a panel."""
+
+    name: str
+    across: int
+    up: int
+    sides: str
+
+    @property
+    def normal(self) -> int:
+        """The axis that the panel looks along."""
+        return 3 - self.across - self.up
+
+    def flat(self, points: np.ndarray) -> np.ndarray:
+        """Project points, shape (..., 3), on the panel."""
+        return points[..., [self.across, self.up]]
+
+
+SAGITTAL, CORONAL, AXIAL = PLANES = (
+    Plane("Sagittal", 1, 2, "PA"),
+    Plane("Coronal", 0, 2, "LR"),
+    Plane("Axial", 0, 1, "LR"),
+)
+
+
+def draw_sources(
+    ax: Axes,
+    scene: Scene,
+    plane: Plane,
+    to_mm: Callable[[np.ndarray], np.ndarray],
+    cut: float | None = None,
+) -> list[Mark]:
+    """Draw the sources in projection or, with ``cut``, those near that slice. Return them."""
+    grid, step = scene.grid, 1e3 * scene.grid.spacing
+
+    def near(positions: np.ndarray, reach: float) -> np.ndarray:
+        points = to_mm(np.reshape(positions, (-1, 3)))
+        if cut is not None:
+            points = points[np.abs(points[:, plane.normal] - cut) <= reach]
+        return plane.flat(points)
+
+    for mark in scene.marks:
+        if mark.extent:
+            covered = near(grid.positions[mark.extent.vertices], 0.6 * step)
+            draw_cloud(ax, covered, 0.7 * step, mark.color, alpha=0.45)
+        if mark.region is not None:
+            draw_cloud(ax, near(grid.positions[mark.region], 0.6 * step), 0.7 * step, mark.color)
+    marks = [mark for mark in scene.marks if len(near(mark.position, SLICE_REACH))]
+    points = near(np.array([mark.position for mark in marks]), np.inf)
+    for mark, start in zip(marks, points, strict=True):
+        if mark.number and mark.source and not mark.extent:
+            tip = near(mark.position + 1e-3 * ARROW * mark.source.orientation, np.inf)[0]
+            ax.plot(*np.transpose([start, tip]), c=mark.color, lw=1.6, zorder=4.5)
+    scene.draw_marks(ax, marks, points)
+    draw_truth(ax, near(scene.truth, SLICE_REACH))
+    return marks
+
+
+class HeadView:
+    """Three projections in head coordinates, which need nothing but the forward model."""
+
+    panels = "sagittal, coronal, axial"
+
+    def __init__(self, anatomy: Anatomy) -> None:
+        self.grid = anatomy.grid
+
+    def layout(self, scene: Scene) -> tuple[int, int, float]:
+        """Return the rows and columns of panels, and their height in inches."""
+        return 1, len(PLANES), 2.35
+
+    def draw(self, axes: list[Axes], scene: Scene) -> list[Mark]:
+        """Draw every source over the shadow of the source space."""
+        parts = [s["rr"] if s["type"] == "surf" else s["rr"][s["vertno"]] for s in self.grid.src]
+        brain = 1e3 * np.vstack(parts)
+        radius = 3.0 if self.grid.kind == "surface" else 0.8e3 * self.grid.spacing
+        middle = (brain.min(axis=0) + brain.max(axis=0)) / 2
+        half = max(np.ptp(brain, axis=0).max() / 2 + radius + 6, 50)
+        for ax, plane in zip(axes, PLANES, strict=True):
+            draw_cloud(ax, plane.flat(brain), radius, "0.9", alpha=1)
+            draw_sources(ax, scene, plane, lambda positions: 1e3 * positions)
+            x, y = plane.flat(middle)
+            ax.set(xlim=(x - half, x + half), ylim=(y - half, y + half), aspect="equal")
+            labels = (f"Head {'xyz'[axis]} (mm)" for axis in (plane.across, plane.up))
+            tidy(ax, *labels)
+            heading(ax, plane.name)
+            sides(ax, *plane.sides)
+        return scene.marks
+
+
+class GlassView:
+    """Three projections on nilearn's outline of the MNI brain."""
+
+    panels = "sagittal, coronal, axial"
+
+    def __init__(self, anatomy: Anatomy) -> None:
+        self.anatomy, self.affine = anatomy, anatomy.require_mni()
+
+    def layout(self, scene: Scene) -> tuple[int, int, float]:
+        """Return the rows and columns of panels, and their height in inches."""
+        return 1, len(PLANES), 2.35
+
+    def draw(self, axes: list[Axes], scene: Scene) -> list[Mark]:
+        """Draw every source at its MNI coordinates."""
+        from nilearn.plotting.glass_brain import plot_brain_schematics
+
+        limits = np.array([[-95, 95], [-112, 78], [-85, 105]])
+        for ax, plane in zip(axes, PLANES, strict=True):
+            plot_brain_schematics(ax, "xyz"[plane.normal], alpha=0.35)
+            for line in ax.patches:
+                line.set_linewidth(0.6 * line.get_linewidth())
+            draw_sources(ax, scene, plane, self._to_mni)
+            ax.set(xlim=limits[plane.across], ylim=limits[plane.up], aspect="equal")
+            tidy(ax, *(f"MNI {'xyz'[axis]} (mm)" for axis in (plane.across, plane.up)))
+            heading(ax, plane.name)
+            sides(ax, *plane.sides)
+        return scene.marks
+
+    def _to_mni(self, positions: np.ndarray) -> np.ndarray:
+        return apply_trans(self.affine, self.anatomy.to_mri(positions))
+
+
+class SliceView:
+    """Slices of the subject's T1 through the strongest sources, with the left on the left."""
+
+    panels = "three for one source, and otherwise two for each of the strongest, up to five"
+
+    def __init__(self, anatomy: Anatomy) -> None:
+        if anatomy.mri is None:
+            raise ValueError(
+                "Slices need the subject's mri/T1.mgz. Pass subjects_dir, or use view='head'."
+            )
+        image = nib.load(anatomy.mri)
+        self.anatomy, self.voxels = anatomy, np.asarray(image.dataobj)
+        self.to_voxels = np.linalg.inv(image.header.get_vox2ras_tkr())
+        some = self.voxels[::4, ::4, ::4]
+        self.white = np.percentile(some[some > 0], 99.5)
+        places = anatomy.to_mri(anatomy.grid.positions)
+        self.middle = (places.min(axis=0) + places.max(axis=0)) / 2
+
+    def layout(self, scene: Scene) -> tuple[int, int, float]:
+        """Return the rows and columns of panels, and their height in inches."""
+        count = len(self._cuts(scene))
+        return (1, count, 7.2 / count + 0.1) if count <= 4 else (2, count // 2, 3.4)
+
+    def draw(self, axes: list[Axes], scene: Scene) -> list[Mark]:
+        """Draw the slices, and return the sources that they show."""
+        steps, drawn = np.arange(-100.0, 101.0), []
+        for ax, (plane, through, title) in zip(axes, self._cuts(scene), strict=True):
+            x, y = plane.flat(self.middle)[:, None] + steps
+            points = np.tile(through, (len(y), len(x), 1))
+            points[..., plane.across], points[..., plane.up] = np.meshgrid(x, y)
+            voxels = apply_trans(self.to_voxels, points.reshape(-1, 3)).T
+            image = map_coordinates(self.voxels, voxels, float, order=1).reshape(len(y), len(x))
+            extent = (x[0] - 0.5, x[-1] + 0.5, y[0] - 0.5, y[-1] + 0.5)
+            drawn += draw_sources(ax, scene, plane, self.anatomy.to_mri, through[plane.normal])
+            ax.imshow(image, "gray", vmin=0, vmax=self.white, origin="lower", extent=extent)
+            ax.set(xlim=extent[:2], ylim=extent[2:])
+            ax.set_axis_off()
+            heading(ax, f"{title}{'xyz'[plane.normal]} = {through[plane.normal]:z.0f} mm")
+            sides(ax, plane.sides[0], plane.sides[1], "white")
+        return list(dict.fromkeys(drawn))
+
+    def _cuts(self, scene: Scene) -> list[tuple[Plane, np.ndarray, str]]:
+        marks = (scene.numbered or scene.marks)[:MAX_SLICED]
+        places = [
+            (self.anatomy.to_mri(mark.position), f"{mark.number}: " if mark.number else "")
+            for mark in marks
+        ] or [(self.middle, "")]
+        planes = PLANES if len(places) == 1 else (CORONAL, AXIAL)
+        return [(plane, *place) for plane in planes for place in places]

@@ -1,0 +1,216 @@
+"""A self-contained HTML report of fits and paths."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import mne
+from matplotlib.figure import Figure
+
+from .. import __version__
+from ..meeg.anatomy import Anatomy
+from ..meeg.fit import InverseFit
+from ..meeg.path import LassoPath
+from ..meeg.summary import LEVEL, headline, readable, remarks, source_table
+from .brain import plot_brain, plot_fit
+from .path import plot_path
+from .sensors import plot_noise, plot_residual, residual_power
+from .style import DPI
+from .traces import condition_names, plot_time_courses
+
+#: Rows of the table of sources. ``fit.table()`` has them all.
+MAX_ROWS = 30
+
+_WIDTH = "max-width: 960px"
+_TABLE_KEY = (
+    f"“{LEVEL:.0%} within” is how far the source's credible region reaches. “log BF” is the "
+    "natural log of the Bayes factor for the source. “variance” is its share of the whitened data."
+)
+_PATH_KEY = (
+    "“Matched” rows tune SBL by its noise variance, and the Lasso by its penalty, to the default's "
+    "number of sources. Every row's variance is measured with the same whitener."
+)
+
+
+def make_report(
+    result: InverseFit | LassoPath | Sequence[InverseFit | LassoPath],
+    *,
+    title: str = "Source localization",
+    subjects_dir: str | Path | None = None,
+) -> mne.Report:
+    """Build a report of one or several fits or paths, with no display.
+
+    Write it with ``report.save("report.html", open_browser=False)``. The page needs no other file
+    and no network.
+
+    Parameters
+    ----------
+    result : InverseFit | LassoPath | list of them
+    title : str
+    subjects_dir : path | None
+        FreeSurfer's folder. The default is MNE's SUBJECTS_DIR.
+
+    Returns
+    -------
+    mne.Report
+    """
+    report = mne.Report(title=escape(title), verbose=False)
+    for each in result if isinstance(result, Sequence) else [result]:
+        if isinstance(each, LassoPath):
+            add_path(report, each, subjects_dir=subjects_dir)
+        else:
+            add_fit(report, each, subjects_dir=subjects_dir)
+    return report
+
+
+def add_fit(
+    report: mne.Report,
+    fit: InverseFit,
+    *,
+    section: str | None = None,
+    subjects_dir: str | Path | None = None,
+    truth: Any = None,
+    inputs: Mapping[str, Any] | None = None,
+) -> bytes:
+    """Add a fit's sources, brain maps, time courses, residual, noise checks and settings.
+
+    Parameters
+    ----------
+    report : mne.Report
+    fit : InverseFit
+    section : str | None
+        The heading. The default is the name of the condition.
+    subjects_dir, truth
+        As for :func:`plot_brain`.
+    inputs : dict | None
+        More rows for the settings, such as the names of the files.
+
+    Returns
+    -------
+    bytes
+        The brain map, as a PNG file.
+    """
+    names = condition_names(fit)
+    add = _Section(report, section or ", ".join(names))
+    drawing = {"subjects_dir": subjects_dir, "truth": truth, "show": False}
+    picture = png(plot_fit(fit, **drawing))
+    rows = source_table(fit, subjects_dir)
+    parts = [_text(headline(fit)), _image(picture, "Brain map and time courses")]
+    if rows:
+        parts += [_table(readable(rows[:MAX_ROWS], fit)), _text(_TABLE_KEY, "small text-muted")]
+    if len(rows) > MAX_ROWS:
+        parts.append(_text(f"These are the strongest {MAX_ROWS} of {len(rows)} sources."))
+    add("Sources", *parts, *map(_text, remarks(fit)))
+    if rows:
+        add("Time courses", _figure(plot_time_courses(fit, show=False), "Time courses"))
+        anatomy = Anatomy.find(fit.grid, subjects_dir)
+        has_mni = anatomy.mri_to_mni is not None
+        if fit.grid.kind == "surface" or (fit.grid.kind == "volume" and anatomy.mri):
+            brain = plot_brain(fit, view="glass" if has_mni else "head", **drawing)
+            add("Projections", _figure(brain, "The sources in three projections"))
+    for index, name in enumerate(names):
+        suffix = f": {name}" if len(names) > 1 else ""
+        residual = plot_residual(fit, condition=index, show=False)
+        add(f"Data and fit{suffix}", _figure(residual, "Data, fit and residual"))
+        if fit.fitted != "epochs":
+            add(f"Noise checks{suffix}", *_noise_checks(fit, index))
+    add("Settings", _settings(fit, inputs))
+    return picture
+
+
+def add_path(
+    report: mne.Report,
+    path: LassoPath,
+    *,
+    section: str | None = None,
+    subjects_dir: str | Path | None = None,
+    inputs: Mapping[str, Any] | None = None,
+) -> bytes:
+    """Add the comparison of SBL with the Lasso limit. Arguments and result are as in `add_fit`."""
+    first, last = path.fits[0], path.fits[-1]
+    is_meeg = isinstance(first, InverseFit)
+    add = _Section(report, section or (", ".join(condition_names(first)) if is_meeg else "Path"))
+    picture = png(plot_path(path, subjects_dir=subjects_dir, show=False))
+    parts = [_image(picture, "SBL against the Lasso limit"), _table(path.readable())]
+    add("SBL against the Lasso limit", *parts, *([_text(_PATH_KEY)] if is_meeg else []))
+    rows = [{name: f"{value:.4g}" for name, value in row.items()} for row in path.rows()]
+    add("The path", _table(rows))
+    if is_meeg:
+        checks = [] if first.fitted == "epochs" else _noise_checks(first, 0)
+        add("Noise checks, for SBL", *checks, *map(_text, remarks(first)))
+        add("Settings", _settings(last, inputs))
+    return picture
+
+
+def png(figure: Figure) -> bytes:
+    """Render a figure and close it."""
+    buffer = io.BytesIO()
+    try:
+        figure.savefig(buffer, format="png", dpi=DPI)
+    finally:
+        plt.close(figure)
+    return buffer.getvalue()
+
+
+class _Section:
+    """Adds blocks under one heading. MNE writes titles into the page as they are."""
+
+    def __init__(self, report: mne.Report, name: str) -> None:
+        self.report, self.name = report, escape(name)
+
+    def __call__(self, title: str, *parts: str) -> None:
+        self.report.add_html("\n".join(parts), escape(title), section=self.name, tags="sources")
+
+
+def _noise_checks(fit: InverseFit, condition: int) -> list[str]:
+    text = (
+        f"In the fitted window the whitened residual has a power of "
+        f"{residual_power(fit, condition):.2f}. Near 1, what is left looks like the assumed noise. "
+        "Well above 1, the sources miss some activity or the noise is understated. Well below 1, "
+        "the noise is overstated or the sources have fitted some of it."
+    )
+    return [_figure(plot_noise(fit, condition=condition, show=False), "Noise checks"), _text(text)]
+
+
+def _settings(fit: InverseFit, inputs: Mapping[str, Any] | None) -> str:
+    types = fit.sensors.types.tolist()
+    facts = {
+        **(inputs or {}),
+        **fit.settings,
+        "channels": ", ".join(f"{types.count(kind)} {kind}" for kind in dict.fromkeys(types)),
+        "trials": ", ".join(f"{evoked.nave:g}" for evoked in fit.evokeds),
+        "source space": f"{fit.grid.kind}, {len(fit.grid)} locations",
+        "versions": f"mne-sbl {__version__}, MNE-Python {mne.__version__}",
+    }
+    return _table([{"setting": name, "value": str(value)} for name, value in facts.items()])
+
+
+def _text(text: str, classes: str = "") -> str:
+    return f'<p class="{classes}">{escape(text)}</p>'
+
+
+def _figure(figure: Figure, description: str) -> str:
+    return _image(png(figure), description)
+
+
+def _image(picture: bytes, description: str) -> str:
+    source = f"data:image/png;base64,{base64.b64encode(picture).decode()}"
+    style = f"display: block; width: 100%; margin-bottom: 1em; {_WIDTH}"
+    return f'<img src="{source}" alt="{escape(description)}" style="{style}">'
+
+
+def _table(rows: Sequence[Mapping[str, str]]) -> str:
+    head = "".join(f"<th>{escape(name)}</th>" for name in rows[0])
+    body = "".join(
+        f"<tr>{''.join(f'<td>{escape(text)}</td>' for text in row.values())}</tr>" for row in rows
+    )
+    return (
+        '<div class="table-responsive"><table class="table table-sm table-striped" '
+        f'style="{_WIDTH}"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+    )

@@ -1,0 +1,191 @@
+"""What a brain map shows, whichever way the brain is drawn."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.patheffects import withStroke
+from scipy.ndimage import distance_transform_edt, gaussian_filter
+
+from ..meeg.fit import InverseFit
+from ..meeg.grid import Grid
+from ..meeg.maps import ActiveMap, sample_at
+from ..meeg.source import Source
+from ..meeg.summary import LEVEL, centre
+from .style import AMPLITUDE_COLORS, COLORS, FONT, GREY
+
+#: Points²: the strongest source's marker, the least that holds a number, and the least of all.
+LARGEST, NUMBERED, SMALLEST = 105.0, 52.0, 7.0
+#: An estimate with more active locations than this is not sparse; its strongest are drawn.
+MAX_MARKS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    """One source as it is drawn. Amplitudes are in nAm, and locations are indices into the grid."""
+
+    position: np.ndarray
+    location: int
+    amplitude: float
+    time_course: np.ndarray
+    source: Source | None = None
+    color: Any = GREY
+    number: int | None = None
+    region: np.ndarray | None = None
+
+    @property
+    def extent(self) -> Source | None:
+        """The source, if it covers several locations."""
+        return self.source if self.source and len(self.source.vertices) > 1 else None
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """The marks, strongest first, and how to read them.
+
+    Attributes
+    ----------
+    strongest : float
+        The amplitude that gets the largest marker and the top colour.
+    quantity : str
+        What the amplitudes are.
+    truth : ndarray, shape (n_true, 3)
+        Known positions to cross, in head coordinates.
+    """
+
+    grid: Grid
+    marks: list[Mark]
+    times: np.ndarray
+    window: tuple[float, float] | None
+    strongest: float
+    quantity: str
+    by_amplitude: bool
+    truth: np.ndarray
+    n_sources: int
+    marker_scale: float = 1.0
+
+    @classmethod
+    def of(
+        cls,
+        result: Any,
+        forward: Any = None,
+        *,
+        n_sources: int = len(COLORS),
+        color: str = "source",
+        time: float | None = None,
+        level: float | None = LEVEL,
+        truth: Any = None,
+        vmax: float | None = None,
+    ) -> Scene:
+        """Read a fit, or an estimate and its forward. ``plot_brain`` describes the options."""
+        if color not in ("source", "amplitude"):
+            raise ValueError(f"color must be 'source' or 'amplitude', not {color!r}.")
+        if not isinstance(n_sources, int | np.integer) or n_sources < 0:
+            raise ValueError(f"n_sources must be a whole number, 0 or more, not {n_sources!r}.")
+        if isinstance(result, InverseFit):
+            grid, times, window = result.grid, result.times, result.window
+            marks, quantity = _marks_of_fit(result)
+            count = len(marks)
+        else:
+            active = ActiveMap.of(result, forward)
+            grid, times, window, count = active.grid, active.times, None, len(active.locations)
+            marks, quantity = _marks_of_map(active), "Peak amplitude"
+        if time is not None:
+            sample = sample_at(times, time)
+            quantity = f"Amplitude at {1e3 * times[sample]:.0f} ms"
+            marks = [replace(m, amplitude=np.abs(m.time_course[..., sample]).max()) for m in marks]
+        for index, mark in enumerate(marks[:n_sources]):
+            source, tint = mark.source, COLORS[index % len(COLORS)]
+            region = source.region(level) if level and source and source.uncertainty else None
+            marks[index] = replace(mark, color=tint, number=index + 1, region=region)
+        places = np.reshape(() if truth is None else getattr(truth, "positions", truth), (-1, 3))
+        scene = cls(grid, marks, times, window, 1.0, quantity, color == "amplitude", places, count)
+        return scene.rescaled(vmax or max((mark.amplitude for mark in marks), default=0.0) or 1.0)
+
+    def rescaled(self, strongest: float) -> Scene:
+        """Return the scene with this amplitude at the top of its scale."""
+        marks = self.marks
+        if self.by_amplitude:
+            marks = [replace(m, color=AMPLITUDE_COLORS(m.amplitude / strongest)) for m in marks]
+        return replace(self, marks=marks, strongest=strongest)
+
+    @property
+    def numbered(self) -> list[Mark]:
+        """The marks that have a number and a colour of their own."""
+        return [mark for mark in self.marks if mark.number]
+
+    def draw_marks(self, ax: Axes, marks: list[Mark], points: np.ndarray) -> None:
+        """Draw a disc for each mark at ``points``, (n, 2). Its area follows its amplitude."""
+        if not marks:
+            return
+        shares = np.array([min(mark.amplitude / self.strongest, 1) for mark in marks])
+        plain = [index for index, mark in enumerate(marks) if not mark.number][::-1]
+        disc: dict[str, Any] = {"clip_on": False, "linewidths": 0.5}
+        disc["edgecolors"] = "0.15" if self.by_amplitude else "white"
+        sizes = SMALLEST + (LARGEST - SMALLEST) * shares
+        if plain:
+            colors = [marks[index].color for index in plain]
+            scale = self.marker_scale * (0.6 if self.numbered else 1.0)
+            ax.scatter(*points[plain].T, scale * sizes[plain], colors, zorder=4, **disc)
+        for mark, point, share in zip(marks, points, shares, strict=True):
+            if mark.number:
+                top = 5 + 1 / mark.number
+                size = NUMBERED + (LARGEST - NUMBERED) * share
+                ax.scatter(*point[:, None], size, [mark.color], zorder=top, **disc)
+                ink = "black" if self.by_amplitude and share < 0.5 else "white"
+                text: dict[str, Any] = {"ha": "center", "va": "center_baseline", "weight": "bold"}
+                ax.text(point[0], point[1], str(mark.number), c=ink, size=6, zorder=top, **text)
+
+    def add_colorbar(self, axes: list[Axes], shrink: float = 0.75) -> None:
+        """Add the scale of amplitudes beside the axes, if colour shows amplitude."""
+        if self.by_amplitude and self.marks:
+            scale = ScalarMappable(Normalize(0, self.strongest), AMPLITUDE_COLORS)
+            bar = axes[0].figure.colorbar(scale, ax=axes, shrink=shrink, aspect=14, pad=0.015)
+            bar.set_label(f"{self.quantity} (nAm)", fontsize=FONT - 1)
+            bar.ax.tick_params(labelsize=FONT - 1, length=2)
+
+
+def draw_truth(ax: Axes, points: np.ndarray) -> None:
+    """Cross the true positions, with arms that reach past a disc on the same place."""
+    if len(points):
+        halo = [withStroke(linewidth=2, foreground="white")]
+        ax.plot(*points.T, "+", c="black", ms=17, mew=0.9, zorder=3.5, path_effects=halo)
+
+
+def draw_cloud(ax: Axes, points: np.ndarray, radius: float, color: Any, alpha: float = 0) -> None:
+    """Outline the discs of this radius around points (n, 2), in mm, or fill them with ``alpha``."""
+    if not len(points):
+        return
+    radius = max(radius, 2.0)
+    corner = points.min(axis=0) - 3 * radius
+    pixels = np.rint(points - corner).astype(int)
+    outside = np.ones(pixels.max(axis=0) + int(3 * radius) + 1, dtype=bool)
+    outside[tuple(pixels.T)] = False
+    depth = gaussian_filter(1.0 * (distance_transform_edt(outside) <= radius), radius / 2).T
+    x, y = (start + np.arange(size) for start, size in zip(corner, outside.shape, strict=True))
+    if alpha:
+        ax.contourf(x, y, depth, [0.5, 2], colors=[color], alpha=alpha, zorder=1)
+    else:
+        ax.contour(x, y, depth, [0.5], colors=[color], linewidths=0.9, zorder=3)
+
+
+def _marks_of_fit(fit: InverseFit) -> tuple[list[Mark], str]:
+    is_average = fit.fitted in ("evoked", "conditions")
+    marks = [
+        Mark(s.position, centre(s), 1e9 * (s.peak if is_average else s.rms), 1e9 * s.time_course, s)
+        for s in fit.sources
+    ]
+    return marks, "Peak amplitude" if is_average else "RMS amplitude"
+
+
+def _marks_of_map(active: ActiveMap) -> list[Mark]:
+    peaks, places = np.abs(active.values).max(axis=1), active.locations
+    return [
+        Mark(active.grid.positions[places[row]], places[row], peaks[row], active.values[row])
+        for row in np.argsort(-peaks)[:MAX_MARKS]
+    ]

@@ -1,0 +1,138 @@
+"""The sources' time courses, with their credible bands."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from ..meeg.anatomy import Anatomy
+from ..meeg.fit import InverseFit
+from ..meeg.summary import LEVEL
+from .scene import Mark, Scene
+from .style import COLORS, FONT, GREY, finish, given_axes, heading, new_axes, tidy, time_axis
+
+_MAX_COLUMNS = 4
+
+
+def plot_time_courses(
+    fit: InverseFit,
+    *,
+    n_sources: int = len(COLORS),
+    level: float | None = LEVEL,
+    axes: Any = None,
+    show: bool = True,
+) -> Figure:
+    """Draw each of the strongest sources in a panel of its own, in the brain map's colours.
+
+    The conditions of a joint fit share a panel, and colour then tells them apart. Samples that
+    were not fitted have a grey background.
+
+    Parameters
+    ----------
+    fit : InverseFit
+    n_sources : int
+        How many to draw, at most.
+    level : float | None
+        The probability of the bands. None leaves them out.
+    axes : array of Axes | None
+        One for each source that is drawn.
+    show : bool
+        Show the figure, unless ``axes`` is given.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    scene = Scene.of(fit, n_sources=n_sources, level=None)
+    count = max(len(scene.numbered), 1)
+    columns = min(count, _MAX_COLUMNS)
+    if axes is None:
+        rows = -(-count // columns)
+        panels = new_axes(rows, columns, 0.4 + 1.3 * rows, sharey=True)
+        for spare in panels[count:]:
+            spare.remove()
+    else:
+        panels = given_axes(axes, count, "one a source")
+    for index, (ax, mark) in enumerate(zip(panels, scene.numbered, strict=False)):
+        for condition, name in enumerate(condition_names(fit)):
+            color = COLORS[condition % len(COLORS)] if fit.fitted == "conditions" else mark.color
+            _draw_mark(ax, scene, mark, condition, level, color, name)
+        _frame(ax, scene, "Moment (nAm)" if index % columns == 0 else "")
+        heading(ax, f"Source {mark.number}")
+    if not scene.numbered:
+        draw_time_courses(panels[0], scene, 0, level)
+    elif fit.fitted == "conditions":
+        lines = [line for line in panels[0].lines if line.get_gid()]
+        _legend(panels[0], lines, condition_names(fit), loc="best")
+    return finish(panels[0], show and axes is None)
+
+
+def condition_names(fit: InverseFit) -> list[str]:
+    """Name each condition."""
+    return [e.comment or f"Condition {number}" for number, e in enumerate(fit.evokeds, 1)]
+
+
+def draw_time_courses(ax: Axes, scene: Scene, condition: int, level: float | None) -> None:
+    """Overlay the numbered sources in their colours, and the others in grey."""
+    others = [
+        np.column_stack([1e3 * scene.times, np.atleast_2d(mark.time_course)[condition]])
+        for mark in scene.marks
+        if not mark.number
+    ]
+    if others:
+        ax.add_collection(LineCollection(others, colors=GREY, linewidths=0.4, alpha=0.4))
+        ax.autoscale_view()
+    for mark in reversed(scene.numbered):
+        _draw_mark(ax, scene, mark, condition, level, mark.color, f"source {mark.number}")
+    _frame(ax, scene, "Moment (nAm)")
+    if not scene.marks:
+        ax.set(ylim=(-1, 1), yticks=[0])
+        text = "No source was found. This does not show that the brain was silent."
+        ax.text(0.5, 0.7, text, transform=ax.transAxes, ha="center", fontsize=FONT)
+
+
+def add_source_legend(ax: Axes, scene: Scene, anatomy: Anatomy) -> None:
+    """List the numbered sources to the right of the axes."""
+    lines = [Line2D([], [], c=mark.color, lw=2) for mark in scene.numbered]
+    texts = [_describe(mark, anatomy) for mark in scene.numbered]
+    if rest := scene.n_sources - len(lines):
+        lines.append(Line2D([], [], c=GREY, lw=0.6))
+        texts.append(f"{rest} weaker")
+    if lines:
+        _legend(ax, lines, texts, loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0)
+
+
+def _describe(mark: Mark, anatomy: Anatomy) -> str:
+    parts = [f"{mark.amplitude:.3g} nAm" if mark.amplitude < 10 else f"{mark.amplitude:.0f} nAm"]
+    if mark.source and mark.source.area:
+        parts.append(f"{mark.source.area:.1f} cm²")
+    if name := (mark.source and mark.source.name) or anatomy.label(mark.location):
+        parts.append(name[:32])
+    return f"{mark.number}: {', '.join(parts)}"
+
+
+def _draw_mark(
+    ax: Axes, scene: Scene, mark: Mark, condition: int, level: float | None, color: Any, name: str
+) -> None:
+    times, course = 1e3 * scene.times, np.atleast_2d(mark.time_course)[condition]
+    if level and mark.source and mark.source.uncertainty:
+        low, high = (1e9 * np.atleast_2d(edge)[condition] for edge in mark.source.band(level))
+        ax.fill_between(times, low, high, color=color, alpha=0.2, lw=0, zorder=2)
+    ax.plot(times, course, c=color, lw=1.1, marker="o" if len(times) == 1 else "", gid=name)
+
+
+def _frame(ax: Axes, scene: Scene, ylabel: str) -> None:
+    ax.axhline(0, c="0.75", lw=0.5, zorder=1)
+    time_axis(ax, scene.times, scene.window)
+    tidy(ax, "Time (ms)", ylabel)
+
+
+def _legend(ax: Axes, lines: list[Line2D], texts: list[str], **place: Any) -> None:
+    legend = ax.legend(lines, texts, fontsize=FONT - 1, frameon=False, handlelength=1.2, **place)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
