@@ -36,7 +36,7 @@ _MEASURES = {
     "total_amplitude": ("summed", ".3g"),
     "error_mm": ("error mm", ".1f"),
     "relative_error": ("relative error", ".2f"),
-    "amplitude_bias": ("amplitude bias", "+.0%"),
+    "amplitude_bias": ("amplitude bias", ".0%"),
 }
 
 
@@ -175,7 +175,7 @@ def sbl_lasso_path(
     -------
     LassoPath
     """
-    steps = {"n_points": n_points, "fraction": fraction}
+    steps: dict[str, Any] = {"n_points": n_points, "fraction": fraction}
     if isinstance(evoked, np.ndarray):
         noise_var = 1.0 if noise_cov is None else noise_cov
         return _on_arrays(evoked, forward, noise_var, truth, steps, options)

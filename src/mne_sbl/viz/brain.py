@@ -16,7 +16,7 @@ from ..meeg.summary import LEVEL
 from .cortex import CortexView
 from .planes import GlassView, HeadView, SliceView
 from .scene import Mark, Scene
-from .style import COLORS, FONT, GREY, finish, given_axes, heading, new_axes, new_figure
+from .style import COLORS, FONT, GREY, finish, given_axes, heading, new_axes, new_stack
 from .traces import add_source_legend, condition_names, draw_time_courses
 
 View = CortexView | GlassView | HeadView | SliceView
@@ -140,8 +140,7 @@ def plot_fit(
     names = condition_names(fit) if is_joint else [""]
     if axes is None:
         lower = 1.9 if len(names) == 1 else 1.5 * len(names)
-        figure = new_figure(height + lower + (0.45 if title else 0.25))
-        top, bottom = figure.subfigures(2, 1, height_ratios=[height, lower])
+        top, bottom = new_stack(height, lower, 0.45 if title else 0.25)
         panels = list(top.subplots(rows, columns, squeeze=False).flat)
         traces = list(bottom.subplots(len(names), sharey=True, squeeze=False).flat)
     else:
@@ -202,7 +201,7 @@ def _add_key(ax: Axes, scene: Scene, drawn: list[Mark], level: float | None, ban
     parts += ["Tints: extents."] if any(mark.extent for mark in scene.marks) else []
     parts += ["Crosses: true sources."] if len(scene.truth) else []
     if missing := scene.n_sources - len(drawn):
-        parts.append(f"{missing} of the {scene.n_sources} sources are not in this view.")
+        parts.append(f"Not in this view: {missing} of {scene.n_sources} sources.")
     parts += [] if scene.marks or bands else ["No source was found."]
     parts += ["Unmarked places need not be silent."] if scene.marks or not bands else []
     text = textwrap.fill(" ".join(parts), 150)

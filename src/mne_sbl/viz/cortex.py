@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 
 from ..meeg.anatomy import Anatomy, hemisphere
 from .raster import Raster
-from .scene import Mark, Scene, draw_truth
+from .scene import Mark, Scene
 from .style import heading, sides
 
 #: Each panel's hemisphere, its title, and whether the eye is on the right (1) or the left (−1).
@@ -182,7 +182,7 @@ class CortexView:
             points = np.reshape([side.place(mark.location)[:2] for mark in marks], (-1, 2))
             scene.draw_marks(ax, marks, points)
             crosses = [side.place(place)[:2] for place in truth if self._shows(hemi, eye, place)]
-            draw_truth(ax, np.array(crosses))
+            scene.draw_truth(ax, np.array(crosses))
             heading(ax, title)
             sides(ax, *("PA" if eye > 0 else "AP"))
             drawn += marks

@@ -14,7 +14,7 @@ from ..meeg.path import LassoPath
 from .brain import choose_view
 from .cortex import CortexView
 from .scene import Scene
-from .style import COLORS, FONT, finish, given_axes, heading, new_figure, tidy
+from .style import COLORS, FONT, finish, given_axes, heading, new_axes, new_stack, tidy
 
 #: Each curve's key in the table, its label, and the factor to its unit.
 _CURVES = (
@@ -66,11 +66,11 @@ def plot_path(
     if axes is not None:
         panels = given_axes(axes, len(curves), ", ".join(label for _, label, _ in curves))
     elif path.default is None:
-        panels = list(new_figure(2.1).subplots(1, len(curves)))
+        panels = new_axes(1, len(curves), 2.1)
     else:
         painter = choose_view(view, Anatomy.find(path.default.grid, subjects_dir), slices=False)
         height = 4.3 if isinstance(painter, CortexView) else 4.5
-        top, bottom = new_figure(height + 2.0).subfigures(2, 1, height_ratios=[height, 1.9])
+        top, bottom = new_stack(height, 1.9, 0.1)
         _draw_methods(top, path, painter)
         panels = list(bottom.subplots(1, len(curves)))
     for ax, curve in zip(panels, curves, strict=True):

@@ -12,7 +12,7 @@ from mne.transforms import apply_trans
 from scipy.ndimage import map_coordinates
 
 from ..meeg.anatomy import Anatomy
-from .scene import Mark, Scene, draw_cloud, draw_truth
+from .scene import Mark, Scene, draw_cloud
 from .style import heading, sides, tidy
 
 #: Millimetres. A slice also shows the other sources that lie this near it.
@@ -78,7 +78,7 @@ def draw_sources(
             tip = near(mark.position + 1e-3 * ARROW * mark.source.orientation, np.inf)[0]
             ax.plot(*np.transpose([start, tip]), c=mark.color, lw=1.6, zorder=4.5)
     scene.draw_marks(ax, marks, points)
-    draw_truth(ax, near(scene.truth, SLICE_REACH))
+    scene.draw_truth(ax, near(scene.truth, SLICE_REACH))
     return marks
 
 
@@ -182,7 +182,7 @@ class SliceView:
             ax.imshow(image, "gray", vmin=0, vmax=self.white, origin="lower", extent=extent)
             ax.set(xlim=extent[:2], ylim=extent[2:])
             ax.set_axis_off()
-            heading(ax, f"{title}{'xyz'[plane.normal]} = {through[plane.normal]:z.0f} mm")
+            heading(ax, f"{title}MRI {'xyz'[plane.normal]} = {through[plane.normal]:z.0f} mm")
             sides(ax, plane.sides[0], plane.sides[1], "white")
         return list(dict.fromkeys(drawn))
 
@@ -193,4 +193,6 @@ class SliceView:
             for mark in marks
         ] or [(self.middle, "")]
         planes = PLANES if len(places) == 1 else (CORONAL, AXIAL)
+        if len(places) == 2:  # one row, with each source's slices together
+            return [(plane, *place) for place in places for plane in planes]
         return [(plane, *place) for plane in planes for place in places]

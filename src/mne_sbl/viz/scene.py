@@ -21,6 +21,8 @@ from .style import AMPLITUDE_COLORS, COLORS, FONT, GREY
 
 #: Points²: the strongest source's marker, the least that holds a number, and the least of all.
 LARGEST, NUMBERED, SMALLEST = 105.0, 52.0, 7.0
+#: The discs shrink when together they would cover more than this many of the largest.
+MAX_INK = 10
 #: An estimate with more active locations than this is not sparse; its strongest are drawn.
 MAX_MARKS = 2000
 
@@ -130,16 +132,25 @@ class Scene:
         sizes = SMALLEST + (LARGEST - SMALLEST) * shares
         if plain:
             colors = [marks[index].color for index in plain]
-            scale = self.marker_scale * (0.6 if self.numbered else 1.0)
-            ax.scatter(*points[plain].T, scale * sizes[plain], colors, zorder=4, **disc)
+            total = sum(mark.amplitude for mark in self.marks) / self.strongest
+            crowding = np.clip(MAX_INK / max(total, 1), 0.15, 1)
+            scale = self.marker_scale * min(crowding, 0.6 if self.numbered else 1.0)
+            ax.scatter(*points[plain].T, s=scale * sizes[plain], c=colors, zorder=4, **disc)
         for mark, point, share in zip(marks, points, shares, strict=True):
             if mark.number:
                 top = 5 + 1 / mark.number
                 size = NUMBERED + (LARGEST - NUMBERED) * share
-                ax.scatter(*point[:, None], size, [mark.color], zorder=top, **disc)
+                ax.scatter(*point[:, None], s=size, c=[mark.color], zorder=top, **disc)
                 ink = "black" if self.by_amplitude and share < 0.5 else "white"
                 text: dict[str, Any] = {"ha": "center", "va": "center_baseline", "weight": "bold"}
                 ax.text(point[0], point[1], str(mark.number), c=ink, size=6, zorder=top, **text)
+
+    def draw_truth(self, ax: Axes, points: np.ndarray) -> None:
+        """Cross the true positions, with arms that reach past a disc on the same place."""
+        if len(points):
+            halo = [withStroke(linewidth=1.6, foreground="white")]
+            size = 1.5 * np.sqrt(LARGEST * self.marker_scale)
+            ax.plot(*points.T, "+", c="black", ms=size, mew=0.8, zorder=3.5, path_effects=halo)
 
     def add_colorbar(self, axes: list[Axes], shrink: float = 0.75) -> None:
         """Add the scale of amplitudes beside the axes, if colour shows amplitude."""
@@ -148,13 +159,6 @@ class Scene:
             bar = axes[0].figure.colorbar(scale, ax=axes, shrink=shrink, aspect=14, pad=0.015)
             bar.set_label(f"{self.quantity} (nAm)", fontsize=FONT - 1)
             bar.ax.tick_params(labelsize=FONT - 1, length=2)
-
-
-def draw_truth(ax: Axes, points: np.ndarray) -> None:
-    """Cross the true positions, with arms that reach past a disc on the same place."""
-    if len(points):
-        halo = [withStroke(linewidth=2, foreground="white")]
-        ax.plot(*points.T, "+", c="black", ms=17, mew=0.9, zorder=3.5, path_effects=halo)
 
 
 def draw_cloud(ax: Axes, points: np.ndarray, radius: float, color: Any, alpha: float = 0) -> None:

@@ -29,6 +29,11 @@ def new_figure(height: float) -> Figure:
     return plt.figure(figsize=(WIDTH, height), layout="constrained", facecolor="white")
 
 
+def new_stack(top: float, bottom: float, margin: float) -> Any:
+    """Open a figure and return its upper and lower parts, which have these heights in inches."""
+    return new_figure(top + bottom + margin).subfigures(2, 1, height_ratios=[top, bottom])
+
+
 def new_axes(rows: int, columns: int, height: float, **options: Any) -> list[Axes]:
     """Open a figure and return its axes, row by row."""
     return list(new_figure(height).subplots(rows, columns, squeeze=False, **options).flat)

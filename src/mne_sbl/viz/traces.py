@@ -85,7 +85,8 @@ def draw_time_courses(ax: Axes, scene: Scene, condition: int, level: float | Non
         if not mark.number
     ]
     if others:
-        ax.add_collection(LineCollection(others, colors=GREY, linewidths=0.4, alpha=0.4))
+        colors = [mark.color for mark in scene.marks if not mark.number]
+        ax.add_collection(LineCollection(others, colors=colors, linewidths=0.4, alpha=0.4))
         ax.autoscale_view()
     for mark in reversed(scene.numbered):
         _draw_mark(ax, scene, mark, condition, level, mark.color, f"source {mark.number}")
@@ -102,7 +103,7 @@ def add_source_legend(ax: Axes, scene: Scene, anatomy: Anatomy) -> None:
     texts = [_describe(mark, anatomy) for mark in scene.numbered]
     if rest := scene.n_sources - len(lines):
         lines.append(Line2D([], [], c=GREY, lw=0.6))
-        texts.append(f"{rest} weaker")
+        texts.append(f"{rest} {'weaker' if texts else 'in all'}")
     if lines:
         _legend(ax, lines, texts, loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0)
 
