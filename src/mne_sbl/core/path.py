@@ -10,7 +10,7 @@ from .checks import positive_integer
 from .gamma_map import pose, solve, with_hyperprior
 from .hyperpriors import Exponential, LassoLimit
 from .posterior import GammaMapResult
-from .solvers.soc import ReweightedSOC
+from .solvers.registry import as_solver
 from .threads import one_thread
 
 #: No figure shows more points than this, and each one keeps a result in memory.
@@ -82,7 +82,7 @@ def array_path(
     share = 1 - position
     alpha = np.append(rate * (position[:-1] / share[:-1]) ** 2, np.inf)
 
-    solver = ReweightedSOC()
+    solver = as_solver("auto", limit)
     results = [solve(sbl, data, solver)]
     for i in range(1, n_points - 1):
         problem = replace(sbl, noise_var=share[i] * sbl.noise_var, hyperprior=Exponential(alpha[i]))

@@ -5,31 +5,17 @@ running, which makes a solve tens of times slower.
 """
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
-from threading import Lock
 
 import scipy.linalg  # noqa: F401  (loads both BLAS libraries before they are looked for)
 from threadpoolctl import ThreadpoolController
 
-_controller = cache(ThreadpoolController)
-_lock = Lock()
-_limit = ExitStack()
-_n_inside = 0
+_controller = cache(ThreadpoolController)  # finding the libraries takes milliseconds
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Limit BLAS to one thread. The limit is the whole process's, so the last to leave lifts it."""
-    global _n_inside
-    with _lock:
-        if not _n_inside:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _n_inside += 1
-    try:
+    """Limit BLAS to one thread, in a ``with`` block or as a decorator."""
+    with _controller().limit(limits=1, user_api="blas"):
         yield
-    finally:
-        with _lock:
-            _n_inside -= 1
-            if not _n_inside:
-                _limit.close()
