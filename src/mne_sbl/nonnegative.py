@@ -9,7 +9,7 @@ from scipy import optimize
 
 from .core.blas import column_power
 from .core.gamma_map import NOISE_FLOOR, TOLERANCE, pose, solve
-from .core.objective import Problem, power_ratio, statistics, violation
+from .core.objective import Problem, Statistics, power_ratio, statistics, violation
 from .core.posterior import GammaMapResult
 from .core.solvers.driver import Iterate, Solver
 
@@ -109,7 +109,7 @@ class _ReweightedLasso(Solver):
             gamma = self.weights / slopes
             if self.callback is not None:
                 self.callback(self.weights.copy())
-            active, refined = np.flatnonzero(gamma), gamma.copy()
+            active = np.flatnonzero(gamma)
             power = np.maximum(pull * self.norms / self.length, 0) ** 2
             power[active] = slopes[active] ** 2
             terms = statistics(problem, gamma)
@@ -117,15 +117,18 @@ class _ReweightedLasso(Solver):
             yield Iterate(gamma, terms.cost, self.gap)
             smoothing = next(smoothings, 0.0)
             # An exact fit by fewer columns than rows is almost surely the sparsest one.
-            if smoothing > problem.noise_var and not (
-                self.exact and len(active) < len(self.signal)
-            ):
-                terms = statistics(replace(problem, noise_var=smoothing), gamma)
-                continue
-            for _ in range(REFINEMENTS):
-                sensitivity = statistics(problem, refined, active).sensitivity
-                refined[active] = self.weights[active] / np.sqrt(sensitivity)
-            terms = statistics(problem, refined)
+            if smoothing <= problem.noise_var or (self.exact and len(active) < len(self.signal)):
+                terms = self._tangent(problem, gamma, REFINEMENTS)
+            else:
+                terms = self._tangent(replace(problem, noise_var=smoothing), gamma, 1)
+
+    def _tangent(self, problem: Problem, gamma: np.ndarray, n_updates: int) -> Statistics:
+        """Move γ toward its best value for the current weights, and evaluate there."""
+        gamma, active = gamma.copy(), np.flatnonzero(gamma)
+        for _ in range(n_updates):
+            sensitivity = statistics(problem, gamma, active).sensitivity
+            gamma[active] = self.weights[active] / np.sqrt(sensitivity)
+        return statistics(problem, gamma)
 
     def _lasso(self, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Minimise ‖t − Φw‖²/λ + 2 slopesᵀw over w ≥ 0. Return w and Φᵀ(t − Φw)/λ."""

@@ -54,8 +54,7 @@ class NoiseLearning(Solver):
         return max(self.solver.violation(problem, gamma), noise)
 
     def iterate(self, problem: Problem, start: np.ndarray | None, tol: float) -> Iterator[Iterate]:
-        mean_square = np.square(problem.data_factor).sum() / problem.dictionary.n_rows
-        noise_var = max(FIRST_SHARE * float(mean_square), self.floor)
+        noise_var = max(FIRST_SHARE * mean_square(problem), self.floor)
         point = self._follow(problem, noise_var, start, max(tol, INNER_SHARE))
         last_step = last_pull = 0.0
         while True:
@@ -87,12 +86,22 @@ class NoiseLearning(Solver):
         return settle(self.solver, replace(problem, noise_var=noise_var), start, tol)
 
 
+def mean_square(problem: Problem) -> float:
+    """Return the mean square of the data."""
+    return float(column_power(problem.data_factor).sum()) / problem.dictionary.n_rows
+
+
+def is_saturated(problem: Problem, gamma: np.ndarray) -> bool:
+    """Return whether about as many columns are active as there are rows, or more."""
+    dictionary = problem.dictionary
+    return bool(dictionary.blocks.sizes[gamma > 0].sum() >= SATURATED * dictionary.n_rows)
+
+
 def _warn_if_saturated(problem: Problem, gamma: np.ndarray) -> None:
-    n_active, n_rows = problem.dictionary.blocks.sizes[gamma > 0].sum(), problem.dictionary.n_rows
-    if n_active >= SATURATED * n_rows:
+    if is_saturated(problem, gamma):
         warnings.warn(
-            f"The learned noise variance fell to zero because {n_active} active columns fit all "
-            f"{n_rows} rows exactly, noise included. Give noise_var, add rows or samples, or use "
+            "The learned noise variance fell to zero because enough columns are active to fit "
+            "every row exactly, noise included. Give noise_var, add rows or samples, or use "
             "mne_sbl.estimators.SBLRegressor, which selects the columns first.",
             stacklevel=6,
         )
@@ -140,6 +149,6 @@ class _Profile:
             return self.ratio(noise_var * np.exp(step)) - 1
 
         limit = MAX_LOG_STEP if excess(0) > 0 else -MAX_LOG_STEP
-        if excess(0) * excess(limit) >= 0:
+        if excess(0) * excess(limit) > 0:
             return limit
         return float(optimize.brentq(excess, 0, limit))
