@@ -69,7 +69,9 @@ def contrast(folder):
             first = simulate(truth, n_sources=3, nave=60, sfreq=250, seed=seed)
             shared = first.time_courses[:2]
             options = {"waveforms": shared, "amplitudes": np.abs(shared).max(axis=1), "sfreq": 250}
-            second = simulate(truth, locations=first.locations[:2], nave=40, seed=100 + seed, **options)
+            second = simulate(
+                truth, locations=first.locations[:2], nave=40, seed=100 + seed, **options
+            )
             evokeds, cov = [first.evoked, second.evoked], first.noise_cov
             joint = fit_inverse(evokeds, head.forward, cov)
             separate = [fit_inverse(evoked, head.forward, cov) for evoked in evokeds]
@@ -80,10 +82,16 @@ def contrast(folder):
                 # The earth mover's distance to a single point is the mean distance to it.
                 row.append(size @ distances / size.sum() if size.any() else 0.08)
             scores.append(row)
-            kept.append([misses(fit, first.positions[2:])[0] < FOUND for fit in (joint, separate[0])])
+            kept.append(
+                [misses(fit, first.positions[2:])[0] < FOUND for fit in (joint, separate[0])]
+            )
         (joint, separate), (together, alone) = 1e3 * np.mean(scores, axis=0), np.sum(kept, axis=0)
         name = sensors.upper()
-        yield f"{name} contrast, joint fit", f"{joint:.1f} mm", f"below {separate:.1f} mm (separate)"
+        yield (
+            f"{name} contrast, joint fit",
+            f"{joint:.1f} mm",
+            f"below {separate:.1f} mm (separate)",
+        )
         measured = f"{together} of {N_CASES}"
         yield f"{name} source of one condition kept", measured, f"{alone} when fitted alone"
 
@@ -176,7 +184,9 @@ def _write_study(folder):
         options = {"locations": [rng.choice(near) for near in nearest], "sfreq": 250, "seed": rng}
         options["waveforms"] = lambda t: np.exp(-(((t - [[0.09], [0.12], [0.17]]) / 0.03) ** 2))
         conditions = {"attended": [60e-9, 60e-9, 50e-9], "ignored": [60e-9, 30e-9, 0]}
-        simulations = [simulate(head, amplitudes=each, nave=150, **options) for each in conditions.values()]
+        simulations = [
+            simulate(head, amplitudes=each, nave=150, **options) for each in conditions.values()
+        ]
         for name, simulation in zip(conditions, simulations, strict=True):
             simulation.evoked.comment = name
         mne.write_evokeds(folder / f"s{number}-ave.fif", [each.evoked for each in simulations])
@@ -204,7 +214,9 @@ def subjects(folder):
 
     def timed(name, **options):
         start = time.perf_counter()
-        return run_study(study, folder / name, progress=False, **options), time.perf_counter() - start
+        return run_study(
+            study, folder / name, progress=False, **options
+        ), time.perf_counter() - start
 
     serial, seconds = timed("serial")
 

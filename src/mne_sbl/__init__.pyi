@@ -32,3 +32,4 @@ from .meeg.path import LassoPath as LassoPath
 from .meeg.path import sbl_lasso_path as sbl_lasso_path
 from .meeg.source import Source as Source
 from .meeg.storage import read_fit as read_fit
+from . import study as study

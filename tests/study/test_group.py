@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from mne_sbl import fit_inverse, read_fit
 from mne_sbl.simulation import simulate_response, template_head
 from mne_sbl.study import group_result
+from mne_sbl.study.sites import MorphedSource, find_sites
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +110,19 @@ def test_conditions_are_matched_by_name_and_times_by_value(fits):
     assert group.times[[0, -1]] == pytest.approx([-0.15, 0.4])
     peaks = [group.times[each.argmax()] for each in group.sites[0].moments("softer").values()]
     assert peaks[1] - peaks[0] == pytest.approx(0.05)
+
+
+def test_a_fringe_is_no_site_but_a_second_source_is():
+    def sites(**millimetres):
+        sources = [
+            MorphedSource(subject, np.array([[x / 1e3, 0, 0]]), np.ones(1), {})
+            for subject, places in millimetres.items()
+            for x in places
+        ]
+        return [site.subjects for site in find_sites(sources, np.empty((0, 3)), 0.015)]
+
+    assert sites(a=[0], b=[1], c=[2], d=[24], e=[25], f=[90]) == [["a", "b", "c"]]
+    assert sites(a=[0, 24], b=[1, 25], c=[2]) == [["a", "b", "c"], ["a", "b"]]
 
 
 def test_saved_files(fits, tmp_path):

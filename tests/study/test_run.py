@@ -74,7 +74,10 @@ def test_only_what_changed_is_redone(data, patterns, tmp_path):
 def test_failures_are_listed_and_the_rest_go_on(data, patterns, serial, tmp_path):
     out = tmp_path / "out"
     (data / "s1-cov.fif").unlink()
-    (data / "s2-ave.fif").write_bytes((data / "s2-ave.fif").read_bytes()[:20_000])
+    whole = (data / "s2-ave.fif").read_bytes()
+    (data / "s2-ave.fif").write_bytes(
+        whole[: int(0.8 * len(whole))]
+    )  # the first condition is whole
     (data / "s3-ave.fif").write_bytes((data / "s3-cov.fif").read_bytes())
     own = dataclasses.replace(read_fit(serial.fits["s4"]), settings={})
     own.save(out / "subjects/s4/fit-sbl.h5")

@@ -65,8 +65,8 @@ class Study:
             )
         found = find_subjects(self.patterns["evoked"]) if subjects is None else subjects
         self.subjects = _checked([found] if isinstance(found, str) else list(found))
-        is_one = isinstance(conditions, str | int)
-        self.conditions = (conditions,) if is_one else tuple(conditions or ())
+        named = [conditions] if isinstance(conditions, str | int) else conditions or []
+        self.conditions = [str(name) for name in named]
 
     def __repr__(self) -> str:
         return f"<Study | {len(self.subjects)} subjects: {listing(self.subjects)}>"

@@ -95,25 +95,30 @@ def run_study(
         Job(name, study.files(name), study.conditions, options, digest, _path(out, name), overwrite)
         for name in study.subjects
     ]
-    for folder in (out, *(job.path.parent for job in jobs)):
-        for draft in folder.glob(".writing-*"):  # left by a process that was killed
-            shutil.rmtree(draft, ignore_errors=True)
-
+    # An interrupted run then leaves no stale list, and an unwritable folder fails before any fit.
+    _write_outcomes(out, [Outcome(name, "unfinished") for name in study.subjects])
     running = on_joblib(jobs, n_jobs) if scheduler is None else on_dask(jobs, scheduler)
     outcomes: dict[str, Outcome] = {}
-    # The table is opened first, so that a folder that cannot be written fails before any fit.
-    with output_file(out / "subjects.csv", overwrite=True) as table, closing(running):
+    with closing(running):
         for outcome in tqdm(running, total=len(jobs), unit="subject", disable=not progress):
             outcomes[outcome.subject] = outcome
             if outcome.status == "failed":
                 logger.warning(f"Subject {outcome.subject} failed. {outcome.reason}")
-        ordered = [outcomes[name] for name in study.subjects]
-        write_table(table, map(vars, ordered))
+    ordered = [outcomes[name] for name in study.subjects]
+    _write_outcomes(out, ordered)
+    for job in jobs:
+        for draft in job.path.parent.glob(".writing-*"):  # left by a process that was killed
+            shutil.rmtree(draft, ignore_errors=True)
     return StudyRun(
         fits={o.subject: _path(out, o.subject) for o in ordered if o.status != "failed"},
         reused=tuple(o.subject for o in ordered if o.status == "reused"),
         failed={o.subject: o.reason for o in ordered if o.status == "failed"},
     )
+
+
+def _write_outcomes(out: Path, outcomes: list[Outcome]) -> None:
+    with output_file(out / "subjects.csv", overwrite=True) as draft:
+        write_table(draft, map(vars, outcomes))
 
 
 def _path(out: Path, subject: str) -> Path:

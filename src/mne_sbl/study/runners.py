@@ -57,12 +57,15 @@ def on_dask(jobs: list[Job], scheduler: Any) -> Generator[Outcome, None, None]:
         subjects = {
             client.submit(partial(_on_worker, job), pure=False): job.subject for job in jobs
         }
-        stack.callback(client.cancel, list(subjects))
+        stack.callback(lambda: client.cancel(list(subjects)))
         for future in as_completed(subjects, loop=client.loop):
             try:
-                yield future.result()
+                outcome = future.result()
             except KilledWorker:
-                yield Outcome(subjects[future], "failed", _DIED)
+                outcome = Outcome(subjects[future], "failed", _DIED)
+            del subjects[future]
+            future.release()  # or Dask would redo it whenever its worker is lost
+            yield outcome
 
 
 def _on_worker(job: Job) -> Outcome:

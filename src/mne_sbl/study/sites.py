@@ -75,7 +75,8 @@ class Site:
 def find_sites(sources: Sequence[MorphedSource], places: np.ndarray, radius: float) -> list[Site]:
     """Take in turn the place with the most subjects within ``radius``. A source joins one site.
 
-    Of places with as many subjects, that nearest to their sources wins.
+    Of places with as many subjects, that nearest to their sources wins. The sources of other
+    subjects within twice the radius are the site's fringe: they start no site of their own.
     """
     if not sources:
         return []
@@ -93,7 +94,10 @@ def find_sites(sources: Sequence[MorphedSource], places: np.ndarray, radius: flo
             break
         members = np.sort(pairs["j"][pairs["i"] == best])
         sites.append(Site(centres[members].mean(axis=0), tuple(sources[i] for i in members)))
-        pairs = pairs[~np.isin(pairs["j"], members)]
+        spent = np.linalg.norm(centres - sites[-1].position, axis=1) < 2 * radius
+        spent &= ~near[best, owners]
+        spent[members] = True
+        pairs = pairs[~spent[pairs["j"]]]
     return sites
 
 

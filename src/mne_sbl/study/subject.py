@@ -17,16 +17,21 @@ from mne.utils import logger
 from threadpoolctl import threadpool_limits
 
 from .. import __version__
+from ..meeg.files import choose_conditions, read_file
 from ..meeg.fit import InverseFit
 from ..meeg.inverse import fit_inverse
 from ..meeg.storage import DamagedFitError, read_fit
-from .inputs import read_conditions, read_covariance, read_forward
 
 #: An average is a combination of others if they leave less than this share of its norm. FIF files
 #: round to about 1e-7, and independent noise leaves far more.
 COMBINATION = 1e-4
 #: The entry of ``fit.settings`` that identifies the inputs, the options and the package's version.
 DIGEST = "study_digest"
+_READERS = {
+    "evoked": (mne.read_evokeds, "evoked responses (-ave.fif)"),
+    "forward": (mne.read_forward_solution, "a forward model (-fwd.fif)"),
+    "noise_cov": (mne.read_cov, "a noise covariance (-cov.fif)"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +40,7 @@ class Job:
 
     subject: str
     files: dict[str, Path]
-    conditions: tuple[Any, ...]
+    conditions: list[str]
     options: dict[str, Any]
     settings_digest: str
     path: Path
@@ -73,17 +78,16 @@ def process(job: Job) -> Outcome:
 
 
 def _fit(job: Job, notes: list[str]) -> InverseFit:
-    evokeds = read_conditions(job.files["evoked"], job.conditions)
+    read = {
+        name: read_file(_READERS[name][0], path, name, _READERS[name][1])
+        for name, path in job.files.items()
+    }
+    chosen = choose_conditions(read["evoked"], job.conditions, job.files["evoked"])
+    evokeds = [read["evoked"][index] for index in chosen]
     if not job.conditions:
         evokeds = _independent(evokeds, notes)
-    covariance = job.files.get("noise_cov")
-    return fit_inverse(
-        evokeds if len(evokeds) > 1 else evokeds[0],
-        read_forward(job.files["forward"]),
-        covariance and read_covariance(covariance),
-        **job.options,
-        verbose="warning",
-    )
+    read["evoked"] = evokeds if len(evokeds) > 1 else evokeds[0]
+    return fit_inverse(**read, **job.options, verbose="warning")
 
 
 def _independent(evokeds: list[mne.Evoked], notes: list[str]) -> list[mne.Evoked]:
