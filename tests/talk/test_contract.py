@@ -23,12 +23,12 @@ UNIT, SCALE = WEIGHT**2, 0.1 * WEIGHT
 
 ANY = {"auto", "em", "convex_bound"}
 CONCAVE = ANY | {"soc", "mackay"}
-LINEAR = CONCAVE | {"greedy"}
+LINEAR = CONCAVE | {"greedy", "vb"}
 LAPLACE, STUDENT, JEFFREYS = sbl.Laplace(SCALE), sbl.StudentT(1, SCALE), sbl.Jeffreys()
 PEAKED, ROUND = sbl.GeneralizedGaussian(0.5, SCALE / 10), sbl.GeneralizedGaussian(1.5, SCALE)
 SLOPE_ONLY = sbl.CustomPrior(lambda x: 0.5 / (SCALE * np.sqrt(x)))
 HYPERPRIORS = [
-    (sbl.Flat(), LINEAR | {"vb"}),
+    (sbl.Flat(), LINEAR),
     (sbl.Exponential(3 / UNIT), LINEAR),
     (sbl.LassoLimit(0.2), ANY | {"soc"}),
     (sbl.InverseGamma(0.1, 1e-3 * UNIT), ANY | {"vb"}),
@@ -45,7 +45,7 @@ HYPERPRIORS = [
     (sbl.GammaMAP(LAPLACE), LINEAR),
     (sbl.GammaMAP(JEFFREYS), CONCAVE),
     *((sbl.GammaMAP(prior), ANY) for prior in (STUDENT, PEAKED, ROUND)),
-    (sbl.ConvexBound(JEFFREYS), LINEAR | {"vb"}),
+    (sbl.ConvexBound(JEFFREYS), LINEAR),
     *((sbl.ConvexBound(prior), ANY | {"vb"}) for prior in (LAPLACE, PEAKED, SLOPE_ONLY)),
     *((sbl.VariationalBayes(prior), ANY | {"vb"}) for prior in (STUDENT, ROUND)),
 ]

@@ -13,7 +13,6 @@ from mne_sbl.core.solvers.registry import SOLVERS
 
 any_solver = pytest.mark.parametrize("solver", SOLVERS)
 seeds, rates = st.integers(0, 10**6), st.sampled_from([0, 0.1, 1, 100])
-linear_solver = pytest.mark.parametrize("solver", sorted(set(SOLVERS) - {"vb"}))
 
 
 @any_solver
@@ -37,7 +36,7 @@ def test_exact_fit_goes_beyond_the_nearest_minimum(solver):
     assert recovered[0] > recovered[1]
 
 
-@linear_solver
+@any_solver
 @given(seed=seeds, alpha=rates)
 def test_single_nonzero_is_found_from_any_start(solver, seed, alpha):
     gain, data, weights = sparse_problem(5, 12, n_active=1, noise=0, seed=seed)
@@ -47,7 +46,7 @@ def test_single_nonzero_is_found_from_any_start(solver, seed, alpha):
     assert_allclose(gamma_map(gain, data, 0, **options).mean, weights, atol=1e-6)
 
 
-@linear_solver
+@any_solver
 @given(seed=seeds, alpha=rates, noise_var=st.sampled_from([0, 0.01]))
 def test_no_solution_has_more_nonzeros_than_rows(solver, seed, alpha, noise_var):
     gain, data, _ = sparse_problem(4, 12, n_active=12, seed=seed)

@@ -110,7 +110,7 @@ class StableMixing(Hyperprior):
         self._constant = np.log(self._power / np.sqrt(np.pi) / self._unit * scale) - log_normalizer
         # The integral's logarithm, less its decay, is a straight line in log y beyond these ends.
         self._ends = (-20 / (1 - k), 16.0)
-        log_y = np.sinh(np.linspace(*np.arcsinh(self._ends), 600))
+        log_y = np.sinh(np.linspace(np.arcsinh(self._ends[0]), np.arcsinh(self._ends[1]), 600))
         logit, step = np.linspace(-35, 35, int(350 / (1 - k)), retstep=True)
         angle, rest = np.pi * special.expit(logit), np.pi * special.expit(-logit)
         log_a = np.log(np.sin(k * angle) / np.sin(np.minimum(angle, rest))) / (1 - k)

@@ -1,7 +1,7 @@
 """Variational Bayes."""
 
-from ..hyperpriors import Flat, Hyperprior
-from ..methods import ConvexBound
+from ..hyperpriors import Hyperprior
+from ..methods import ConvexBound, is_linear
 from ..penalties import InverseGamma
 from .em import EM
 
@@ -12,13 +12,14 @@ class VB(EM):
     q(W) is the Gaussian posterior at γ = 1/E[1/γ]. q(γ) ∝ N(W; 0, γ) p(γ) at the second moment of
     W, whose E[1/γ] is 2g′: the M-step of EM. So the steps are EM's, and the cost is the free
     energy, which never rises. ``InverseGamma(a, b)`` stands for a mixing density of shape ta/2 and
-    rate tb/2, and ``"sbl"`` for 1/γ.
+    rate tb/2, and ``"sbl"`` for 1/γ. f = αγ is a free energy too: its g′ is completely monotone,
+    which makes its prior a scale mixture.
     """
 
     def refusal(self, hyperprior: Hyperprior) -> str | None:
-        if isinstance(hyperprior, Flat | InverseGamma | ConvexBound):
+        if is_linear(hyperprior) or isinstance(hyperprior, InverseGamma | ConvexBound):
             return None
         return (
             "it needs f to be the free energy of a known Gaussian scale mixture. Pass "
-            'VariationalBayes(prior), InverseGamma(a, b) or "sbl", or use solver="em".'
+            'VariationalBayes(prior), InverseGamma(a, b) or Exponential(alpha), or use solver="em".'
         )
