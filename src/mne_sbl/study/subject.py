@@ -95,7 +95,9 @@ def _independent(evokeds: list[mne.Evoked], notes: list[str]) -> list[mne.Evoked
     kept = evokeds[:1]
     for evoked in evokeds[1:]:
         target, *others = (
-            each.get_data(["meg", "eeg"]) for each in [evoked, *kept] if _alike(each, evoked)
+            np.nan_to_num(each.get_data(["meg", "eeg"]), posinf=0, neginf=0)  # the fit names them
+            for each in [evoked, *kept]
+            if _alike(each, evoked)
         )
         scale = np.linalg.norm(target, axis=1, keepdims=True).clip(1e-30)  # sensor types alike
         basis = np.reshape([each / scale for each in others], (len(others), target.size)).T
