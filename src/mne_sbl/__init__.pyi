@@ -26,10 +26,17 @@ from .meeg.sensor_design import select_sensors as select_sensors
 from .nonnegative import nonnegative_code as nonnegative_code
 
 __version__: str
+from . import study as study
+from .meeg.components.kinds import Bilateral as Bilateral
+from .meeg.components.kinds import Dipoles as Dipoles
+from .meeg.components.kinds import FullCovariance as FullCovariance
+from .meeg.components.kinds import Labels as Labels
+from .meeg.components.kinds import MinimumNorm as MinimumNorm
+from .meeg.components.kinds import Patches as Patches
+from .meeg.components.kinds import WeightMap as WeightMap
 from .meeg.fit import InverseFit as InverseFit
 from .meeg.maps import to_nifti as to_nifti
 from .meeg.path import LassoPath as LassoPath
 from .meeg.path import sbl_lasso_path as sbl_lasso_path
 from .meeg.source import Source as Source
 from .meeg.storage import read_fit as read_fit
-from . import study as study

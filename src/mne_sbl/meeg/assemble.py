@@ -99,12 +99,15 @@ def _source(
     time_course = readout @ shown
     size = np.abs(time_course[:, recording.window]).max(axis=0)
     candidates = active.candidates
+    position, net = weights @ grid.positions[active.locations], main.sum(axis=0)
+    if candidates.kind == "bilateral":  # its centre is the midline, where nothing is active
+        position, net = grid.positions[active.locations[weights.argmax()]], main[weights.argmax()]
     area = np.nan if candidates.areas is None else candidates.areas[active.index]
     return Source(
         kind=candidates.kind,
         name=None if candidates.names is None else candidates.names[active.index],
-        position=weights @ grid.positions[active.locations],
-        orientation=_unit(main.sum(axis=0)),
+        position=position,
+        orientation=_unit(net),
         time_course=time_course if recording.fitted == "conditions" else time_course[0],
         peak=float(size.max()),
         latency=float(recording.evokeds[0].times[recording.window][size.argmax()]),

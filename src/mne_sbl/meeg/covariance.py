@@ -143,7 +143,14 @@ def _joined(
             "reference. Use more channels or fewer projectors."
         )
     return Prewhitener(
-        joined, Layout(np.concatenate(groups), np.concatenate(families), removed, all(layout.is_known for _, _, layout in blocks)), is_complete
+        joined,
+        Layout(
+            np.concatenate(groups),
+            np.concatenate(families),
+            removed,
+            all(layout.is_known for _, _, layout in blocks),
+        ),
+        is_complete,
     )
 
 

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from ..core.components import Components
 from ..core.covariance import DataCovariance
+from ..core.full_covariance import fit_full_covariance
 from ..core.gamma_map import gamma_map
 from ..core.hyperpriors import Flat, Hyperprior, LassoLimit
 from ..core.posterior import GammaMapResult
@@ -54,13 +55,15 @@ class Whitened:
         whitened = lead.whiten(whitener)
         gains, weights = [], []
         for each in problem.candidates:
-            gain = each.gain(whitened)
-            loose = np.linalg.norm(lead.axes, axis=2) if each.factor is None else None
-            weight = depth_weights(gain, depth, loose) if depth else np.ones(each.count)
-            if each.weights is not None:
-                weight = weight * np.sqrt(each.weights)
+            gain, weight = each.gain(whitened), np.ones(each.count)
+            if depth:
+                power = np.einsum("man,man->ma", gain, gain).astype(float)
+                if each.is_single:  # MNE takes the power before it scales the columns by loose
+                    loose = np.sum(lead.axes**2, axis=2)
+                    power /= np.where(loose > 0, loose, 1)
+                weight = depth_weights(power.sum(axis=1), depth)
             gains.append(gain.reshape(-1, len(whitener)))
-            weights.append(weight)
+            weights.append(weight if each.weights is None else weight * np.sqrt(each.weights))
         sizes = np.concatenate([np.full(each.count, each.size) for each in problem.candidates])
         gain, weight = gains[0] if len(gains) == 1 else np.vstack(gains), np.concatenate(weights)
         if np.any(weight != 1):
@@ -72,28 +75,52 @@ class Whitened:
         return cls(problem, gain.T, whitener @ problem.recording.samples, components, weight)
 
     def solution(self, result: GammaMapResult, hyperprior: Hyperprior) -> Solution:
-        """Put a result back in the brain. Its filter is recomputed in double precision."""
+        """Put the result of :func:`~mne_sbl.gamma_map` back in the brain."""
+        if any(each.shape == "rotating" for each in self.problem.candidates):
+            raise ValueError("A full covariance has no Lasso limit here. Use components='dipoles'.")
+        return self._solution(self._factors(result.gamma), result, hyperprior, result.converged)
+
+    def full_covariance(self, hyperprior: Hyperprior, solver: Any) -> Solution:
+        """Solve a problem in which some of the components have a full covariance."""
+        candidates, sizes = self.problem.candidates, self.components.sizes
+        is_full = np.concatenate([np.full(c.count, c.shape == "rotating") for c in candidates])
+        columns, in_full = self.gain.T, np.repeat(is_full, sizes)
+        groups = columns[in_full].reshape(is_full.sum(), 3, -1)
+        fit = fit_full_covariance(
+            groups, columns[~in_full], sizes[~is_full], self.data, hyperprior, solver
+        )
+        gamma = np.zeros(len(sizes))
+        gamma[~is_full] = fit.result.gamma[: np.sum(~is_full)]
+        numbers = np.flatnonzero(is_full)
+        factors = self._factors(gamma) | {numbers[i]: v for i, v in fit.factors.items()}
+        return self._solution(factors, fit.result, hyperprior, fit.converged)
+
+    def _factors(self, gamma: np.ndarray) -> dict[int, np.ndarray]:
+        sizes = self.components.sizes
+        return {int(i): np.sqrt(gamma[i]) * np.eye(sizes[i]) for i in np.flatnonzero(gamma)}
+
+    def _solution(
+        self,
+        factors: dict[int, np.ndarray],
+        result: GammaMapResult,
+        hyperprior: Hyperprior,
+        converged: bool,
+    ) -> Solution:
+        """Recompute the filter of the active components in double precision."""
         problem, whitener = self.problem, self.problem.noise.model.whitener
         starts = np.cumsum([0, *(each.count for each in problem.candidates)])
-        chosen = np.flatnonzero(result.gamma)
-        sets = np.searchsorted(starts, chosen, "right") - 1
-        active = []
-        for index, number in zip(chosen, sets, strict=True):
-            each, size = (
-                problem.candidates[number],
-                np.sqrt(result.gamma[index]) * self.weights[index],
-            )
-            active.append(
-                Active.of(each, index - starts[number], size * np.eye(each.size), problem.lead)
-            )
+        sets = np.searchsorted(starts, list(factors), "right") - 1
+        places = [(int(s), int(i - starts[s])) for s, i in zip(sets, factors, strict=True)]
+        active = [
+            Active.of(problem.candidates[number], index, factor * self.weights[i], problem.lead)
+            for (number, index), (i, factor) in zip(places, factors.items(), strict=True)
+        ]
         fields = whitener @ stacked_topographies(active, whitener.shape[1])
         covariance = DataCovariance(fields, result.noise_var)
         kernel = covariance.filter()
         if isinstance(hyperprior, LassoLimit):
             unknown = np.full(len(active), np.nan)
-            return Solution(
-                active, kernel @ whitener, unknown, result.converged, None, result.cost, None
-            )
+            return Solution(active, kernel @ whitener, unknown, converged, None, result.cost, None)
 
         half_count, t = problem.noise.model.n_independent / 2, self.data.shape[1]
         waveforms = kernel @ self.data
@@ -106,15 +133,18 @@ class Whitened:
         power = np.vdot(self.data, self.data) / t
         cost = np.sum(covariance.whiten(self.data) ** 2) / t + covariance.log_det
         fingerprint = [len(whitener), half_count, power]
-        fields = [fields[:, part] for part in waveform_slices(active)]
+        picks = [
+            Pick(*place, np.empty(0), fields[:, part], 0.0)
+            for place, part in zip(places, waveform_slices(active), strict=True)
+        ]
         return Solution(
             active=active,
             kernel=kernel @ whitener,
             log_bayes_factors=np.array(factors),
-            converged=result.converged,
+            converged=converged,
             evidence=LogEvidence(half_count * (power - cost), "gamma-map", fingerprint),
             cost=result.cost,
-            uncertainty=_Uncertainty(problem, self.data, fields, posteriors),
+            uncertainty=_Uncertainty(problem, self.data, picks, posteriors),
         )
 
 
@@ -124,7 +154,14 @@ def solve_explicit(
     """Solve with the given noise: no selection, and no allowance for the forward's error."""
     if depth is None or isinstance(hyperprior, Flat):
         depth = 0.0 if isinstance(hyperprior, Flat) else SPARSE_DEPTH
+    if isinstance(hyperprior, Flat) and any(c.weights is not None for c in problem.candidates):
+        raise ValueError(
+            "A weight map would have no effect: hyperprior='sbl' gives every location a free "
+            "variance. Use hyperprior='auto', or add MinimumNorm(weights) as a component."
+        )
     whitened = Whitened.of(problem, depth)
+    if any(each.shape == "rotating" for each in problem.candidates):
+        return whitened.full_covariance(hyperprior, solver)
     result = gamma_map(
         whitened.gain,
         whitened.data,
@@ -139,7 +176,7 @@ def solve_explicit(
 class _Uncertainty:
     problem: InverseProblem
     data: np.ndarray
-    fields: list[np.ndarray]
+    picks: list[Pick]
     posteriors: list[np.ndarray]
 
     @cached_property
@@ -153,16 +190,14 @@ class _Uncertainty:
             count / self.data.shape[1]
         )
         whitener = problem.noise.model.whitener
-        unit = 1 / np.linalg.norm(whitener @ problem.lead.sample(20))
         built = Families.build(
-            problem.candidates, problem.lead.whiten(whitener * unit), problem.grid, 0
+            problem.candidates, problem.dipoles, problem.lead, problem.grid, whitener, 0.0
         )
         return Search(data, built.families)
 
     def __call__(self, index: int, sources: list[Source]) -> ErrorBars:
         problem, source = self.problem, sources[index]
-        picks = [Pick(0, 0, np.empty(0), fields, 0.0) for fields in self.fields]
-        options = alternatives(self.search, picks, index, [])
+        options = alternatives(self.search, self.picks, index, [])
         std = np.sqrt(max(source.readout @ self.posteriors[index] @ source.readout, 0))
         std = std / problem.recording.weights[:, None] + np.zeros(source.time_course.shape[-1])
         places = place_probability(options, problem.candidates, problem.grid, problem.lead)

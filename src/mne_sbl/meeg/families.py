@@ -9,8 +9,17 @@ import numpy as np
 from ..core.selection.families import Cortical, Family, Oriented, Rotating, Scaled
 from .components.candidates import Candidates
 from .grid import Grid
+from .leadfield import LeadField
 
-_SHAPES: dict[str, type[Family]] = {"oriented": Oriented, "cortical": Cortical, "rotating": Rotating, "scaled": Scaled}
+_SHAPES: dict[str, type[Family]] = {
+    "oriented": Oriented,
+    "cortical": Cortical,
+    "rotating": Rotating,
+    "scaled": Scaled,
+}
+#: A block with less than this share of the typical power is the rounding error of a silent place,
+#: such as the centre of a sphere.
+SILENT = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,58 +31,66 @@ class Families:
     families : list of Family
     units : list of ndarray
         For each component, what turns its factor in the family into one in A·m.
+    dipoles : Family
+        All single dipoles, equally probable, whether or not they are candidates.
     """
 
     families: list[Family]
     units: list[np.ndarray]
+    dipoles: Family
 
     @classmethod
     def build(
-        cls, candidates: list[Candidates], whitened: np.ndarray, grid: Grid, depth: float
+        cls,
+        candidates: list[Candidates],
+        dipoles: Candidates,
+        lead: LeadField,
+        grid: Grid,
+        whitener: np.ndarray,
+        depth: float,
     ) -> Families:
-        """Scale each family's gain, in place for dipoles, and share out the prior probability.
+        """Scale each family's gain so that a typical component has norm 1.
 
-        Every kind is equally probable. Components that tile the brain keep their physical
-        amplitudes, less ``depth`` of their differences in gain. The others have no common unit.
+        Components that tile the brain keep their physical amplitudes, less ``depth`` of their
+        differences in gain. The others have no common unit. Every kind is equally probable.
         """
+        scale = 1 / (np.linalg.norm(whitener @ lead.sample(20)) or 1.0)  # for single precision
+        whitened = lead.whiten(whitener * scale)
         gains = [each.gain(whitened) for each in candidates]
-        kinds = [each.kind for each in candidates]
+        single_unit = _normalise(whitened, depth)
+        flat = np.full(len(grid), -np.log(len(grid)), dtype=np.float32)
+        singles = _SHAPES[dipoles.shape](whitened, flat, grid.positions)
+
+        n_kinds = len({each.kind for each in candidates})
         families, units = [], []
         for each, gain in zip(candidates, gains, strict=True):
-            if each.factor is None and kinds.count(each.kind) + ("rotating dipole" in kinds) > 1:
-                gain = gain.copy()
-            unit = depth_weights(gain, depth if each.centres is not None else 1.0)
-            unit /= np.sqrt(_typical(power_of(gain) * unit**2))
-            gain *= unit.astype(np.float32)[:, None, None]
+            tiles = each.centres is not None
+            unit = single_unit if each.is_single else _normalise(gain, depth if tiles else 1.0)
             n_alike = sum(other.count for other in candidates if other.kind == each.kind)
-            log_prior = np.full(each.count, -np.log(n_alike * len(set(kinds))), dtype=np.float32)
+            log_prior = np.full(each.count, -np.log(n_alike * n_kinds), dtype=np.float32)
             if each.weights is not None:
                 log_prior += np.log(each.weights)
-            centres = None if each.centres is None else grid.positions[each.centres]
-            families.append(_SHAPES[each.shape](gain, log_prior, centres))
-            units.append(unit)
-        return cls(families, units)
+            centres = grid.positions[each.centres] if tiles else None
+            gram = singles.gram if each.is_single else None
+            families.append(_SHAPES[each.shape](gain, log_prior, centres, gram))
+            units.append(unit * scale)
+        return cls(families, units, singles)
 
 
-def power_of(gain: np.ndarray) -> np.ndarray:
-    """Return the squared Frobenius norm of each block of a gain, shape (m, size, rank)."""
-    return np.einsum("man,man->m", gain, gain).astype(float)
-
-
-def depth_weights(gain: np.ndarray, depth: float, loose: np.ndarray | None = None) -> np.ndarray:
-    """Return (power of each block)^(−depth/2), 1 for a typical block and 0 for a silent one.
-
-    The power is taken before the columns were scaled by ``loose``, shape (m, size), if given.
-    """
-    if loose is None:
-        power = power_of(gain)
-    else:
-        columns = np.einsum("man,man->ma", gain, gain)
-        power = np.sum(columns / np.where(loose > 0, loose, 1) ** 2, axis=1)
-    power /= _typical(power)
-    # Below this a block is the rounding error of a silent place, such as a sphere's centre.
-    audible = power > 1e-10
+def depth_weights(power: np.ndarray, depth: float) -> np.ndarray:
+    """Return power^(−depth/2), which is 1 for a typical block and 0 for a silent one."""
+    power = power / _typical(power)
+    audible = power > SILENT
     return np.where(audible, power, 1) ** (-depth / 2) * audible
+
+
+def _normalise(gain: np.ndarray, depth: float) -> np.ndarray:
+    """Scale the blocks of a gain in place, and return the factors."""
+    power = np.einsum("man,man->m", gain, gain).astype(float)
+    unit = depth_weights(power, depth)
+    unit /= np.sqrt(_typical(power * unit**2))
+    gain *= unit.astype(np.float32)[:, None, None]
+    return unit
 
 
 def _typical(power: np.ndarray) -> float:
@@ -82,4 +99,4 @@ def _typical(power: np.ndarray) -> float:
             "The sensors see none of these components: their gain is zero. Check the forward "
             "model, its projectors and `components`."
         )
-    return float(np.median(power[power > 1e-10 * power.max()]))
+    return float(np.median(power[power > SILENT * power.max()]))

@@ -163,7 +163,7 @@ class InverseFit:
         pick_ori: str | None = None,
         active_only: bool = False,
     ) -> Any:
-        """Filter an array in the fit's channels, shape (n_channels, n_times), as ``to_stc`` does."""
+        """Filter an array in the fitted channels, (n_channels, n_times), as ``to_stc`` does."""
         self.grid.check_pick_ori(pick_ori)
         locations = np.unique(np.concatenate([[], *(s.vertices for s in self.sources)])).astype(int)
         values = np.zeros((len(locations), 3, data.shape[1]))

@@ -10,6 +10,7 @@ import numpy as np
 from mne.utils import logger
 
 from .channels import match_channels
+from .components.context import Context
 from .components.options import read_components
 from .covariance import Rank, prewhiten
 from .grid import Grid
@@ -18,6 +19,10 @@ from .noise import estimate_noise
 from .problem import InverseProblem
 from .recording import read_recording
 from .window import Baseline, check_baseline, choose_samples
+
+#: The share of a large component's power that is kept: all of it for an explicit hyperprior, and
+#: for the default model all that is above the forward's own error.
+KEPT_POWER = {True: 1 - 1e-10, False: 0.999}
 
 
 def prepare(
@@ -43,7 +48,6 @@ def prepare(
     sensors = match_channels([inst.info for inst in insts], forward, noise_cov)
     grid = Grid.from_forward(forward)
     lead = LeadField.from_forward(forward, sensors, grid, loose)
-    candidates = read_components(components, grid, lead)
     if noise_cov is not None or (fitted == "raw" and baseline == "auto"):
         baseline = None
 
@@ -59,7 +63,11 @@ def prepare(
         baseline = None
     for note in [*notes, f"Noise: {noise.model.description}, rank {noise.model.rank}."]:
         logger.info(note)
-    return InverseProblem(sensors, grid, lead, recording, noise, candidates, tuple(notes))
+    context = Context(grid, lead, noise.model.whitener, KEPT_POWER[trust_covariance])
+    candidates = read_components(components, context)
+    return InverseProblem(
+        sensors, grid, lead, recording, noise, candidates, context.dipoles(), tuple(notes)
+    )
 
 
 def _check_types(evoked: Any, forward: Any, noise_cov: Any) -> tuple[list[Any], str]:

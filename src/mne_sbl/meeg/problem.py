@@ -27,6 +27,7 @@ class InverseProblem:
     recording: Recording
     noise: Noise
     candidates: list[Candidates]
+    dipoles: Candidates
     notes: tuple[str, ...]
 
 

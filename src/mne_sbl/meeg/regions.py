@@ -25,13 +25,15 @@ def place_probability(
     for number, each in enumerate(candidates):
         here = options.families == number
         indices, probability = options.indices[here], options.probability[here]
-        if each.centres is not None:
+        if each.centres is not None and each.kind != "bilateral":
             np.add.at(at_centres, each.centres[indices], probability)
             continue
         for index, mass in zip(indices, probability, strict=True):
             locations, pattern = each.pattern(index, lead)
             shares = np.linalg.norm(pattern, axis=(1, 2))
-            spread[locations] += mass * shares / shares.sum()
+            (spread if each.centres is None else at_centres)[locations] += (
+                mass * shares / shares.sum()
+            )
     total = spread + _displaced(at_centres, grid)
     order = np.argsort(-total, kind="stable")
     order = order[: np.searchsorted(np.cumsum(total[order]), (1 - TAIL) * total.sum()) + 1]

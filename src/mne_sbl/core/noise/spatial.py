@@ -80,13 +80,8 @@ def fit_variances(
             layout.groups,
             layout.families,
         )
-        brain = _pooled(
-            brain * np.sum(means[:n_fields] ** 2, axis=1),
-            n_samples * np.maximum(1 - np.diag(inner)[:n_fields], 1e-9),
-            octaves,
-            np.zeros(n_fields, dtype=int),
-        )
-        brain = np.maximum.accumulate(brain[::-1])[::-1]
+        counts = n_samples * np.maximum(1 - np.diag(inner)[:n_fields], 1e-9)
+        brain = _pooled(brain * np.sum(means[:n_fields] ** 2, axis=1), counts, octaves, 0 * octaves)
     return Variances(sensor, brain)
 
 

@@ -136,7 +136,9 @@ def residual_spectrum(
     return _smoothed(total + current.power, count + 1, floor)
 
 
-def noise_samples(coefficients: np.ndarray, spectrum: Spectrum, courses: np.ndarray | None) -> np.ndarray:
+def noise_samples(
+    coefficients: np.ndarray, spectrum: Spectrum, courses: np.ndarray | None
+) -> np.ndarray:
     """Return independent samples of the noise, shape (n, n_samples), free of the ``courses``."""
     weighted = (coefficients * spectrum.weights).reshape(len(coefficients), -1)
     in_band = np.tile(spectrum.passed > 0.99, coefficients.shape[1])

@@ -17,7 +17,7 @@ from .temporal import (
 
 #: The share of the lead fields' power that defines the directions in which noise can pass for a
 #: source, and the fewest such directions that can measure the noise at one frequency.
-LEAD_POWER = 0.98
+LEAD_POWER = 0.95
 MIN_LEAD = 20
 #: The most components taken for signal at each step of estimating the spectrum. Starting with few
 #: keeps slow noise, which fills every dimension of its band, from passing for many components.
@@ -31,8 +31,8 @@ NOISE_FLOOR = 1e-6
 #: A component less uneven than this (variances within about a factor of 4) is learned as noise.
 STEADY = 0.25
 #: A response needs one component that is uneven by this log likelihood ratio, which chance
-#: reaches about once in a hundred times ...
-UNEVEN = 8.0
+#: reaches about once in 400 times ...
+UNEVEN = 10.0
 #: ... or one with this many times the noise's power, which is signal whatever its shape.
 OVERWHELMING = 15.0
 #: How many times the modelled noise a doubtful component is assumed to hold.
@@ -110,8 +110,12 @@ class View:
         """
         power, split = self.spectrum.power, self.split
         if moment is None:
-            weighted = (self.coefficients * self.spectrum.weights).reshape(len(self.coefficients), -1)
-            is_sure = unevenness(split, self.spectrum) > max(2 * UNEVEN / split.n_independent, STEADY)
+            weighted = (self.coefficients * self.spectrum.weights).reshape(
+                len(self.coefficients), -1
+            )
+            is_sure = unevenness(split, self.spectrum) > max(
+                2 * UNEVEN / split.n_independent, STEADY
+            )
         else:
             # The noise is known only as well as the excerpt shows it, so more data add no samples.
             count = self.coefficients.shape[1] * power.sum() ** 2 / np.sum(power**2)
@@ -122,7 +126,7 @@ class View:
         kept = slice(None if is_sure.any() else 0)
         # A component near the edge was chosen partly for its noise. In the spiked covariance model
         # that raises the noise across its field by this factor.
-        variance = (1 + np.where(is_sure, 1.0, DOUBT) / split.strengths) ** 2
+        variance = (1 + (1.0 if self.is_known else DOUBT) / split.strengths) ** 2
         fields = self.focus @ (self.whitener @ (weighted @ split.courses[:, kept]))
         return fields, variance[kept], split.n_independent
 
@@ -136,6 +140,6 @@ def _removable(split: Split, spectrum: Spectrum, is_known: bool) -> np.ndarray:
     """Return the time courses that are to be kept out of the estimate of the noise."""
     courses = split.courses
     if not is_known:
-        is_uneven = unevenness(split, spectrum) > STEADY
+        is_uneven = unevenness(split, spectrum) > STEADY - UNEVEN / split.n_independent
         courses = courses[:, is_uneven | (split.strengths > OVERWHELMING)]
     return courses[:, : split.most_removable]

@@ -53,11 +53,19 @@ class Family(ABC):
         The log prior probability that a source is this component.
     centres : ndarray, shape (m, 3) | None
         Their places in metres, if they have any. They keep most scans local.
+    gram : ndarray, shape (n_axes, n_axes, m) | None
+        LᵀL of each, if it is known already.
     """
 
-    def __init__(self, gain: np.ndarray, log_prior: np.ndarray, centres: np.ndarray | None) -> None:
+    def __init__(
+        self,
+        gain: np.ndarray,
+        log_prior: np.ndarray,
+        centres: np.ndarray | None,
+        gram: np.ndarray | None = None,
+    ) -> None:
         self.gain, self.log_prior, self.centres = gain, log_prior, centres
-        self.gram = _outer(gain)
+        self.gram = _outer(gain) if gram is None else gram
 
     def __len__(self) -> int:
         return len(self.gain)

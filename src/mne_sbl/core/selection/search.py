@@ -15,7 +15,7 @@ from .model import Pick, Rest, log_bayes_factors, log_evidence, without
 LOG_ODDS = float(np.log(1 / 10))
 #: The prior variance of a moment, as a share of what one typical source would need to explain all
 #: the data. It follows the data, so that units, spikes and phantoms need no other setting.
-AMPLITUDE_SHARE = 0.02
+AMPLITUDE_SHARE = 0.01
 #: How far one move can take a source, in metres.
 REACH = 0.02
 #: The starting fit runs on about this many components, spread evenly. Moves then refine them.

@@ -1,6 +1,6 @@
 """Where else a source could be, from the evidence of moving it while the others adapt."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,45 +13,76 @@ ADAPT_REACH = 0.008
 ADAPT_DIRECTIONS = 4
 #: Alternatives less probable than this share of the best are dropped.
 NEGLIGIBLE = 1e-5
+#: Alternatives are sought this far off, in metres. If the source is weak, or any that is not
+#: negligible lies in the outer third of that reach, they are sought everywhere.
+NEAR = 0.03
+WEAK = 15.0
 
 
 @dataclass(frozen=True)
 class Alternatives:
-    """The components that one source could be.
+    """The components that one source could be, most probable first.
 
     Attributes
     ----------
     families, indices : ndarray of int
     probability : ndarray
         It sums to 1.
-    sizes : ndarray
-        The norm of the best factor of each.
+    factors : list of ndarray
+        The best factor of each.
     """
 
     families: np.ndarray
     indices: np.ndarray
     probability: np.ndarray
-    sizes: np.ndarray
+    factors: list[np.ndarray]
+
+    def likeliest(self, most: int = 30) -> Iterator[tuple[int, int, np.ndarray, float]]:
+        """Yield (family, index, factor, weight) for an even sample of the probability."""
+        draws = np.searchsorted(np.cumsum(self.probability), (np.arange(most) + 0.5) / most)
+        for row, count in zip(*np.unique(draws, return_counts=True), strict=True):
+            yield self.families[row], self.indices[row], self.factors[row], count / most
 
 
 def alternatives(
     search: Search, picks: Sequence[Pick], index: int, slack: Sequence[np.ndarray]
 ) -> Alternatives:
-    """Weigh every component as a stand-in for one source, the others free to move by ``slack``."""
+    """Weigh the components as stand-ins for one source, the others free to move by ``slack``."""
     fields = [pick.fields for pick in without(picks, index)]
     rest = Rest(search.data, [*fields, *slack[:index], *slack[index + 1 :]])
-    scans = search.scans(rest, None, np.inf)
-    total = np.concatenate([scores.total for _, _, scores in scans]).astype(float)
-    weights = np.exp(total - total.max())
-    kept = weights > NEGLIGIBLE
-    return Alternatives(
-        np.concatenate([np.full(len(subset), number) for number, subset, _ in scans])[kept],
-        np.concatenate([subset for _, subset, _ in scans])[kept],
-        weights[kept] / weights[kept].sum(),
-        np.concatenate([np.linalg.norm(scores.factors, axis=(1, 2)) for _, _, scores in scans])[
-            kept
-        ],
+    centre = search.centre(picks[index])
+    found, best = _weighed(search, rest, centre)
+    if centre is not None:
+        places = [
+            centres[found.indices[found.families == number]]
+            for number, family in enumerate(search.families)
+            if (centres := family.centres) is not None
+        ]
+        if best < WEAK or np.any(np.linalg.norm(np.vstack(places) - centre, axis=1) > NEAR * 0.8):
+            found, _ = _weighed(search, rest, None)
+    return found
+
+
+def _weighed(search: Search, rest: Rest, centre: np.ndarray | None) -> tuple[Alternatives, float]:
+    scans = search.scans(rest, centre, NEAR)
+    best = max(float(scores.total.max()) for _, _, scores in scans)
+    families, indices, weights, factors = [], [], [], []
+    for number, subset, scores in scans:
+        weight = np.exp(scores.total.astype(float) - best)
+        kept = weight > NEGLIGIBLE
+        families.append(np.full(kept.sum(), number))
+        indices.append(subset[kept])
+        weights.append(weight[kept])
+        factors += list(scores.factors[kept])
+    weight = np.concatenate(weights)
+    order = np.argsort(-weight)
+    found = Alternatives(
+        np.concatenate(families)[order],
+        np.concatenate(indices)[order],
+        weight[order] / weight.sum(),
+        [factors[row] for row in order],
     )
+    return found, best
 
 
 def slack_of(search: Search, pick: Pick) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,9 +12,11 @@ from scipy import sparse
 from ..leadfield import LeadField
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Candidates:
     """Components Cᵢ = AᵢAᵢᵀ whose factors all have ``size`` columns.
+
+    This class is the single dipoles, whose factors are the lead field's own columns.
 
     Attributes
     ----------
@@ -21,11 +24,10 @@ class Candidates:
         What a source of this set is called.
     count, size : int
         The number of components, and of columns in each factor.
-    factor : sparse array, shape (n_locations * n_axes, count * size) | None
-        The Aᵢ side by side. None for single dipoles, where it is the identity.
     shape : str
         What the default model learns within a component: ``"oriented"``, one direction among its
-        columns; ``"rotating"``, a full covariance; or ``"scaled"``, only its variance.
+        columns; ``"cortical"``, the same, perhaps close to the last column; ``"rotating"``, a full
+        covariance; or ``"scaled"``, only its variance.
     centres : ndarray of int, shape (count,) | None
         The location at the centre of each, if they tile the brain like a grid.
     areas : ndarray, shape (count,) | None
@@ -38,26 +40,88 @@ class Candidates:
     kind: str
     count: int
     size: int
-    factor: sparse.csc_array | None = None
-    shape: str = "oriented"
+    shape: str
     centres: np.ndarray | None = None
     areas: np.ndarray | None = None
     names: Sequence[str] | None = None
     weights: np.ndarray | None = None
 
+    @property
+    def is_single(self) -> bool:
+        """Whether these are single dipoles, whose gain is the locations' own array."""
+        return type(self) is Candidates
+
     def gain(self, whitened: np.ndarray) -> np.ndarray:
         """Turn the locations' gain into the components', shape (count, size, rank)."""
-        if self.factor is None:
-            return whitened
+        return whitened
+
+    def pattern(self, index: int, lead: LeadField) -> tuple[np.ndarray, np.ndarray]:
+        """Return a component's locations, and their moments, shape (n_active, 3, size)."""
+        return np.array([index]), lead.axes[index].T[None]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Factored(Candidates):
+    """Components with any factors.
+
+    Attributes
+    ----------
+    factor : sparse array | ndarray, shape (n_locations * n_axes, count * size)
+        The Aᵢ side by side.
+    """
+
+    factor: Any
+
+    def gain(self, whitened: np.ndarray) -> np.ndarray:
         columns = whitened.reshape(-1, whitened.shape[2])
         return (self.factor.T.astype(np.float32) @ columns).reshape(self.count, self.size, -1)
 
     def pattern(self, index: int, lead: LeadField) -> tuple[np.ndarray, np.ndarray]:
-        """Return a component's locations, and their moments, shape (n_active, 3, size)."""
-        if self.factor is None:
-            return np.array([index]), lead.axes[index].T[None]
-        block = self.factor[:, index * self.size : (index + 1) * self.size].tocoo()
-        locations, rows = np.unique(block.row // lead.n_axes, return_inverse=True)
-        columns = np.zeros((len(locations), lead.n_axes, self.size))
-        columns[rows, block.row % lead.n_axes, block.col] = block.data
-        return locations, lead.axes[locations].transpose(0, 2, 1) @ columns
+        block = self.factor[:, index * self.size : (index + 1) * self.size]
+        columns = (block.toarray() if sparse.issparse(block) else block).reshape(
+            -1, lead.n_axes, self.size
+        )
+        locations = np.flatnonzero(columns.any(axis=(1, 2)))
+        return locations, lead.axes[locations].transpose(0, 2, 1) @ columns[locations]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Coherent(Candidates):
+    """Sets of locations that are active together, each in proportion to its share.
+
+    On the cortex the last column follows the normals. The others, and all of them in a volume,
+    point one way throughout, so they make up for normals that are only a guide.
+
+    Attributes
+    ----------
+    members : sparse array, shape (count, n_locations)
+        Each row holds shares that sum to 1.
+    uniform : ndarray, shape (count, n_uniform, 3)
+        The moments, in head coordinates, of the columns that point one way throughout.
+    to_head : ndarray, shape (n_locations, 3, n_axes)
+        The lead field's coefficients of unit moments along the head's axes.
+    """
+
+    members: sparse.csr_array
+    uniform: np.ndarray
+    to_head: np.ndarray
+
+    def gain(self, whitened: np.ndarray) -> np.ndarray:
+        members, n_uniform = self.members.astype(np.float32), self.uniform.shape[1]
+        gain = np.empty((self.count, self.size, whitened.shape[2]), dtype=np.float32)
+        if n_uniform:
+            along_axes = (self.to_head @ whitened).reshape(len(whitened), -1)
+            summed = (members @ along_axes).reshape(self.count, 3, -1)
+            gain[:, :n_uniform] = self.uniform.astype(np.float32) @ summed
+        if n_uniform < self.size:
+            gain[:, -1] = members @ whitened[:, -1]
+        return gain
+
+    def pattern(self, index: int, lead: LeadField) -> tuple[np.ndarray, np.ndarray]:
+        row = slice(*self.members.indptr[index : index + 2])
+        order = np.argsort(self.members.indices[row])
+        locations, shares = self.members.indices[row][order], self.members.data[row][order]
+        moments = np.empty((len(locations), 3, self.size))
+        moments[:, :, -1] = lead.axes[locations, -1]
+        moments[:, :, : self.uniform.shape[1]] = self.uniform[index].T
+        return locations.astype(int), moments * shares[:, None, None]

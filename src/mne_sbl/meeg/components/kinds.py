@@ -1,0 +1,264 @@
+"""The kinds of component that ``components=`` takes."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from .candidates import Candidates, Factored
+from .context import Context
+from .maps import label_locations, weights_of
+
+#: The radii of patches in metres. Each covers two to three times the area of the last, so that no
+#: extent from 1 to 20 cm² is more than a factor of 1.7 from one of them.
+RADII = (0.006, 0.010, 0.015, 0.022)
+#: A larger radius covers a lobe, and was probably meant in millimetres.
+MAX_RADIUS = 0.05
+#: Patches are centred about this share of their radius apart, or on every location.
+CENTRE_SPACING = 0.25
+
+
+class Kind(ABC):
+    """A recipe for covariance components on any source space."""
+
+    @abstractmethod
+    def build(self, context: Context) -> list[Candidates]:
+        """Return the components."""
+
+
+@dataclass(frozen=True)
+class Dipoles(Kind):
+    """One component at each location. ``"dipoles"`` stands for it."""
+
+    def build(self, context: Context) -> list[Candidates]:
+        return [context.dipoles()]
+
+
+@dataclass(frozen=True)
+class FullCovariance(Kind):
+    """A full 3 × 3 covariance at each location, as in Champagne. ``"champagne"`` stands for it.
+
+    A source may then turn during the response.
+    """
+
+    def build(self, context: Context) -> list[Candidates]:
+        if context.lead.n_axes == 1:
+            raise ValueError(
+                "A full covariance needs three orientations, and these are fixed. Use a forward "
+                "with free orientations and loose above 0."
+            )
+        return [context.dipoles("rotating dipole", "rotating")]
+
+
+@dataclass(frozen=True)
+class Patches(Kind):
+    """Coherent discs along the cortex, or balls in a volume. ``"patches"`` is dipoles and these.
+
+    Parameters
+    ----------
+    radii : sequence of float
+        In metres.
+    """
+
+    radii: Sequence[float] = RADII
+
+    def __post_init__(self) -> None:
+        radii = np.asarray(self.radii, dtype=float)
+        if radii.ndim != 1 or not radii.size or not np.all((radii > 0) & (radii <= MAX_RADIUS)):
+            raise ValueError(
+                f"radii must be a list of lengths in metres, up to {MAX_RADIUS}, not {self.radii!r}."
+            )
+
+    def build(self, context: Context) -> list[Candidates]:
+        grid, limit = context.grid, max(self.radii)
+        cortex = []
+        for start, sheet in context.sheets.items():
+            centre, member, distance = sheet.distances(limit)
+            cortex.append((centre + start, member + start, distance))
+        volumes = []
+        for space, start in zip(grid.src, grid.offsets, strict=False):
+            if space["type"] != "surf" and len(space["vertno"]):
+                positions = grid.positions[start : start + len(space["vertno"])]
+                for radius in self.radii:
+                    kept = _thinned(positions, CENTRE_SPACING * radius)
+                    pairs = KDTree(positions[kept]).sparse_distance_matrix(
+                        KDTree(positions), radius, output_type="ndarray"
+                    )
+                    volumes.append((kept[pairs["i"]] + start, pairs["j"] + start))
+        sets = [volumes]
+        if cortex:
+            centre, member, distance = map(np.concatenate, zip(*cortex, strict=True))
+            sets.insert(0, [])
+            for radius in self.radii:
+                is_centre = np.zeros(len(grid), dtype=bool)
+                is_centre[_thinned(grid.positions, CENTRE_SPACING * radius)] = True
+                chosen = (distance <= radius) & is_centre[centre]
+                sets[0].append((centre[chosen], member[chosen]))
+        return [built for pairs in sets if (built := _patches(context, pairs)) is not None]
+
+
+@dataclass(frozen=True)
+class Labels(Kind):
+    """One component for each label. A bare label, or a list of them, stands for it.
+
+    Parameters
+    ----------
+    labels : sequence of mne.Label | mne.BiHemiLabel
+        Such as a parcellation. Labels with no location in the forward are left out.
+    coherent : bool
+        Whether a label has one time course, or its locations are independent and share only their
+        variance.
+    """
+
+    labels: Sequence[Any]
+    coherent: bool = True
+
+    def __repr__(self) -> str:
+        return f"Labels({np.size(self.labels)} labels, coherent={self.coherent})"
+
+    def build(self, context: Context) -> list[Candidates]:
+        names, members = label_locations(self.labels, context.grid)
+        if not self.coherent:
+            factors = [context.independent(m, 1 / np.sqrt(len(m))) for m in members]
+            areas = np.array([context.areas[m].sum() for m in members])
+            return [context.factored("label", factors, names=names, areas=areas)]
+        starts = np.cumsum([0, *map(len, members)])
+        layout = (np.ones(starts[-1]), np.concatenate(members), starts)
+        inside = sparse.csr_array(layout, (len(members), len(context.grid)))
+        return [context.coherent("label", inside, names=names)]
+
+
+@dataclass(frozen=True)
+class Bilateral(Kind):
+    """Each location on the left with its mirror image. ``"bilateral"`` is dipoles and these.
+
+    Such a source has two ``vertices``, and its ``position`` is that of the stronger.
+
+    Parameters
+    ----------
+    coherent : bool
+        Whether the two have one time course and mirrored directions, or share only their variance.
+    """
+
+    coherent: bool = True
+
+    def build(self, context: Context) -> list[Candidates]:
+        grid, lead = context.grid, context.lead
+        sideways = grid.mri_head_t["trans"][:3, 0]
+        side = grid.positions @ sideways
+        side -= (side.min() + side.max()) / 2
+        left, right = np.flatnonzero(side < -grid.spacing), np.flatnonzero(side > grid.spacing)
+        if not (left.size and right.size) or sum(bool(len(s["vertno"])) for s in grid.src) < (
+            2 if grid.kind == "surface" else 1
+        ):
+            raise ValueError("Bilateral pairs need a forward with both hemispheres.")
+        mirrored = grid.positions[left] - 2 * np.outer(side[left], sideways)
+        right = right[KDTree(grid.positions[right]).query(mirrored)[1]]
+        n_axes, eye = lead.n_axes, np.eye(lead.n_axes)
+        if self.coherent:
+            moments = lead.axes[left] @ (np.eye(3) - 2 * np.outer(sideways, sideways))
+            follows = context.loose[right] < 0.999  # there each side keeps its own normal
+            moments[follows, -1] = lead.axes[right[follows], -1]
+            other = (moments @ context.to_head[right]).transpose(0, 2, 1)
+            blocks = np.concatenate([np.broadcast_to(eye, other.shape), other], axis=1) / 2
+        else:
+            blocks = np.broadcast_to(np.eye(2 * n_axes), (len(left), 2 * n_axes, 2 * n_axes))
+        size = blocks.shape[2]
+        rows = (np.column_stack([left, right])[:, :, None] * n_axes + np.arange(n_axes)).reshape(
+            len(left), -1, 1
+        )
+        columns = np.arange(len(left) * size).reshape(-1, 1, size)
+        rows, columns = np.broadcast_arrays(rows, columns)
+        factor = sparse.csc_array(
+            (blocks.ravel(), (rows.ravel(), columns.ravel())),
+            (len(grid) * n_axes, len(left) * size),
+        )
+        shape = context.shape_at(left) if self.coherent else "scaled"
+        return [
+            Factored(
+                kind="bilateral",
+                count=len(left),
+                size=size,
+                shape=shape,
+                factor=factor,
+                centres=left,
+            )
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class MinimumNorm(Kind):
+    """One dense component, C = I, for diffuse activity. ``"minimum_norm"`` stands for it.
+
+    Parameters
+    ----------
+    weights : source estimate | array of shape (n_locations,) | None
+        The diagonal of C, such as an fMRI map.
+    """
+
+    weights: Any = None
+
+    def __repr__(self) -> str:
+        return "MinimumNorm()" if self.weights is None else "MinimumNorm(weights)"
+
+    def build(self, context: Context) -> list[Candidates]:
+        count = len(context.grid)
+        weights = np.ones(count) if self.weights is None else weights_of(self.weights, context.grid)
+        locations = np.flatnonzero(weights)
+        factor = context.independent(locations, np.sqrt(weights[locations] / count))
+        return [context.factored("minimum norm", [factor])]
+
+
+@dataclass(frozen=True, eq=False)
+class WeightMap:
+    """A soft prior on where dipoles and patches are, such as an fMRI map.
+
+    Alone it applies to dipoles. A bare source estimate stands for it.
+
+    Parameters
+    ----------
+    weights : source estimate | array of shape (n_locations,)
+        Not negative, in any unit. Locations that an estimate lacks count as zero.
+    trust : float
+        The prior probability that a source follows the map and is not just anywhere. It is below 1,
+        so the data can overrule the map: leaving it costs log(1 − trust) of evidence.
+    """
+
+    weights: Any
+    trust: float = 0.9
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.trust < 1:
+            raise ValueError(f"trust must be at least 0 and below 1, not {self.trust!r}.")
+
+    def __repr__(self) -> str:
+        return f"WeightMap(weights, trust={self.trust})"
+
+    def prior(self, context: Context) -> np.ndarray:
+        """Return the relative prior probability of each location, with mean 1."""
+        return 1 - self.trust + self.trust * weights_of(self.weights, context.grid)
+
+
+def _patches(context: Context, pairs: list[tuple[np.ndarray, np.ndarray]]) -> Candidates | None:
+    """Build one set from the (centre, member) pairs of each radius, less those that are dipoles."""
+    rows, centres = [], []
+    for centre, member in pairs:
+        inside = sparse.csr_array(
+            (np.ones(len(centre)), (centre, member)), (len(context.grid),) * 2
+        )
+        centres.append(np.flatnonzero(np.diff(inside.indptr) > 1))
+        rows.append(inside[centres[-1]])
+    if not sum(map(len, centres)):
+        return None
+    return context.coherent("patch", sparse.vstack(rows, "csr"), centres=np.concatenate(centres))
+
+
+def _thinned(positions: np.ndarray, spacing: float) -> np.ndarray:
+    """Return one location from each cube of side ``spacing``."""
+    return np.sort(np.unique(np.floor(positions / spacing) @ [1, 1e4, 1e8], return_index=True)[1])
