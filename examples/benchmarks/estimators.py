@@ -3,8 +3,8 @@
     python examples/benchmarks/estimators.py [linear] [regression] [classification] [--quick]
 
 Each problem is split, or drawn, several times. Times are summed over the splits, each at the better
-of one and two BLAS threads. The error is the mean squared error as a share of the targets' variance,
-or the share of wrong labels. Its difference is paired, with one standard error.
+of one and two BLAS threads. The error is the mean squared error as a share of the targets'
+variance, or the share of wrong labels. Its difference is paired, with one standard error.
 """
 
 import argparse
@@ -77,9 +77,21 @@ TABLES = {
             ("10 of 1000", partial(sparse_linear, n_relevant=10, snr=3), 200, 8, {}),
             ("30 of 1000", partial(sparse_linear, n_relevant=30, snr=10), 200, 8, {}),
             ("diabetes, 1000 monomials", diabetes_quartic, 300, 2, {}),
-            ("50 of 1000, correlated", partial(sparse_linear, n_relevant=50, snr=3, correlation=0.9), 500, 2, {}),
+            (
+                "50 of 1000, correlated",
+                partial(sparse_linear, n_relevant=50, snr=3, correlation=0.9),
+                500,
+                2,
+                {},
+            ),
             ("50 of 1000, tall", partial(sparse_linear, n_relevant=50, snr=2), 1500, 1, {}),
-            ("all 1000: not sparse", partial(sparse_linear, n_relevant=1000, snr=5, correlation=0.95), 200, 2, {}),
+            (
+                "all 1000: not sparse",
+                partial(sparse_linear, n_relevant=1000, snr=5, correlation=0.95),
+                200,
+                2,
+                {},
+            ),
         ],
     ),
     "regression": (

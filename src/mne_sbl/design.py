@@ -36,8 +36,6 @@ __all__ = [
 MAX_COLUMNS = 10_000
 #: The default a of a log γ + b/γ: weak, so that the data decide every variance that they can.
 DEFAULT_SHAPE = 0.01
-#: The default b/a, as a share of the weights' mean square as the first rows show it.
-DEFAULT_FLOOR = 0.1
 #: The fits that only steer the next row stop at this violation.
 STEERING_TOL = 0.05
 #: Rows are random up to this many, since a fit to fewer has nothing to steer by.
@@ -169,7 +167,9 @@ def adaptive_sensing(
     noise_var, rng = non_negative_number("noise_var", noise_var), np.random.default_rng(seed)
     n_initial = min(DEFAULT_INITIAL, n_rows) if n_initial is None else n_initial
     if positive_integer("n_initial", n_initial) > n_rows:
-        raise ValueError(f"n_initial={n_initial} is more than n_rows={n_rows}, which includes them.")
+        raise ValueError(
+            f"n_initial={n_initial} is more than n_rows={n_rows}, which includes them."
+        )
     if hyperprior is not None and getattr(hyperprior, "concave", True):
         raise ValueError(
             f"hyperprior={hyperprior!r} lets variances reach zero, where no row would look again. "
@@ -198,10 +198,11 @@ def adaptive_sensing(
 
 
 def _default_hyperprior(rows: np.ndarray, data: np.ndarray, noise_var: float) -> InverseGamma:
+    """Give a weight that the data say nothing about the mean square that they imply for all."""
     power = float(np.mean(real_array("What measure returned", data, (1, 2)) ** 2))
     check_scale("what measure returned", np.sqrt(power))
     mean_square = (max(power, noise_var) or 1.0) / (np.square(rows).sum(axis=1).mean() or 1.0)
-    return InverseGamma(DEFAULT_SHAPE, DEFAULT_SHAPE * DEFAULT_FLOOR * mean_square)
+    return InverseGamma(DEFAULT_SHAPE, DEFAULT_SHAPE * mean_square)
 
 
 def _covariance(result: GammaMapResult) -> np.ndarray:

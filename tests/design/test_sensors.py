@@ -77,6 +77,20 @@ def test_labels_masks_and_indices_agree_and_draw_sensors_near(head):
         select_sensors(head.forward, 8, label)
 
 
+@pytest.mark.parametrize("files", [("sample", "oct6-fwd.fif"), ("ctf", "volume-fwd.fif")])
+def test_real_sensors_chosen_say_more_than_random_ones(recordings, files):
+    forward = mne.read_forward_solution(recordings.joinpath(*files))
+    noise_cov = mne.read_cov(recordings / files[0] / "noise-cov.fif")
+    region = forward["source_rr"][:, 0] < -0.05
+    chosen = select_sensors(forward, 20, region, noise_cov, nave=50)
+    good = sorted(set(forward.ch_names) - {*noise_cov["bads"], *forward["info"]["bads"]})
+    names = np.random.default_rng(0).choice(good, 20, replace=False).tolist()
+    random = select_sensors(forward, 20, region, noise_cov, nave=50, include=names)
+    assert random.names == names
+    assert chosen.information[-1] > 1.3 * random.information[-1]
+    assert len(select_sensors(forward, 20).names) == 20
+
+
 def test_design_offers_it_too():
     assert mne_sbl.design.select_sensors is select_sensors
 

@@ -41,8 +41,9 @@ def test_plain_sbl_is_stationary_with_the_dense_posterior(seed, fit_intercept, s
 
 def test_plain_sbl_agrees_with_ard():
     X, y = draw(0, 400)
-    expected = ARDRegression(threshold_lambda=1e8, tol=1e-8).fit(X, y)
-    assert_allclose(SBLRegressor(hyperprior="sbl").fit(X, y).coef_, expected.coef_, atol=3e-3)
+    peer = ARDRegression(lambda_1=0, lambda_2=1e-14, threshold_lambda=1e9, tol=1e-9, max_iter=2000)
+    model = SBLRegressor(hyperprior="sbl", tol=1e-4)
+    assert_allclose(model.fit(X, y).coef_, peer.fit(X, y).coef_, atol=1e-3)
 
 
 def test_the_lasso_agrees_with_scikit_learn_and_has_no_error_bars():
@@ -78,7 +79,9 @@ def test_noiseless_data_are_recovered(hyperprior, n_features):
 def test_units_do_not_matter_and_inputs_are_kept():
     X, y = draw(2)
     expected = SBLRegressor().fit(X, y).predict(X, return_std=True)
-    other = np.asfortranarray(np.column_stack([X * np.geomspace(1e-15, 1e3, 30), np.full(100, 0.1)]))
+    other = np.asfortranarray(
+        np.column_stack([X * np.geomspace(1e-15, 1e3, 30), np.full(100, 0.1)])
+    )
     kept = other.copy()
     actual = SBLRegressor().fit(other, y * 1e-13).predict(other, return_std=True)
     assert_allclose(actual, np.array(expected) * 1e-13, rtol=1e-3, atol=0)

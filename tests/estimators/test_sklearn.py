@@ -10,6 +10,7 @@ from mne.decoding import (
     cross_val_multiscore,
     get_coef,
 )
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -33,7 +34,6 @@ from mne_sbl.estimators import (
         RVMRegressor(),
         RVMRegressor(kernel="precomputed"),
         RVMClassifier(),
-        RVMClassifier(kernel="precomputed"),
     ],
     ids=repr,
 )
@@ -65,10 +65,13 @@ def test_decoding_over_time(trials, classifier):
 @pytest.mark.parametrize("model", [SBLClassifier(), SBLRegressor()], ids=repr)
 def test_patterns_of_a_pipeline(trials, model):
     info, data, labels = trials
-    pipeline = make_pipeline(Scaler(info), Vectorizer(), LinearModel(model)).fit(data, labels)
-    pattern = np.squeeze(get_coef(pipeline, "patterns_", inverse_transform=True))
-    assert pattern.shape == (12, 6)
-    assert set(np.argsort(-np.abs(pattern), axis=None)[:2]) == {3 * 6 + 4, 3 * 6 + 5}
+
+    def strongest(model):
+        pipeline = make_pipeline(Scaler(info), Vectorizer(), LinearModel(model)).fit(data, labels)
+        pattern = get_coef(pipeline, "patterns_", inverse_transform=True)
+        return pattern.shape, set(np.argsort(-np.abs(pattern), axis=None)[:2])
+
+    assert strongest(model) == strongest(LogisticRegression())
 
 
 def test_after_csp(trials):

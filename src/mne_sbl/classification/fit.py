@@ -7,16 +7,16 @@ from typing import Any, Literal
 import numpy as np
 
 from ..core.checks import check_scale, non_negative_number, positive_integer, real_array
-from ..core.hyperpriors import Hyperprior, LassoLimit, as_hyperprior
 from ..core.gram.centring import centre
+from ..core.hyperpriors import Hyperprior, LassoLimit, as_hyperprior
 from ..core.solvers.driver import ConvergenceWarning
 from .loss import probabilities
 from .search import Search
 
 #: The inverse of the largest curvature of the logistic loss.
 LOGISTIC_NOISE_VAR = 4.0
-#: The largest λ that "auto" takes: the inverse curvature at a probability of 0.99. Separable classes
-#: would otherwise raise it without bound.
+#: The largest λ that "auto" takes: the inverse curvature at a probability of 0.99. Separable
+#: classes would otherwise raise it without bound.
 MAX_NOISE_VAR = 100.0
 #: The fit that only measures the curvature stops at this violation.
 PILOT_TOL = 0.3

@@ -3,4 +3,10 @@
 from .classifiers import RVMClassifier, SBLClassifier
 from .regressors import MultiTaskSBLRegressor, RVMRegressor, SBLRegressor
 
-__all__ = ["MultiTaskSBLRegressor", "RVMClassifier", "RVMRegressor", "SBLClassifier", "SBLRegressor"]
+__all__ = [
+    "MultiTaskSBLRegressor",
+    "RVMClassifier",
+    "RVMRegressor",
+    "SBLClassifier",
+    "SBLRegressor",
+]

@@ -83,7 +83,9 @@ def fit_linear(
     if not non_negative_number("tol", tol):
         raise ValueError("tol must be above zero.")
     max_iter = None if max_iter is None else positive_integer("max_iter", max_iter)
-    gains, offsets = zip(*(_without_mean(x, fit_intercept, overwrite) for x in designs), strict=True)
+    gains, offsets = zip(
+        *(_without_mean(x, fit_intercept, overwrite) for x in designs), strict=True
+    )
     data, means = zip(*(_without_mean(y, fit_intercept) for y in targets), strict=True)
     is_learned = isinstance(noise_var, str) and noise_var == "learn"
     scales = np.concatenate([np.sqrt(column_power(y) / len(y)) for y in data])
@@ -110,7 +112,9 @@ def fit_linear(
     noise, covariance = posterior.noise_var * scales**2, posterior.covariances
     if covariance is not None:
         if is_learned and n_tasks > 1:
-            determined = (1 - np.einsum("tii->ti", covariance) / posterior.gamma[active]).sum(axis=1)
+            determined = (1 - np.einsum("tii->ti", covariance) / posterior.gamma[active]).sum(
+                axis=1
+            )
             noise = _task_noise(gains, data, coef, determined + fit_intercept)
         covariance = covariance[design_of] * (noise / posterior.noise_var)[:, None, None]
     centres = np.array(offsets)[design_of]
@@ -127,7 +131,9 @@ def fit_linear(
     )
 
 
-def _without_mean(matrix: np.ndarray, fit_intercept: bool, overwrite: bool = False) -> tuple[np.ndarray, np.ndarray]:
+def _without_mean(
+    matrix: np.ndarray, fit_intercept: bool, overwrite: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     if fit_intercept:
         return centre(matrix, overwrite=overwrite)
     return matrix, np.zeros(matrix.shape[1])

@@ -42,7 +42,9 @@ class _Regressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         return validate_data(self, X, dtype=np.float64, reset=False)
 
-    def _solve(self, designs: Any, targets: Any, task: int | slice, overwrite: bool = False) -> LinearFit:
+    def _solve(
+        self, designs: Any, targets: Any, task: int | slice, overwrite: bool = False
+    ) -> LinearFit:
         """Fit, and set the attributes of one task or of all."""
         self._fit = fit = fit_linear(
             designs,
@@ -133,17 +135,17 @@ class MultiTaskSBLRegressor(_Regressor):
                     "of targets for each matrix. For epochs, put mne.decoding.Vectorizer first."
                 )
             pairs = [self._training_data(X[i], y[i], reset=not i) for i in range(len(X))]
-        elif y is not None and np.asarray(y).ndim == 1:
-            raise ValueError("y must have one column a task. For one task, use SBLRegressor.")
         else:
             pairs = [self._training_data(X, y, multi_output=True)]
+            if np.asarray(y).ndim == 1:
+                raise ValueError("y must have one column a task. For one task, use SBLRegressor.")
         designs, targets = zip(*pairs, strict=True)
         fit = self._solve(designs, targets, slice(None))
         self.coef_, self.gamma_, self.support_ = fit.coef, fit.gamma, fit.support
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Return the mean (n_samples, n_tasks), or a list for a list, and if asked the deviation."""
+        """Return the mean (n_samples, n_tasks), or a list for a list, and if asked its std."""
         check_is_fitted(self)
         n_tasks, is_list = len(self.coef_), _is_per_task(X)
         designs = [self._test_data(each)[:, self.support_] for each in (X if is_list else [X])]

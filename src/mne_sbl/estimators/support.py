@@ -27,6 +27,8 @@ EXACT_FIT = 1e-10
 
 def select_support(system: System) -> np.ndarray:
     """Return the most probable set of features among nested sets on SBL's path."""
+    if not system.data.any():
+        return np.zeros(0, int)
     most = min(int(MAX_SHARE * system.n_rows) // system.width, system.n_features)
     noise_var = total = float(column_power(system.data).mean())
     best, best_score = np.zeros(0, int), np.inf

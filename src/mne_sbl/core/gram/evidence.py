@@ -8,7 +8,7 @@ search then stops, and says so.
 import numpy as np
 from scipy.linalg import blas
 
-from ..blas import add_to_diagonal, cholesky, column_power, lower_gram, matmul, solve_lower
+from ..blas import add_to_diagonal, cholesky, column_power, matmul, solve_lower
 from ..solvers.quadratic import bounded_step
 from .scan import ROUNDING, Scanner
 

@@ -10,7 +10,7 @@ from ..checks import check_scale
 MIN_ENTRANTS = 20
 #: Candidates ranked beyond the places to fill. In a kernel matrix most are near-copies of others.
 SPARE_CANDIDATES = 40
-#: A candidate waits if its squared cosine with a better one, given the active columns, is above this.
+#: A candidate waits if its cosine with a better one, given the active columns, is above this.
 NEAR_COPY = 0.9
 #: What subtraction leaves of a column's power is rounding error below this share.
 ROUNDING = 1e-13
