@@ -65,9 +65,11 @@ def _tell(message: str) -> None:
 
 
 def _explain(error: Exception) -> str:
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    # HDF5 reports the system's error in its message, whatever the type of the exception.
+    full = map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+    if reason := next((text for text in full if text in str(error)), None):
         return (
-            f"The results do not fit on the disk ({os.strerror(error.errno)}). No file was "
+            f"The results do not fit on the disk ({reason}). No file was "
             "replaced. Free some space, or choose another --out."
         )
     if isinstance(error, ValueError | TypeError | OSError | ImportError):

@@ -24,7 +24,6 @@ _ENDINGS = (
     "-rh.stc",
     "-vl.stc",
     "-stc.h5",
-    "-sbl.h5",
     "-peak.nii.gz",
     "-time-courses.csv",
     ".dip",
@@ -41,7 +40,11 @@ def progress(items: Sequence[Item], doing: str) -> Iterator[Item]:
 def file_names(conditions: Iterable[str]) -> list[str]:
     """List every file that `write_fits` may write."""
     stems = safe_names(conditions)
-    return [REPORT, TABLE, *(name for s in stems for name in [f"{s}-brain.png", *fit_files(s)])]
+    return [
+        REPORT,
+        TABLE,
+        *(name for s in stems for name in [f"{s}-brain.png", f"{s}-sbl.h5", *fit_files(s)]),
+    ]
 
 
 def write_fits(
@@ -59,6 +62,7 @@ def write_fits(
         list(zip(safe_names(fits), fits.items(), strict=True)), "Writing"
     ):
         write_fit_files(folder / stem, fit, subjects_dir)
+        fit.save(folder / f"{stem}-sbl.h5")
         picture = add_fit(
             report, fit, section=name, subjects_dir=subjects_dir, truth=truth, inputs=inputs
         )
@@ -74,12 +78,11 @@ def fit_files(stem: str) -> list[str]:
 
 
 def write_fit_files(stem: Path, fit: InverseFit, subjects_dir: Path | None) -> None:
-    """Write one fit, its estimate, its image, its dipoles and its time courses."""
+    """Write a fit's estimate, its image, its dipoles and its time courses."""
     if fit.grid.kind == "surface" or len(fit.grid.src) == 1:
         fit.to_stc().save(stem, ftype="stc")
     else:
         fit.to_stc().save(f"{stem}-stc.h5", ftype="h5")
-    fit.save(f"{stem}-sbl.h5")
     to_nifti(fit, subjects_dir=subjects_dir).to_filename(f"{stem}-peak.nii.gz")
     if fit.sources:
         _peak_dipoles(fit).save(f"{stem}.dip")

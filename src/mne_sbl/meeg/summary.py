@@ -97,7 +97,7 @@ def summarize(
 def headline(fit: InverseFit) -> str:
     """Say in one sentence what was found."""
     count, (start, stop) = len(fit.sources), fit.window
-    span = f"from {1e3 * start:.0f} to {1e3 * stop:.0f} ms"
+    span = f"from {1e3 * start:z.0f} to {1e3 * stop:z.0f} ms"
     if fit.fitted == "raw":
         span = "of the recording"
     elif fit.fitted == "conditions":

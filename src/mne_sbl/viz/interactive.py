@@ -56,12 +56,15 @@ def plot_interactive(
     limits = [weakest / 10, weakest / 2, strongest]
     defaults = {
         "clim": {"kind": "value", "pos_lims" if fit.is_fixed else "lims": limits},
-        "hemi": "both",
+        "show_traces": False,  # it marks a "peak" in each hemisphere, even in one that is all zero
         "smoothing_steps": "nearest",
         "initial_time": fit.sources[0].latency if fit.sources else None,
         "time_label": lambda time: f"{1e3 * time:.0f} ms, in nAm",
-        "src": None if grid.kind == "surface" else grid.src,
     }
+    if grid.kind == "surface":
+        defaults |= {"hemi": "split", "views": ["lateral", "medial"]}
+    else:
+        defaults |= {"hemi": "both", "src": grid.src, "surface": "white", "alpha": 0.25}
     plot = stc.plot_3d if grid.kind == "volume" else stc.plot
     settings = defaults | options
     brain = plot(subject=folder.name, subjects_dir=folder.parent, **settings)

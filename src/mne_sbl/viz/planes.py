@@ -166,7 +166,7 @@ class SliceView:
     def layout(self, scene: Scene) -> tuple[int, int, float]:
         """Return the rows and columns of panels, and their height in inches."""
         count = len(self._cuts(scene))
-        return (1, count, 7.2 / count + 0.1) if count <= 4 else (2, count // 2, 3.4)
+        return (1, count, 7.2 / count + 0.1) if count <= 4 else (2, count // 2, 29 / count)
 
     def draw(self, axes: list[Axes], scene: Scene) -> list[Mark]:
         """Draw the slices, and return the sources that they show."""

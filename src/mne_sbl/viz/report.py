@@ -60,7 +60,7 @@ def make_report(
     -------
     mne.Report
     """
-    report = mne.Report(title=escape(title), verbose=False)
+    report = mne.Report(title=title, verbose=False)
     for each in result if isinstance(result, Sequence) else [result]:
         if isinstance(each, LassoPath):
             add_path(report, each, subjects_dir=subjects_dir)
@@ -159,13 +159,13 @@ def png(figure: Figure) -> bytes:
 
 
 class _Section:
-    """Adds blocks under one heading. MNE writes titles into the page as they are."""
+    """Adds blocks under one heading. MNE escapes the titles, but not the parts."""
 
     def __init__(self, report: mne.Report, name: str) -> None:
-        self.report, self.name = report, escape(name)
+        self.report, self.name = report, name
 
     def __call__(self, title: str, *parts: str) -> None:
-        self.report.add_html("\n".join(parts), escape(title), section=self.name, tags="sources")
+        self.report.add_html("\n".join(parts), title, section=self.name, tags="sources")
 
 
 def _noise_checks(fit: InverseFit, condition: int) -> list[str]:

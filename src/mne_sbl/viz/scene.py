@@ -139,7 +139,7 @@ class Scene:
         for mark, point, share in zip(marks, points, shares, strict=True):
             if mark.number:
                 top = 5 + 1 / mark.number
-                size = NUMBERED + (LARGEST - NUMBERED) * share
+                size = NUMBERED if mark.extent else NUMBERED + (LARGEST - NUMBERED) * share
                 ax.scatter(*point[:, None], s=size, c=[mark.color], zorder=top, **disc)
                 ink = "black" if self.by_amplitude and share < 0.5 else "white"
                 text: dict[str, Any] = {"ha": "center", "va": "center_baseline", "weight": "bold"}
