@@ -1,6 +1,7 @@
 """Designed projections reach a given error with fewer rows than random ones.
 
-The saving grows with the noise, since designed rows put their energy where the weights are.
+Both find the spikes after about as many rows. Designed rows then put their energy on those spikes,
+so the saving is large for errors near the noise level and small for coarse ones.
 
 python examples/talk/21_designed_projections.py [--quick]
 """
@@ -13,7 +14,7 @@ import numpy as np
 from mne_sbl import gamma_map
 from mne_sbl.design import adaptive_sensing
 
-NOISE_STD, TARGET = 0.03, 0.1
+NOISE_STD, TARGETS = 0.03, (0.2, 0.1)
 
 
 def errors(n_columns, n_active, counts, seed):
@@ -30,23 +31,34 @@ def errors(n_columns, n_active, counts, seed):
     curves = []
     for options in ({"n_initial": counts[-1]}, {"candidates": pool}, {}):
         taken = adaptive_sensing(measure, n_columns, counts[-1], NOISE_STD**2, seed=rng, **options)
-        fits = [gamma_map(taken.rows[:n], taken.data[:n], NOISE_STD**2, tol=0.01) for n in counts]
+        fits = [
+            gamma_map(taken.rows[:n], taken.data[:n], NOISE_STD**2, gamma_init=1, tol=0.01)
+            for n in counts
+        ]
         curves.append([np.linalg.norm(fit.mean - weights) / np.sqrt(n_active) for fit in fits])
     return curves
 
 
 def main(quick=False):
-    """Return the mean number of rows from which the error stays below the target."""
+    """Return the mean number of rows from which the error stays below the last target."""
     n_columns, n_active, n_trials = (64, 6, 6) if quick else (128, 10, 30)
     counts = np.arange(2 * n_active, 7 * n_active, 2).tolist()
     curves = np.array([errors(n_columns, n_active, counts, seed) for seed in range(n_trials)])
-    needed = np.where(curves > TARGET, counts, counts[0] - 2).max(axis=2).mean(axis=0) + 2
     names = ["random", "best of a pool of random rows", "designed"]
     _, ax = plt.subplots(figsize=(6.5, 4), layout="constrained")
-    for name, curve, count in zip(names, curves.mean(axis=0), needed, strict=True):
-        ax.semilogy(counts, curve, label=name)
-        print(f"{name:30} {count:.1f} rows for an error below {TARGET}")
-    ax.set(xlabel="rows", ylabel="mean relative error", title=f"{n_active} spikes in {n_columns}")
+    for name, runs in zip(names, curves.swapaxes(0, 1), strict=True):
+        ax.semilogy(counts, np.median(runs, axis=0), label=name)
+        ax.fill_between(counts, *np.percentile(runs, [25, 75], axis=0), alpha=0.2)
+    for target in TARGETS:
+        ax.axhline(target, color="k", lw=0.5)
+        needed = np.where(curves > target, counts, counts[0] - 2).max(axis=2).mean(axis=0) + 2
+        for name, count in zip(names, needed, strict=True):
+            print(f"{name:30} {count:.1f} rows for an error below {target}")
+    ax.set(
+        xlabel="rows",
+        ylabel="relative error: median and quartiles",
+        title=f"{n_active} spikes in {n_columns}",
+    )
     ax.legend()
     return needed
 

@@ -79,8 +79,9 @@ class SensingResult:
 
     @cached_property
     def fit(self) -> GammaMapResult:
-        """The sparse estimate from all the rows, by SBL."""
-        return gamma_map(self.rows, self.data, self.noise_var)
+        """The sparse estimate from all the rows, by SBL from an even start."""
+        start = _mean_square(self.rows, self.data, self.noise_var)
+        return gamma_map(self.rows, self.data, self.noise_var, gamma_init=start)
 
 
 def entropy(result: GammaMapResult) -> float:
@@ -183,7 +184,8 @@ def adaptive_sensing(
         indices = rng.choice(len(candidates), n_initial, n_initial > len(candidates)).tolist()
         rows = list(candidates[indices])
     data = [measure(row.copy()) for row in rows]
-    hyperprior = hyperprior or _default_hyperprior(np.array(rows), np.array(data), noise_var)
+    mean_square = _mean_square(np.array(rows), np.array(data), noise_var)
+    hyperprior = hyperprior or InverseGamma(DEFAULT_SHAPE, DEFAULT_SHAPE * mean_square)
     gamma = None
     while len(rows) < n_rows:
         result = gamma_map(
@@ -197,12 +199,11 @@ def adaptive_sensing(
     return SensingResult(np.array(rows), np.array(data), chosen, noise_var)
 
 
-def _default_hyperprior(rows: np.ndarray, data: np.ndarray, noise_var: float) -> InverseGamma:
-    """Give a weight that the data say nothing about the mean square that they imply for all."""
+def _mean_square(rows: np.ndarray, data: np.ndarray, noise_var: float) -> float:
+    """Return the mean square of the weights that the data imply, kept above zero."""
     power = float(np.mean(real_array("What measure returned", data, (1, 2)) ** 2))
     check_scale("what measure returned", np.sqrt(power))
-    mean_square = (max(power, noise_var) or 1.0) / (np.square(rows).sum(axis=1).mean() or 1.0)
-    return InverseGamma(DEFAULT_SHAPE, DEFAULT_SHAPE * mean_square)
+    return (max(power, noise_var) or 1.0) / (np.square(rows).sum(axis=1).mean() or 1.0)
 
 
 def _covariance(result: GammaMapResult) -> np.ndarray:

@@ -37,7 +37,8 @@ def choose_channels(
     # The covariances of the data and of the noise, given the channels chosen so far.
     both = np.array([signal + noise, noise])
     free, floating = np.ones(len(noise), bool), floating.copy()
-    order, gains, queue = [], [], list(first)
+    order: list[int] = []
+    gains, queue = [], list(first)
     while len(order) < count:
         if not queue:
             queue = _best_next(both, free, floating, count - len(order))
