@@ -1,7 +1,7 @@
 """Designed projections reach a given error with fewer rows than random ones.
 
-Both find the spikes after about as many rows. Designed rows then put their energy on those spikes,
-so the saving is large for errors near the noise level and small for coarse ones.
+Designed rows find the spikes no sooner than random ones, and can take a few rows more. They then
+put their energy on those spikes, so the saving is for errors near the noise level.
 
 python examples/talk/21_designed_projections.py [--quick]
 """
