@@ -109,6 +109,20 @@ def test_a_patch_is_tinted_and_its_area_is_given(planted):
     assert tinted[3] == 0
 
 
+def test_a_bilateral_source_is_marked_on_both_sides(planted):
+    head, places = planted().head, [planted().location, planted("surface", RIGHT).location]
+    truth = simulate_response(
+        head.forward, head.info, head.noise_cov, locations=places, nave=500, seed=0
+    )
+    pair = [np.array([head.forward["src"][i]["vertno"][places[i] - 642 * i]]) for i in (0, 1)]
+    label = mne.Label(pair[0], hemi="lh") + mne.Label(pair[1], hemi="rh")
+    fit = fit_inverse(truth.evoked, head.forward, components=[label], hyperprior="sbl")
+    assert len(fit.sources) == 1
+    assert [len(discs(ax)) for ax in viz.plot_brain(fit).axes] == [1, 0, 0, 1]
+    shown = discs(panel(viz.plot_brain(fit, view="head"), "Axial"))
+    np.testing.assert_allclose(np.sort(shown[:, 0]), 1e3 * truth.positions[:, 0])
+
+
 def test_colour_limits_come_from_the_active_values(planted):
     case = planted()
     stc = case.fit.to_stc("vector")

@@ -3,7 +3,8 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from mne_sbl import to_nifti
+from mne_sbl import fit_inverse, to_nifti
+from mne_sbl.simulation import simulate_response
 
 
 def value_at(image, place):
@@ -64,6 +65,15 @@ def test_several_times_give_a_series(planted):
     image = to_nifti(stc, case.head.forward, time=stc.times[70:75], voxel_size=4)
     strongest = np.abs(stc.data).max(axis=1).argmax()
     np.testing.assert_allclose(value_at(image, case.mni), 1e9 * stc.data[strongest, 70:75], 1e-5)
+
+
+def test_a_fit_of_epochs_gives_the_rms_amplitude(planted):
+    case = planted()
+    models = case.head.forward, case.head.info, case.head.noise_cov
+    truth = simulate_response(*models, locations=[case.location], amplitudes=1e-6, nave=10, seed=0)
+    fit = fit_inverse(truth.to_epochs(), case.head.forward, truth.noise_cov)
+    rms = 1e9 * np.sqrt(np.mean(truth.time_courses**2))
+    assert value_at(to_nifti(fit), case.mni) == pytest.approx(rms, rel=0.15)
 
 
 def test_an_empty_fit_gives_an_empty_image(empty):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from mne_sbl import fit_inverse, viz
+from mne_sbl.simulation import simulate_response
 
 
 class Page(HTMLParser):
@@ -39,10 +40,12 @@ def test_the_report_is_self_contained_and_names_stay_text(planted, empty, tmp_pa
 
 def test_epochs_are_reported_by_their_rms_amplitude(planted):
     case = planted()
-    fit = fit_inverse(case.truth.to_epochs()[:60], case.head.forward, case.truth.noise_cov)
+    models = case.head.forward, case.head.info, case.head.noise_cov
+    truth = simulate_response(*models, n_sources=1, amplitudes=1e-6, nave=10, seed=0)
+    fit = fit_inverse(truth.to_epochs(), case.head.forward, truth.noise_cov)
     page = "".join(viz.make_report(fit).html)
     assert "Noise checks" not in page
-    assert ("rms nAm" in page) == bool(fit.sources)
+    assert "rms nAm" in page
 
 
 def test_the_fit_and_the_residual_add_up_to_the_data(planted):

@@ -112,7 +112,8 @@ def to_nifti(
         FreeSurfer's folder. The default is MNE's SUBJECTS_DIR.
     time : None | float | array of float
         None gives each location's largest magnitude, over the fitted window if ``result`` is a
-        fit. A time in seconds gives the values then, and several give a 4D image.
+        fit; for a fit of Epochs or Raw, its root mean square. A time in seconds gives the values
+        then, and several give a 4D image.
     space : "mri" | "mni"
         ``"mri"`` overlays on the subject's T1. If neither the subject nor the source space tells
         where the scanner's origin is, the image is in the forward's MRI frame (FreeSurfer's
@@ -127,8 +128,11 @@ def to_nifti(
     """
     if not voxel_size >= MIN_VOXEL_SIZE:
         raise ValueError(f"voxel_size is in mm, {MIN_VOXEL_SIZE:g} or more, not {voxel_size!r}.")
-    active = ActiveMap.of(result, forward)
-    if time is None:
+    is_ongoing = isinstance(result, InverseFit) and result.fitted in ("epochs", "raw")
+    active = _rms_map(result) if is_ongoing and time is None else ActiveMap.of(result, forward)
+    if time is None and is_ongoing:
+        values = active.values
+    elif time is None:
         start, stop = result.window if isinstance(result, InverseFit) else (-np.inf, np.inf)
         fitted = (active.times >= start - 1e-9) & (active.times <= stop + 1e-9)
         values = np.abs(active.values[:, fitted]).max(axis=1, keepdims=True)
@@ -158,6 +162,14 @@ def to_nifti(
     if np.size(time) > 1 and np.allclose(np.diff(time), time[1] - time[0]):
         image.header["toffset"], image.header["pixdim"][4] = time[0], abs(time[1] - time[0])
     return image
+
+
+def _rms_map(fit: InverseFit) -> ActiveMap:
+    values = np.zeros((len(fit.grid), 1))
+    for source in fit.sources:
+        values[source.vertices, 0] += 1e9 * source.rms * source.weights
+    locations = np.flatnonzero(values)
+    return ActiveMap(fit.grid, locations, values[locations], np.zeros(1))
 
 
 def _frame(anatomy: Anatomy, space: str) -> tuple[np.ndarray, str, str]:

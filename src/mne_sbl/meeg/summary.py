@@ -99,11 +99,11 @@ def headline(fit: InverseFit) -> str:
     count, (start, stop) = len(fit.sources), fit.window
     span = f"from {1e3 * start:z.0f} to {1e3 * stop:z.0f} ms"
     if fit.fitted == "raw":
-        span = "of the recording"
+        span = "of the raw recording"
     elif fit.fitted == "conditions":
         span += f" in {len(fit.evokeds)} conditions"
     if not count:
-        return f"No source found in the data {span}."
+        return f"No source found in the samples {span}."
     subject = "1 source explains" if count == 1 else f"{count} sources explain"
     return f"{subject} {fit.explained_variance:.0%} of the whitened variance {span}."
 
@@ -114,7 +114,7 @@ def remarks(fit: InverseFit) -> list[str]:
     lines = [
         f"Noise: {noise.description}.",
         f"Rank {noise.rank} from {len(fit.sensors.names)} channels; "
-        f"about {noise.n_independent:.0f} independent samples.",
+        f"independent samples: about {noise.n_independent:.0f}.",
         *fit.notes,
     ]
     if not fit.converged:

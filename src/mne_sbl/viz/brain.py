@@ -200,7 +200,8 @@ def _add_key(ax: Axes, scene: Scene, drawn: list[Mark], level: float | None, ban
         parts += [f"Bands: {level:.0%}."] if bands else []
     parts += ["Tints: extents."] if any(mark.extent for mark in scene.marks) else []
     parts += ["Crosses: true sources."] if len(scene.truth) else []
-    if missing := scene.n_sources - len(drawn):
+    seen = {id(mark.time_course) for mark in [*drawn, *(m for m in scene.marks if m.is_diffuse)]}
+    if missing := scene.n_sources - len(seen):
         parts.append(f"Not in this view: {missing} of {scene.n_sources} sources.")
     parts += [] if scene.marks or bands else ["No source was found."]
     parts += ["Unmarked places need not be silent."] if scene.marks or not bands else []

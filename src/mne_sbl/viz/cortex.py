@@ -120,7 +120,11 @@ class Side:
             if mark.extent:
                 weights = np.sqrt(mark.extent.weights / mark.extent.weights.max())
                 if (image := self._spread(scene, mark.extent.vertices, weights)) is not None:
-                    colors += 0.8 * image[..., None] * (to_rgb(mark.color) - colors)
+                    colors += (
+                        (0.3 if mark.is_diffuse else 0.8)
+                        * image[..., None]
+                        * (to_rgb(mark.color) - colors)
+                    )
             if mark.region is not None:
                 image = self._spread(scene, mark.region, 1.0)
                 if image is not None and image.max() > 0.5:
@@ -178,7 +182,7 @@ class CortexView:
             if (side := self.sides.get((hemi, eye))) is None:
                 continue
             side.draw(ax, scene)
-            marks = [mark for mark in scene.marks if self._shows(hemi, eye, mark.location)]
+            marks = [mark for mark in scene.discs if self._shows(hemi, eye, mark.location)]
             points = np.reshape([side.place(mark.location)[:2] for mark in marks], (-1, 2))
             scene.draw_marks(ax, marks, points)
             crosses = [side.place(place)[:2] for place in truth if self._shows(hemi, eye, place)]

@@ -68,10 +68,10 @@ def draw_sources(
     for mark in scene.marks:
         if mark.extent:
             covered = near(grid.positions[mark.extent.vertices], 0.6 * step)
-            draw_cloud(ax, covered, 0.7 * step, mark.color, alpha=0.45)
+            draw_cloud(ax, covered, 0.7 * step, mark.color, alpha=0.15 if mark.is_diffuse else 0.45)
         if mark.region is not None:
             draw_cloud(ax, near(grid.positions[mark.region], 0.6 * step), 0.7 * step, mark.color)
-    marks = [mark for mark in scene.marks if len(near(mark.position, SLICE_REACH))]
+    marks = [mark for mark in scene.discs if len(near(mark.position, SLICE_REACH))]
     points = near(np.array([mark.position for mark in marks]), np.inf)
     for mark, start in zip(marks, points, strict=True):
         if mark.number and mark.source and not mark.extent:
@@ -184,10 +184,10 @@ class SliceView:
             ax.set_axis_off()
             heading(ax, f"{title}MRI {'xyz'[plane.normal]} = {through[plane.normal]:z.0f} mm")
             sides(ax, plane.sides[0], plane.sides[1], "white")
-        return list(dict.fromkeys(drawn))
+        return drawn
 
     def _cuts(self, scene: Scene) -> list[tuple[Plane, np.ndarray, str]]:
-        marks = (scene.numbered or scene.marks)[:MAX_SLICED]
+        marks = ([mark for mark in scene.discs if mark.number] or scene.discs)[:MAX_SLICED]
         places = [
             (self.anatomy.to_mri(mark.position), f"{mark.number}: " if mark.number else "")
             for mark in marks

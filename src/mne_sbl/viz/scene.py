@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ from .style import AMPLITUDE_COLORS, COLORS, FONT, GREY
 LARGEST, NUMBERED, SMALLEST = 105.0, 52.0, 7.0
 #: The discs shrink when together they would cover more than this many of the largest.
 MAX_INK = 10
+#: Metres. An extended source with a wider gap in it is drawn as two places.
+MAX_GAP = 0.02
 #: An estimate with more active locations than this is not sparse; its strongest are drawn.
 MAX_MARKS = 2000
 
@@ -44,6 +47,31 @@ class Mark:
     def extent(self) -> Source | None:
         """The source, if it covers several locations."""
         return self.source if self.source and len(self.source.vertices) > 1 else None
+
+    @property
+    def is_diffuse(self) -> bool:
+        """Whether it covers most of the brain, and so has no place to mark."""
+        return self.extent is not None and 2 * len(self.extent.vertices) > len(self.extent.grid)
+
+    def discs(self) -> list[Mark]:
+        """Return the mark once for each place. A bilateral source has two, far from its centre."""
+        source = self.extent
+        if source is None:
+            return [self]
+        if self.is_diffuse:
+            return []
+        offsets = source.grid.positions[source.vertices] - self.position
+        along = offsets @ np.linalg.svd(offsets - offsets.mean(axis=0), False)[2][0]
+        ordered = np.sort(along)
+        gaps = np.diff(ordered)
+        if gaps.max() < max(MAX_GAP, 2 * source.grid.spacing):
+            return [self]
+        side = along > ordered[gaps.argmax()]
+        places = []
+        for half in (side, ~side):
+            middle = np.average(offsets[half], axis=0, weights=source.weights[half])
+            places.append(source.vertices[np.linalg.norm(offsets - middle, axis=1).argmin()])
+        return [replace(self, position=source.grid.positions[i], location=i) for i in places]
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +131,8 @@ class Scene:
             marks = [replace(m, amplitude=np.abs(m.time_course[..., sample]).max()) for m in marks]
         for index, mark in enumerate(marks[:n_sources]):
             source, tint = mark.source, COLORS[index % len(COLORS)]
-            region = source.region(level) if level and source and source.uncertainty else None
+            has_region = source and source.uncertainty and not mark.is_diffuse
+            region = source.region(level) if level and source and has_region else None
             marks[index] = replace(mark, color=tint, number=index + 1, region=region)
         places = np.reshape(() if truth is None else getattr(truth, "positions", truth), (-1, 3))
         scene = cls(grid, marks, times, window, 1.0, quantity, color == "amplitude", places, count)
@@ -121,6 +150,11 @@ class Scene:
         """The marks that have a number and a colour of their own."""
         return [mark for mark in self.marks if mark.number]
 
+    @cached_property
+    def discs(self) -> list[Mark]:
+        """The marks, once for each place that gets a disc."""
+        return [disc for mark in self.marks for disc in mark.discs()]
+
     def draw_marks(self, ax: Axes, marks: list[Mark], points: np.ndarray) -> None:
         """Draw a disc for each mark at ``points``, (n, 2). Its area follows its amplitude."""
         if not marks:
@@ -135,12 +169,13 @@ class Scene:
             total = sum(mark.amplitude for mark in self.marks) / self.strongest
             crowding = np.clip(MAX_INK / max(total, 1), 0.15, 1)
             scale = self.marker_scale * min(crowding, 0.6 if self.numbered else 1.0)
-            ax.scatter(*points[plain].T, s=scale * sizes[plain], c=colors, zorder=4, **disc)
+            x, y = points[plain].T
+            ax.scatter(x, y, s=scale * sizes[plain], c=colors, zorder=4, **disc)
         for mark, point, share in zip(marks, points, shares, strict=True):
             if mark.number:
                 top = 5 + 1 / mark.number
                 size = NUMBERED if mark.extent else NUMBERED + (LARGEST - NUMBERED) * share
-                ax.scatter(*point[:, None], s=size, c=[mark.color], zorder=top, **disc)
+                ax.scatter(point[0], point[1], s=size, c=[mark.color], zorder=top, **disc)
                 ink = "black" if self.by_amplitude and share < 0.5 else "white"
                 text: dict[str, Any] = {"ha": "center", "va": "center_baseline", "weight": "bold"}
                 ax.text(point[0], point[1], str(mark.number), c=ink, size=6, zorder=top, **text)

@@ -160,6 +160,8 @@ def _topography(ax: Axes, values: np.ndarray, info: mne.Info, limit: float, unit
     is_paired = info.get_channel_types()[0] == "grad"
     scale = {"cmap": "Reds", "vlim": (0, limit)} if is_paired else {"vlim": (-limit, limit)}
     try:
+        if not all(np.nan_to_num(channel["loc"][:3]).any() for channel in info["chs"]):
+            raise ValueError("MNE would guess the missing positions")
         options = {"cmap": "RdBu_r", "contours": 0, "sensors": False, "res": 48, **scale}
         mne.viz.plot_topomap(values, info, axes=ax, show=False, **options)
     except (ValueError, RuntimeError):  # sensors with no position, or several at one place

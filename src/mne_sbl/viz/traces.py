@@ -109,10 +109,12 @@ def add_source_legend(ax: Axes, scene: Scene, anatomy: Anatomy) -> None:
 
 
 def _describe(mark: Mark, anatomy: Anatomy) -> str:
-    parts = [f"{mark.amplitude:.3g} nAm" if mark.amplitude < 10 else f"{mark.amplitude:.0f} nAm"]
+    parts = [f"{mark.amplitude:.2g} nAm" if mark.amplitude < 10 else f"{mark.amplitude:.0f} nAm"]
     if mark.source and mark.source.area:
         parts.append(f"{mark.source.area:.1f} cm²")
-    if name := (mark.source and mark.source.name) or anatomy.label(mark.location):
+    if mark.source and mark.is_diffuse:
+        parts.append(mark.source.kind)
+    elif name := (mark.source and mark.source.name) or anatomy.label(mark.location):
         parts.append(name[:32])
     return f"{mark.number}: {', '.join(parts)}"
 
