@@ -76,22 +76,19 @@ def contrast(folder):
             joint = fit_inverse(evokeds, head.forward, cov)
             separate = [fit_inverse(evoked, head.forward, cov) for evoked in evokeds]
             distances = np.linalg.norm(places - first.positions[2], axis=1)
-            row = []
+            peak = np.abs(first.time_courses[2]).argmax()
             for one, other in (joint.to_stc("vector"), [fit.to_stc("vector") for fit in separate]):
-                size = np.linalg.norm((one.data - other.data).reshape(len(places), -1), axis=1)
-                # The earth mover's distance to a single point is the mean distance to it.
-                row.append(size @ distances / size.sum() if size.any() else 0.08)
-            scores.append(row)
-            kept.append(
-                [misses(fit, first.positions[2:])[0] < FOUND for fit in (joint, separate[0])]
-            )
-        (joint, separate), (together, alone) = 1e3 * np.mean(scores, axis=0), np.sum(kept, axis=0)
-        name = sensors.upper()
-        yield (
-            f"{name} contrast, joint fit",
-            f"{joint:.1f} mm",
-            f"below {separate:.1f} mm (separate)",
-        )
+                power = np.sum((one.data - other.data) ** 2, axis=1)
+                for size in np.sqrt([power[:, peak], power.sum(axis=1)]):
+                    # The earth mover's distance to a single point is the mean distance to it.
+                    scores.append(size @ distances / size.sum() if size.any() else 0.08)
+            fits = (joint, separate[0])
+            kept.append([misses(fit, first.positions[2:])[0] < FOUND for fit in fits])
+        name, means = sensors.upper(), 1e3 * np.reshape(scores, (-1, 2, 2)).mean(axis=0)
+        for when, ours, theirs in zip(("at its peak", "over the epoch"), *means, strict=True):
+            target = f"below {theirs:.1f} mm (separate fits)"
+            yield f"{name} contrast {when}, joint fit", f"{ours:.1f} mm", target
+        together, alone = np.sum(kept, axis=0)
         measured = f"{together} of {N_CASES}"
         yield f"{name} source of one condition kept", measured, f"{alone} when fitted alone"
 

@@ -1,4 +1,5 @@
 import dataclasses
+import json
 import pickle
 from pathlib import Path
 
@@ -173,3 +174,16 @@ def test_a_file_cannot_name_a_class_to_import(path):
     with pytest.raises(ValueError, match="damaged") as caught:
         read_fit(path)
     assert "allow_pickle" in str(caught.value.__cause__)
+
+
+@pytest.mark.parametrize("version", range(1, storage.FORMAT_VERSION + 1))
+def test_a_file_of_each_version_still_opens(version):
+    """``make_sample.py`` wrote the file, and what the fit gave before it was saved."""
+    path = Path(__file__).with_name(f"version-{version}-sbl.h5")
+    expected = json.loads(path.with_suffix(".json").read_text())
+    fit = read_fit(path)
+    assert fit.apply(fit.evokeds[0]).data.max() / expected["largest"] == pytest.approx(1)
+    assert float(fit.log_evidence) == expected["log_evidence"]
+    assert [source.position.tolist() for source in fit.sources] == expected["positions"]
+    assert [source.std.max() for source in fit.sources] == expected["std"]
+    assert [source.region().tolist() for source in fit.sources] == expected["regions"]
