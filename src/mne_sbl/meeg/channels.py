@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import mne
 import numpy as np
 from mne.io.constants import FIFF
-from mne.utils import logger
+
+from .notes import Notes
 
 #: MNE's own cut on the singular values of stacked projection vectors, so that ranks agree.
 _PROJECTOR_CUT = 1e-2
@@ -37,15 +40,21 @@ class Sensors:
         """Apply the projectors and the average reference to data, shape (..., n_channels, n)."""
         return data - self.removed @ (self.removed.T @ data)
 
+    def subset(self, kept: np.ndarray) -> Sensors:
+        """Keep some channels, given as a mask. What was removed from all is removed from them."""
+        names = tuple(name for name, keep in zip(self.names, kept, strict=True) if keep)
+        return Sensors(names, self.types[kept], _basis(self.removed[kept]))
+
 
 def match_channels(
     infos: Sequence[mne.Info],
     forward: mne.Forward,
     noise_cov: mne.Covariance | None,
     exclude: Collection[str] = (),
+    notes: Notes | None = None,
 ) -> Sensors:
     """Keep the MEG and EEG channels that every input has and that none marks bad."""
-    info = infos[0]
+    info, notes = infos[0], Notes() if notes is None else notes
     for each in infos:
         check_potentials(each)
     types = dict(zip(info["ch_names"], info.get_channel_types(), strict=True))
@@ -55,9 +64,11 @@ def match_channels(
             f"The data have no MEG or scalp EEG channel, only {listing(set(types.values()))}. "
             "Other kinds are unsupported; if the types are wrong, use set_channel_types."
         )
-    bads = [*exclude, *(name for each in infos for name in each["bads"])]
-    bads += [] if noise_cov is None else noise_cov["bads"]
-    names = [name for name, row in zip(names, find_rows(names, bads), strict=True) if row < 0]
+    names = _split(names, [*exclude, *(name for each in infos for name in each["bads"])])[1]
+    if noise_cov is not None:
+        bads, names = _split(names, noise_cov["bads"])
+        if bads:
+            notes.tell(f"Left out channels that noise_cov marks bad: {listing(bads)}.")
     if not names:
         raise ValueError("Every MEG and EEG channel is marked bad. Check info['bads'].")
 
@@ -65,8 +76,8 @@ def match_channels(
     others += [("another condition", each["ch_names"]) for each in infos[1:]]
     if noise_cov is not None:
         # An empty-room covariance has no EEG: that noise is then taken from the data.
-        covered = {types[n] for n in _split(names, noise_cov.ch_names)[0]}
-        exempt = [n for n in names if covered and types[n] not in covered]
+        covered = {types[n] == "eeg" for n in _split(names, noise_cov.ch_names)[0]}
+        exempt = [n for n in names if covered and (types[n] == "eeg") not in covered]
         others.append(("noise_cov", [*noise_cov.ch_names, *exempt]))
     for what, available in others:
         names, missing = _split(names, available)
@@ -76,7 +87,7 @@ def match_channels(
                 f"channel. Compute {what} for this recording, or use mne.rename_channels."
             )
         if missing:
-            logger.warning(f"Leaving out channels that {what} lacks: {listing(missing)}.")
+            notes.warn(f"Left out channels that {what} lacks: {listing(missing)}.")
 
     kinds = np.array([types[name] for name in names])
     if np.any(kinds != "eeg"):
@@ -94,13 +105,19 @@ def find_rows(names: Sequence[str], available: Sequence[str]) -> np.ndarray:
     since acquisition software changes them between files, unless that makes two names equal.
     """
     exact = {name: row for row, name in enumerate(available)}
-    if all(name in exact for name in names):
-        return np.array([exact[name] for name in names], dtype=int)
+    rows = np.array([exact.get(name, -1) for name in names], dtype=int)
+    if rows.min(initial=0) >= 0 or not (spare := exact.keys() - names):
+        return rows
     loose: dict[str, int] = {}
-    for name in exact.keys() - set(names):
+    for name in spare:
         key = _plain(name)
         loose[key] = -1 if key in loose else exact[name]
-    return np.array([exact.get(name, loose.get(_plain(name), -1)) for name in names], dtype=int)
+    missing = {index: _plain(names[index]) for index in np.flatnonzero(rows < 0).tolist()}
+    counts = Counter(missing.values())
+    for index, key in missing.items():
+        if key in loose and counts[key] == 1:
+            rows[index] = loose[key]
+    return rows
 
 
 def removed_directions(
@@ -116,13 +133,12 @@ def removed_directions(
         rows = find_rows(names, proj["data"]["col_names"])
         vectors.extend(np.where(rows >= 0, proj["data"]["data"][:, rows], 0.0))
     stacked = np.array([v / np.linalg.norm(v) for v in vectors if v.any()]).reshape(-1, len(names))
-    basis, strengths, _ = np.linalg.svd(stacked.T, full_matrices=False)
-    return basis[:, strengths > _PROJECTOR_CUT * strengths.max(initial=0)]
+    return _basis(stacked.T)
 
 
 def check_potentials(info: mne.Info) -> None:
     """Refuse EEG that is no longer a potential against one common reference."""
-    if "csd" in info.get_channel_types():
+    if any(channel["coil_type"] == FIFF.FIFFV_COIL_EEG_CSD for channel in info["chs"]):
         raise ValueError(
             "The EEG is current source density (CSD), but a forward model predicts potentials. "
             "Use the data from before compute_current_source_density."
@@ -158,13 +174,20 @@ def listing(names: Iterable[str], most: int = 6) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def _basis(columns: np.ndarray) -> np.ndarray:
+    """Give an orthonormal basis of what columns of at most unit norm span."""
+    basis, strengths, _ = np.linalg.svd(columns, full_matrices=False)
+    return basis[:, strengths > _PROJECTOR_CUT * strengths.max(initial=1)]
+
+
+@lru_cache(maxsize=4096)
 def _plain(name: str) -> str:
-    return re.sub(r"\s|-\d{3,4}$", "", name).casefold()
+    return re.sub(r"\s|(?<=\d)-\d{3,4}$", "", name).casefold()
 
 
 def _split(names: Sequence[str], available: Sequence[str]) -> tuple[list[str], list[str]]:
     """Split names into those that are available and those that are not."""
-    found = find_rows(names, available) >= 0
+    found = (find_rows(names, available) >= 0).tolist()
     return (
         [name for name, there in zip(names, found, strict=True) if there],
         [name for name, there in zip(names, found, strict=True) if not there],

@@ -45,17 +45,18 @@ class Prewhitener:
 def prewhiten(
     recording: Recording,
     sensors: Sensors,
-    noise_cov: mne.Covariance | None,
+    noise_cov: np.ndarray | None,
     rank: Rank,
     info: mne.Info,
 ) -> Prewhitener:
-    """Treat MEG and EEG separately, as MNE does, each by its covariance if there is one."""
+    """Treat MEG and EEG separately, as MNE does, each by its covariance if there is one.
+
+    ``noise_cov`` comes from :func:`read_covariance`.
+    """
     data = recording.samples
     if recording.baseline is not None:
         data = np.hstack([data, recording.baseline.reshape(len(data), -1)])
-    rows = np.full(len(data), -1)
-    if noise_cov is not None:
-        rows = find_rows(sensors.names, noise_cov.ch_names)
+    is_given = np.zeros(len(data), bool) if noise_cov is None else ~np.isnan(diagonal(noise_cov))
     blocks, is_asked = [], isinstance(rank, Mapping)
     for kind, inside in (("meg", sensors.types != "eeg"), ("eeg", sensors.types == "eeg")):
         if not inside.any():
@@ -64,14 +65,14 @@ def prewhiten(
         limit = _rank_limit(rank, kind, info, inside.sum() - removed.shape[1])
         types = np.unique(sensors.types[inside], return_inverse=True)[1]
         covariance = None
-        if rows[inside].min() >= 0:
-            covariance = _read(noise_cov, rows[inside], np.array(sensors.names)[inside])
+        if noise_cov is not None and is_given[inside].all():
+            covariance = restricted(noise_cov, inside)
         if covariance is not None and covariance.ndim == 2:
             block = _from_covariance(covariance, data[inside], removed, types, limit)
         else:
             block = _from_channels(covariance, data[inside], removed, types, limit, is_asked)
         blocks.append((inside, *block))
-    return _joined(blocks, sensors, is_complete=bool(rows.min() >= 0))
+    return _joined(blocks, sensors, is_complete=bool(is_given.all()))
 
 
 def _from_covariance(
@@ -79,19 +80,25 @@ def _from_covariance(
 ) -> tuple[np.ndarray, Layout]:
     """Whiten by a full covariance, in the directions that are not empty."""
     scale = _type_scale(np.diag(covariance), types)
-    projector = (np.eye(len(data)) - removed @ removed.T) / scale[:, None]
-    values, vectors = descending_eigh(projector @ covariance @ projector.T)
+
+    def through(rows: np.ndarray) -> np.ndarray:
+        """Make rows on the scaled and projected channels act on the channels themselves."""
+        return rows / scale - (rows / scale) @ removed @ removed.T
+
+    projected = covariance - covariance @ removed @ removed.T
+    projected -= removed @ (removed.T @ projected)
+    values, vectors = descending_eigh(projected / np.outer(scale, scale))
     n_full = len(data) - removed.shape[1]
     count = min(numerical_rank(values), limit)
-    matrix = vectors[:, :count].T @ projector / np.sqrt(values[:count, None])
+    matrix = through(vectors[:, :count].T) / np.sqrt(values[:count, None])
     groups = np.arange(count) * max(count // BAND, 1) // max(count, 1)
     if count < limit == n_full:
         # A covariance from too few samples is empty where the data are not: keep those directions.
-        basis = _span(vectors[:, count:].T @ projector * scale).T @ vectors[:, count:].T
-        outside = np.mean((basis @ projector @ data) ** 2)
-        if outside > 100 * EMPTY * np.mean((projector @ data) ** 2):
+        basis = _span(through(vectors[:, count:].T) * scale).T @ vectors[:, count:].T
+        outside = np.mean((through(basis) @ data) ** 2)
+        if outside > 100 * EMPTY * np.mean((data / scale[:, None]) ** 2):
             level = np.median(values[:count])
-            matrix = np.vstack([matrix, basis @ projector / np.sqrt(level)])
+            matrix = np.vstack([matrix, through(basis) / np.sqrt(level)])
             groups = np.concatenate([groups, np.full(len(basis), groups.max() + 1)])
     return matrix, Layout(groups, groups, np.empty((len(matrix), 0)), is_known=True)
 
@@ -156,21 +163,48 @@ def _joined(
 
 def exact_whitener(prewhitener: Prewhitener) -> np.ndarray:
     """Return the whitener, shape (rank, n_channels), that takes a covariance at its word."""
-    return complement(prewhitener.layout.removed).T @ prewhitener.matrix
+    removed = prewhitener.layout.removed
+    return complement(removed).T @ prewhitener.matrix if removed.size else prewhitener.matrix
 
 
-def _read(noise_cov: mne.Covariance, rows: np.ndarray, names: np.ndarray) -> np.ndarray:
+def read_covariance(noise_cov: mne.Covariance, sensors: Sensors) -> np.ndarray:
+    """Return these channels' covariance, or its diagonal if that is all there is.
+
+    Channels that it lacks have NaN.
+    """
+    rows = find_rows(sensors.names, noise_cov.ch_names)
+    is_given = rows >= 0
+    matrix = _read(noise_cov, rows[is_given], np.array(sensors.names)[is_given], allow_flat=True)
+    if is_given.all():
+        return matrix
+    padded = np.full((len(rows),) * matrix.ndim, np.nan)
+    padded[np.ix_(*[is_given] * matrix.ndim)] = matrix
+    return padded
+
+
+def _read(
+    noise_cov: mne.Covariance, rows: np.ndarray, names: np.ndarray, *, allow_flat: bool = False
+) -> np.ndarray:
     """Return the covariance of these rows, or its diagonal if that is all there is."""
-    data = np.asarray(noise_cov.data, dtype=float)
-    matrix = np.diag(data[rows]) if data.ndim == 1 else data[np.ix_(rows, rows)]
-    variances = np.diag(matrix)
-    broken = ~np.isfinite(variances) | (variances <= 0)
+    matrix = restricted(np.asarray(noise_cov.data, dtype=float), rows)
+    variances = diagonal(matrix)
+    broken = ~np.isfinite(variances) | (variances < 0 if allow_flat else variances <= 0)
     if broken.any() or not np.isfinite(matrix).all():
         raise ValueError(
             f"noise_cov has a zero, negative or NaN entry for {listing(names[broken]) or 'a pair'}"
             ". Add such channels to info['bads'], or recompute the covariance."
         )
-    return variances if np.count_nonzero(matrix) == len(matrix) else matrix
+    return variances if np.count_nonzero(matrix) == np.count_nonzero(variances) else matrix
+
+
+def diagonal(covariance: np.ndarray) -> np.ndarray:
+    """Return the variances of a covariance that is a matrix or only a diagonal."""
+    return covariance if covariance.ndim == 1 else np.diag(covariance)
+
+
+def restricted(covariance: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return a copy of some channels of a covariance that is a matrix or only a diagonal."""
+    return covariance[rows] if covariance.ndim == 1 else covariance[rows][:, rows]
 
 
 def _rank_limit(rank: Rank, kind: str, info: mne.Info, n_full: int) -> int:

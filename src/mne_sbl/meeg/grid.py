@@ -11,6 +11,8 @@ import numpy as np
 from mne.io.constants import FIFF
 from scipy.spatial import KDTree
 
+from .limits import check_estimate_size
+
 _CLASSES = {
     "surface": (mne.SourceEstimate, mne.VectorSourceEstimate),
     "volume": (mne.VolSourceEstimate, mne.VolVectorSourceEstimate),
@@ -67,12 +69,12 @@ class Grid:
         """The FreeSurfer subject, if the source space names one."""
         return self.src[0].get("subject_his_id")
 
-    @property
+    @cached_property
     def offsets(self) -> np.ndarray:
         """Where each source space starts among the locations, then their number."""
         return np.cumsum([0, *(len(space["vertno"]) for space in self.src)])
 
-    @property
+    @cached_property
     def on_surface(self) -> np.ndarray:
         """Whether each location lies on a cortical surface."""
         return np.repeat([space["type"] == "surf" for space in self.src], np.diff(self.offsets))
@@ -96,19 +98,19 @@ class Grid:
         some = self.positions[:: max(len(self) // 200, 1)]
         return float(np.median(self.tree.query(some, k=[min(4, len(self))])[0]))
 
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """The mean position."""
+        return self.positions.mean(axis=0)
+
     def outward(self, locations: np.ndarray) -> np.ndarray:
         """Give the outward direction: the normal on the cortex, elsewhere away from the centre."""
-        radial = self.positions[locations] - self.positions.mean(axis=0)
+        radial = self.positions[locations] - self.centre
         return np.where(self.on_surface[locations, None], self.normals[locations], radial)
 
     def check_pick_ori(self, pick_ori: str | None) -> None:
         """Refuse a ``pick_ori`` that is unknown or that has no meaning on this source space."""
-        if pick_ori not in (None, "normal", "vector"):
-            raise ValueError(f"pick_ori must be None, 'normal' or 'vector', not {pick_ori!r}.")
-        if pick_ori == "normal" and not all(has_normals(space) for space in self.src):
-            raise ValueError(
-                "pick_ori='normal' needs normals, and a volume has none. Use pick_ori='vector'."
-            )
+        check_pick_ori(self.src, pick_ori)
 
     def estimate(
         self,
@@ -141,12 +143,23 @@ class Grid:
             ]
             data = values
         else:
+            check_estimate_size(len(self) * int(np.prod(values.shape[1:])))
             data = np.zeros((len(self), *values.shape[1:]))
             data[locations] = values
         if self.kind != "volume" and sum(space["type"] == "surf" for space in self.src) == 1:
             is_left = self.src[0]["id"] != FIFF.FIFFV_MNE_SURF_RIGHT_HEMI
             vertices.insert(int(is_left), np.empty(0, dtype=int))  # MNE wants both hemispheres
         return _CLASSES[self.kind][values.ndim - 2](data, vertices, tmin, tstep, self.subject)
+
+
+def check_pick_ori(src: mne.SourceSpaces, pick_ori: str | None) -> None:
+    """Refuse a ``pick_ori`` that is unknown or that has no meaning on these source spaces."""
+    if pick_ori not in (None, "normal", "vector"):
+        raise ValueError(f"pick_ori must be None, 'normal' or 'vector', not {pick_ori!r}.")
+    if pick_ori == "normal" and not all(has_normals(space) for space in src):
+        raise ValueError(
+            "pick_ori='normal' needs normals, and a volume has none. Use pick_ori='vector'."
+        )
 
 
 def has_normals(space: dict[str, Any]) -> bool:

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import mne
 from mne.utils import logger
 
-from ..core.hyperpriors import Hyperprior, as_hyperprior
+from ..core.hyperpriors import Hyperprior, LassoLimit, as_hyperprior
 from .assemble import assemble
 from .auto import solve_auto
 from .covariance import Rank
 from .explicit import solve_explicit
 from .fit import InverseFit
+from .grid import check_pick_ori
 from .leadfield import Loose
-from .prepare import prepare
+from .limits import check_estimate_size
+from .noise import check_stated_noise
+from .notes import Notes
+from .prepare import check_types, prepare
+from .units import check_moments
 from .window import Baseline
 
 
@@ -54,6 +60,10 @@ def solve_inverse(
             f"solve_inverse takes an Evoked, not {type(evoked).__name__}. Average the epochs, or "
             "use fit_inverse(data, forward, noise_cov).apply(data)."
         )
+    insts, _ = check_types(evoked, forward, noise_cov)
+    check_pick_ori(forward["src"], pick_ori)
+    n_rows = forward["nsource"] * (3 if pick_ori == "vector" else 1)
+    check_estimate_size(n_rows * len(insts) * len(insts[0].times))
     fit = fit_inverse(
         evoked,
         forward,
@@ -144,12 +154,17 @@ def fit_inverse(
     options |= {"baseline": baseline, "rank": rank, "nave": nave}
     with mne.use_log_level(verbose):
         problem = prepare(evoked, forward, noise_cov, trust_covariance=not is_auto, **options)
+        notes = Notes()
         if prior is None:
             solution = solve_auto(problem, depth=exponent or 0.0, solver=solver)
         else:
+            if not isinstance(prior, LassoLimit):  # whose answer does not depend on the level
+                check_stated_noise(problem.noise.model, problem.recording, nave is None, notes)
             solution = solve_explicit(problem, prior, depth=exponent, solver=solver)
         settings = describe(hyperprior=hyperprior, depth=depth, solver=solver, **options)
         fit = assemble(problem, solution, settings)
+        check_moments([source.peak for source in fit.sources], notes)
+        fit = replace(fit, notes=(*fit.notes, *notes))
         logger.info(
             f"Found {len(fit.sources)} sources, which explain {fit.explained_variance:.0%}."
         )

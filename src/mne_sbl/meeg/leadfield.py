@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import mne
 import numpy as np
@@ -16,6 +17,8 @@ Loose = float | str | Mapping[str, float]
 
 #: MNE's default prior variance of the two tangential directions, relative to the normal one.
 SURFACE_LOOSE = 0.2
+#: The brain's background noise is modelled on about this many locations.
+BACKGROUND_LOCATIONS = 400
 #: Locations whitened at a time: few enough to stay in the processor's cache.
 _CHUNK = 512
 
@@ -84,9 +87,14 @@ class LeadField:
         It has every stored orientation, so that it does not depend on ``loose``.
         """
         chosen = np.unique(np.linspace(0, len(self.gain) - 1, most).astype(int))
-        gain = np.asarray(self.gain[chosen][:, :, self.rows], dtype=float)
+        gain = np.asarray(self.gain[chosen].take(self.rows, axis=2), dtype=float)
         _check_finite(gain)
         return gain.reshape(-1, len(self.rows)).T
+
+    @cached_property
+    def background(self) -> np.ndarray:
+        """A :meth:`sample` that stands for the whole brain."""
+        return self.sample(BACKGROUND_LOCATIONS)
 
     def topographies(self, locations: np.ndarray, pattern: np.ndarray) -> np.ndarray:
         """Give the field, shape (n_channels, p), of dipole moments, shape (n_active, 3, p)."""

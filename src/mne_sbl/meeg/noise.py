@@ -7,12 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.noise.learn import LearnedNoise, learn_noise
+from ..core.noise.spatial import Layout, principal_fields
 from .covariance import Prewhitener, exact_whitener
 from .leadfield import LeadField
+from .notes import Notes
 from .recording import Recording
 
-#: The brain's background noise is modelled on about this many locations.
-BACKGROUND_LOCATIONS = 400
+#: A covariance that is used as it stands is compared with the data in this many directions: those
+#: that the lead fields of a few locations reach best.
+CHECKED_DIRECTIONS = 48
+CHECKED_LOCATIONS = 40
+#: A stated noise variance that is off by more than this factor earns a warning.
+MISSTATED = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +58,10 @@ class NoiseModel:
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """The noise that a fit will assume, and what the data themselves say."""
+    """The noise that a fit will assume, and what the data themselves say.
+
+    If a covariance is used as it stands, ``learned`` covers only a few of the directions.
+    """
 
     model: NoiseModel
     learned: LearnedNoise
@@ -67,13 +76,22 @@ def estimate_noise(
     trust: bool,
 ) -> Noise:
     """Learn the noise from the data. With ``trust``, a covariance is used as it is instead."""
-    learned = learn(recording, prewhitener, lead)
-    whitener = learned.whitener @ prewhitener.matrix
     scale, baseline = None, None
     if prewhitener.is_complete:
         stated = exact_whitener(prewhitener) * np.sqrt(recording.nave)
-        gain = lead.sample(BACKGROUND_LOCATIONS // 10)
-        scale = float(np.sum((stated @ gain) ** 2) / np.sum((whitener @ gain) ** 2))
+        gain = lead.sample(CHECKED_LOCATIONS)
+        seen = stated @ gain
+    if prewhitener.is_complete and trust and seen.any():
+        matrix = principal_fields(seen, 1 - 1e-9)[0][:, :CHECKED_DIRECTIONS].T @ stated
+        alike = np.zeros(len(matrix), int)
+        layout = Layout(alike, alike, np.empty((len(matrix), 0)), is_known=True)
+        learned = _learn(recording, matrix, gain, layout)
+    else:
+        matrix = prewhitener.matrix
+        learned = _learn(recording, matrix, lead.background, prewhitener.layout)
+    whitener = learned.whitener @ matrix
+    if prewhitener.is_complete:
+        scale = float(np.sum(seen**2) / np.sum((whitener @ gain) ** 2))
         origin, description = "covariance", f"noise_cov / {recording.nave:g}"
         if trust:
             whitener = stated
@@ -93,14 +111,34 @@ def estimate_noise(
     return Noise(model, learned)
 
 
-def learn(recording: Recording, prewhitener: Prewhitener, lead: LeadField) -> LearnedNoise:
-    """Learn the noise in the prewhitener's coordinates."""
-    matrix = prewhitener.matrix
+def check_stated_noise(
+    model: NoiseModel, recording: Recording, is_nave_read: bool, notes: Notes
+) -> None:
+    """Check a covariance that a hyperprior is about to take at its word."""
+    if model.scale is None:
+        return
+    if is_nave_read and any(e.comment.startswith("Grand average") for e in recording.evokeds):
+        raise ValueError(
+            "The nave of a grand average counts its inputs, not their trials, so noise_cov / nave "
+            "is not its noise. Pass nave=, the total number of trials, or use hyperprior='auto'."
+        )
+    if recording.segments.any() and not 1 / MISSTATED < model.scale < MISSTATED:
+        notes.warn(
+            f"The data show {model.scale:.2g} times the noise variance of {model.description}, "
+            "which this hyperprior takes as it stands. Check nave and the covariance's unit, or "
+            "use hyperprior='auto'."
+        )
+
+
+def _learn(
+    recording: Recording, matrix: np.ndarray, gain: np.ndarray, layout: Layout
+) -> LearnedNoise:
+    """Learn the noise in the coordinates that ``matrix`` gives."""
     window = np.tensordot(matrix, recording.segments, 1)
     return learn_noise(
         window,
         None if recording.baseline is None else np.tensordot(matrix, recording.baseline, 1),
-        matrix @ lead.sample(BACKGROUND_LOCATIONS),
-        prewhitener.layout,
+        matrix @ gain,
+        layout,
         None if recording.moment is None else matrix @ recording.moment,
     )

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import mne
 import numpy as np
 from mne.utils import logger
 
-from .channels import match_channels
+from .channels import Sensors, match_channels
 from .components.context import Context
 from .components.options import read_components
-from .covariance import Rank, prewhiten
+from .covariance import Rank, diagonal, prewhiten, read_covariance, restricted
+from .geometry import check_positions, sensor_positions
 from .grid import Grid
 from .leadfield import LeadField, Loose
+from .limits import check_problem_size
 from .noise import estimate_noise
+from .notes import Notes
+from .offsets import without_offsets
 from .problem import InverseProblem
 from .recording import read_recording
+from .screening import broken_channels, peek
+from .units import check_units
 from .window import Baseline, check_baseline, choose_samples
 
 #: The share of a large component's power that is kept: all of it for an explicit hyperprior, and
@@ -43,26 +50,37 @@ def prepare(
 
     With ``trust_covariance`` the noise is ``noise_cov / nave`` as it stands, unchecked by the data.
     """
-    insts, fitted = _check_types(evoked, forward, noise_cov)
+    insts, fitted = check_types(evoked, forward, noise_cov)
     check_baseline(baseline)
-    sensors = match_channels([inst.info for inst in insts], forward, noise_cov)
-    grid = Grid.from_forward(forward)
-    lead = LeadField.from_forward(forward, sensors, grid, loose)
+    notes, grid = Notes(), Grid.from_forward(forward)
+    sensors, lead, covariance = _usable_channels(insts, forward, noise_cov, grid, loose, notes)
+    if covariance is not None and np.isnan(diagonal(covariance)).any():
+        lacking = "EEG" if np.isnan(diagonal(covariance)[sensors.types == "eeg"]).any() else "MEG"
+        notes.tell(
+            f"noise_cov has no {lacking}, so it is only a start: the noise of all channels is "
+            "learned from the data, whatever the hyperprior."
+        )
+    if noise_cov is not None and isinstance(baseline, tuple | list):
+        notes.tell("baseline is not used, since noise_cov gives the noise.")
     if noise_cov is not None or (fitted == "raw" and baseline == "auto"):
         baseline = None
 
     while True:
-        notes: list[str] = []
         window, quiet = choose_samples(insts[0], tmin, tmax, baseline, notes)
+        if isinstance(insts[0], mne.Evoked):
+            insts = [without_offsets(inst, sensors, lead, quiet, notes) for inst in insts]
         recording = read_recording(insts, fitted, sensors, window, quiet, nave)
-        prewhitener = prewhiten(recording, sensors, noise_cov, rank, insts[0].info)
+        prewhitener = prewhiten(recording, sensors, covariance, rank, insts[0].info)
         times = None if quiet is None else insts[0].times[quiet]
         noise = estimate_noise(recording, prewhitener, lead, times, trust=trust_covariance)
-        if not noise.learned.baseline_is_loud:
+        if quiet is None or not noise.learned.baseline_is_loud:
             break
+        notes.tell(
+            "The baseline plainly holds a response, so it is fitted too and the noise is learned "
+            "from the data."
+        )
         baseline = None
-    for note in [*notes, f"Noise: {noise.model.description}, rank {noise.model.rank}."]:
-        logger.info(note)
+    logger.info(f"Noise: {noise.model.description}, rank {noise.model.rank}.")
     context = Context(grid, lead, noise.model.whitener, KEPT_POWER[trust_covariance])
     candidates = read_components(components, context)
     return InverseProblem(
@@ -70,7 +88,35 @@ def prepare(
     )
 
 
-def _check_types(evoked: Any, forward: Any, noise_cov: Any) -> tuple[list[Any], str]:
+def _usable_channels(
+    insts: list[Any],
+    forward: mne.Forward,
+    noise_cov: mne.Covariance | None,
+    grid: Grid,
+    loose: Loose,
+    notes: Notes,
+) -> tuple[Sensors, LeadField, np.ndarray | None]:
+    """Match the channels, check their places and units, and leave out those that are broken."""
+    infos, is_average = [inst.info for inst in insts], isinstance(insts[0], mne.Evoked)
+    sensors = match_channels(infos, forward, noise_cov, notes=notes)
+    n_samples = len(insts) * len(insts[0].times) if is_average else 0
+    check_problem_size(len(sensors.names), len(grid), n_samples)
+    lead = LeadField.from_forward(forward, sensors, grid, loose)
+    positions = sensor_positions(forward["info"], sensors)
+    check_positions(infos, positions, sensors, notes)
+    covariance = None if noise_cov is None else read_covariance(noise_cov, sensors)
+    datas = [peek(inst, sensors) for inst in insts]
+    good = ~broken_channels(datas, covariance, sensors, positions, lead, notes)
+    if not good.all():
+        sensors = sensors.subset(good)
+        lead, datas = replace(lead, rows=lead.rows[good]), [data[good] for data in datas]
+        covariance = None if covariance is None else restricted(covariance, good)
+    variances = None if covariance is None else diagonal(covariance)
+    check_units(datas, variances, sensors, lead, notes, is_average=is_average)
+    return sensors, lead, covariance
+
+
+def check_types(evoked: Any, forward: Any, noise_cov: Any) -> tuple[list[Any], str]:
     """Return the data as a list, and what they are."""
     is_list = isinstance(evoked, list | tuple)
     insts = list(evoked) if is_list else [evoked]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
+
+from .notes import Notes
 
 Baseline = str | tuple[float | None, float | None] | None
 
@@ -13,7 +16,7 @@ MIN_BASELINE_SAMPLES = 5
 
 
 def choose_samples(
-    inst: Any, tmin: float | None, tmax: float | None, baseline: Baseline, notes: list[str]
+    inst: Any, tmin: float | None, tmax: float | None, baseline: Baseline, notes: Notes
 ) -> tuple[slice, slice | None]:
     """Return the fitted samples and the baseline's. They never overlap."""
     times = inst.times
@@ -22,30 +25,37 @@ def choose_samples(
         return window, None
     is_auto = isinstance(baseline, str)
     quiet = _automatic(inst) if is_auto else _span(times, *baseline, "baseline")
-    before = slice(window.start, min(window.stop, quiet.start))
-    after = slice(max(window.start, quiet.stop), window.stop)
-    rest = max(after, before, key=_length)
-    if _length(quiet) < MIN_BASELINE_SAMPLES:
-        notes.append(
-            "There is no baseline of usable length, so the noise is learned from the data."
-        )
-        return window, None
-    if _length(rest) and (tmin is None or tmax is None or rest == window):
-        if not (_length(before) and _length(after)):
-            return rest, quiet
-        # A baseline inside the window: all of the window is fitted, and its noise learned there.
-    elif not is_auto and not _length(rest) and tmin is None and tmax is None:
+    if not is_auto and _length(quiet) == len(times) and tmin is None and tmax is None:
         raise ValueError(
             f"baseline={baseline!r} covers every sample and leaves none to fit. Shorten it, or "
             "pass baseline=None to learn the noise with the sources."
         )
-    notes.append("The fitted window overlaps the baseline, so the noise is learned from the data.")
-    return window, None
+    if _length(quiet) < MIN_BASELINE_SAMPLES:
+        notes.tell("There is no baseline of usable length, so the noise is learned from the data.")
+        return window, None
+
+    # An end of the window that the caller left open gives way to the baseline. Then the baseline
+    # gives way to the window.
+    before, after = _outside(window, quiet)
+    fitted = window
+    is_lead_in = _length(before) <= _length(after) and times[quiet.start] < 0
+    if tmin is None and _length(after) and (is_lead_in or not _length(before)):
+        fitted = after
+    elif tmax is None and _length(before) and not _length(after):
+        fitted = before
+    quiet = max(_outside(quiet, fitted), key=_length)
+    if _length(quiet) < MIN_BASELINE_SAMPLES:
+        notes.tell("The fitted window holds the baseline, so the noise is learned from the data.")
+        return window, None
+    if fitted == after and _length(before):
+        notes.tell("The samples before the baseline are not fitted. Set tmin to include them.")
+    return fitted, quiet
 
 
 def check_baseline(baseline: Baseline) -> None:
     """Refuse a ``baseline`` of the wrong form."""
     is_pair = isinstance(baseline, tuple | list) and len(baseline) == 2
+    is_pair = is_pair and all(end is None or isinstance(end, Real) for end in baseline or ())
     if not (baseline is None or is_pair or (isinstance(baseline, str) and baseline == "auto")):
         raise ValueError(f"baseline must be 'auto', None or (start, stop), not {baseline!r}.")
 
@@ -71,6 +81,14 @@ def _span(times: np.ndarray, start: float | None, stop: float | None, what: str)
             f"{times[0]:.4g} to {times[-1]:.4g}; times are in seconds."
         )
     return slice(int(first), int(last))
+
+
+def _outside(samples: slice, other: slice) -> tuple[slice, slice]:
+    """Return the samples that come before the others, and those that come after."""
+    return (
+        slice(samples.start, min(samples.stop, other.start)),
+        slice(max(samples.start, other.stop), samples.stop),
+    )
 
 
 def _length(samples: slice) -> int:
