@@ -49,17 +49,16 @@ def assemble(problem: InverseProblem, solution: Solution, settings: dict[str, An
     order = np.argsort([-(s.peak if is_average else s.rms) for s in sources], kind="stable")
     columns = np.concatenate([[], *(np.arange(parts[i].start, parts[i].stop) for i in order)])
 
-    notes = list(problem.notes)
-    if not sources:
-        notes.append(_why_empty(problem, settings))
-        logger.info(notes[-1])
+    notes = solution.notes if sources else (_why_empty(problem, settings),)
+    for note in notes:
+        logger.info(note)
     times = recording.evokeds[0].times[recording.window]
     return InverseFit(
         sources=[sources[index] for index in order],
         explained_variance=float(shares.sum()),
         converged=solution.converged,
         noise=problem.noise.model,
-        notes=tuple(notes),
+        notes=(*problem.notes, *notes),
         settings=settings,
         evokeds=recording.evokeds,
         fitted=recording.fitted,

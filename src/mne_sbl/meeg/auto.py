@@ -2,126 +2,75 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
-from ..core.selection.mismatch import select
+from ..core.selection.mismatch import Selection, select
 from ..core.selection.model import Pick, log_bayes_factors, log_evidence
+from ..core.selection.restraint import restrained
 from ..core.selection.search import Search
-from ..core.selection.uncertainty import Alternatives, alternatives, slack_of
-from ..core.selection.waveforms import Waveforms, leakage
+from ..core.selection.waveforms import Waveforms
+from .components.candidates import Candidates
+from .error_bars import SelectionErrorBars
 from .evidence import LogEvidence
 from .families import Families
 from .problem import Active, InverseProblem, Solution, stacked_topographies, waveform_slices
-from .regions import place_probability
-from .source import ErrorBars, Source
-
-#: The relative error in any amplitude that the data cannot reveal: that of the conductivities, and
-#: of a source's depth under a displaced head.
-GAIN_ERROR = 0.1
 
 
 def solve_auto(problem: InverseProblem, *, depth: float, solver: str) -> Solution:
     """Select the sources, then estimate their time courses without shrinkage."""
     learned, lead, candidates = problem.noise.learned, problem.lead, problem.candidates
     whitener = learned.focus @ problem.noise.model.whitener
-    fingerprint = [len(whitener), learned.n_independent, np.linalg.norm(whitener), 0.0]
+    is_eeg = problem.sensors.types == "eeg"
+    fingerprint = [len(whitener), learned.n_independent, float(np.linalg.norm(whitener))]
     if not learned.signal.shape[1]:
-        evidence = LogEvidence(0.0, "auto", fingerprint)
+        evidence = LogEvidence(0.0, "auto", [*fingerprint, 0.0])
         return Solution([], whitener[:0], np.empty(0), True, evidence, None, None)
 
-    # The forward's error is always learned with dipoles. So every choice of components is judged
-    # on the same weighted data, and their evidences can be compared.
-    built = Families.build(candidates, problem.dipoles, lead, problem.grid, whitener, depth)
-    selection = select(learned, [built.dipoles], solver)
-    search = Search(selection.search.data, built.families)
-    picks, converged = selection.picks, selection.converged
-    if [(each.kind, each.weights is None) for each in candidates] != [("dipole", True)]:
-        picks, converged = search.run(picks if candidates[0].is_single else search.start(solver))
+    data = whitener @ problem.recording.samples
 
-    active = [
-        Active.of(candidates[p.family], p.index, p.factor * built.units[p.family][p.index], lead)
-        for p in picks
-    ]
+    def run(sets: list[Candidates], built: Families, start: Selection | None) -> Selection:
+        def eeg_fields(pick: Pick) -> np.ndarray:
+            topographies = _active(pick, sets, built, problem).topographies
+            return whitener[:, is_eeg] @ topographies[is_eeg]
+
+        has_both = is_eeg.any() and not is_eeg.all()
+        found = select(learned, built.families, solver, start, eeg_fields if has_both else None)
+        return restrained(found, data, lambda pick: _active(pick, sets, built, problem).pattern)
+
+    plain, built = Families.build(candidates, problem.dipoles, lead, problem.grid, whitener, depth)
+    selection = run([problem.dipoles], plain, None)
+    # Each choice of components leaves its own error, and so weights the data in its own way. The
+    # evidence is always taken under the weights of plain dipoles, so that it can be compared.
+    common, judged = selection.search.data, selection.picks
+    if [(each.kind, each.weights is None) for each in candidates] != [("dipole", True)]:
+        selection = run(candidates, built, selection if candidates[0].is_single else None)
+        judged = Search(common, built.families).settle(selection.picks)
+
+    active = [_active(pick, candidates, built, problem) for pick in selection.picks]
+    balanced = whitener * np.where(is_eeg, selection.eeg_gain, 1.0)
     waveforms = Waveforms.of(
-        whitener @ stacked_topographies(active, whitener.shape[1]),
+        balanced @ stacked_topographies(active, len(is_eeg)),
         waveform_slices(active),
         [each.candidates.shape == "scaled" for each in active],
-        whitener @ problem.recording.samples,
+        data,
     )
-    fingerprint[-1] = np.linalg.norm(search.data)
+    note = f"Forward-model error: {selection.error:.0%} of each field"
+    if selection.eeg_gain != 1:
+        note += f"; the EEG is {selection.eeg_gain:.2f} times what the MEG implies"
     return Solution(
         active=active,
         kernel=waveforms.filter @ whitener,
-        log_bayes_factors=log_bayes_factors(search.data, picks),
-        converged=converged,
-        evidence=LogEvidence(log_evidence(search.data, picks), "auto", fingerprint),
+        log_bayes_factors=log_bayes_factors(selection.search.data, selection.picks),
+        converged=selection.converged,
+        evidence=LogEvidence(
+            log_evidence(common, judged), "auto", [*fingerprint, float(np.linalg.norm(common))]
+        ),
         cost=None,
-        uncertainty=_Uncertainty(problem, search, picks, built.units, waveforms, selection.error),
+        uncertainty=SelectionErrorBars(problem, selection, built.units, waveforms),
+        notes=(f"{note}.",),
     )
 
 
-@dataclass(frozen=True, eq=False)
-class _Uncertainty:
-    problem: InverseProblem
-    search: Search
-    picks: list[Pick]
-    units: list[np.ndarray]
-    waveforms: Waveforms
-    error: float
-
-    @cached_property
-    def options(self) -> list[Alternatives]:
-        slack = [slack_of(self.search, pick) for pick in self.picks]
-        return [alternatives(self.search, self.picks, i, slack) for i in range(len(self.picks))]
-
-    def __call__(self, index: int, sources: list[Source]) -> ErrorBars:
-        """Add up the noise, and what each source leaks into this one if it is not quite as fitted."""
-        problem, source, waveforms = self.problem, sources[index], self.waveforms
-        part = waveforms.parts[index]
-        spatial_filter = source.readout @ waveforms.filter[part]
-        noise = source.readout @ waveforms.covariance[part, part] @ source.readout
-        courses = [np.atleast_2d(other.time_course) for other in sources]
-        variance = (
-            noise / problem.recording.weights[:, None] ** 2 + (GAIN_ERROR * courses[index]) ** 2
-        )
-        for number, other in enumerate(sources):
-            # The field of 1 A·m of the other source's time course.
-            field = waveforms.fields[:, waveforms.parts[number]] @ np.linalg.pinv(
-                other.readout[None]
-            )
-            share = self.error**2 * np.sum(field**2) * np.sum(spatial_filter**2)
-            share /= problem.noise.learned.n_effective
-            if other.pattern.shape[2] == 1:
-                share += leakage(spatial_filter, field[:, 0], *self._unit_fields(number))
-            variance = variance + share * courses[number] ** 2
-        places = place_probability(
-            self.options[index], problem.candidates, problem.grid, problem.lead
-        )
-        return ErrorBars(np.sqrt(variance).reshape(source.time_course.shape), *places)
-
-    def _unit_fields(self, number: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the fields of 1 A·m, and the probabilities, of a source's likeliest stand-ins."""
-        if number not in self._cache:
-            options, fields, weights = self.options[number], [], []
-            for family, index, factor, probability in options.likeliest():
-                if factor.shape[1] == 1:
-                    pattern = self.problem.candidates[family].pattern(index, self.problem.lead)[1]
-                    moment = (
-                        np.linalg.norm(pattern @ factor, axis=1).sum() * self.units[family][index]
-                    )
-                    fields.append(
-                        self.search.families[family].gain[index].T @ factor[:, 0] / moment
-                    )
-                    weights.append(probability)
-            self._cache[number] = (
-                np.reshape(fields, (len(weights), len(self.search.data))),
-                np.array(weights),
-            )
-        return self._cache[number]
-
-    @cached_property
-    def _cache(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-        return {}
+def _active(pick: Pick, sets: list[Candidates], built: Families, problem: InverseProblem) -> Active:
+    factor = pick.factor * built.units[pick.family][pick.index]
+    return Active.of(sets[pick.family], pick.index, factor, problem.lead)

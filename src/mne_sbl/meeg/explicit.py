@@ -15,7 +15,7 @@ from ..core.full_covariance import fit_full_covariance
 from ..core.gamma_map import gamma_map
 from ..core.hyperpriors import Flat, Hyperprior, LassoLimit
 from ..core.posterior import GammaMapResult
-from ..core.selection.model import Pick
+from ..core.selection.model import Pick, removal_loss
 from ..core.selection.search import Search
 from ..core.selection.uncertainty import alternatives
 from .evidence import LogEvidence
@@ -127,9 +127,9 @@ class Whitened:
         posteriors, factors = [], []
         for part in waveform_slices(active):
             posterior = np.eye(part.stop - part.start) - kernel[part] @ fields[:, part]
-            pull = np.vdot(waveforms[part], np.linalg.solve(posterior, waveforms[part])) / t
+            means = waveforms[part] * np.sqrt(2 * half_count / t)
             posteriors.append(posterior)
-            factors.append(half_count * (pull + np.linalg.slogdet(posterior)[1]))
+            factors.append(removal_loss(posterior, means, 2 * half_count))
         power = np.vdot(self.data, self.data) / t
         cost = np.sum(covariance.whiten(self.data) ** 2) / t + covariance.log_det
         fingerprint = [len(whitener), half_count, power]
@@ -190,7 +190,7 @@ class _Uncertainty:
             count / self.data.shape[1]
         )
         whitener = problem.noise.model.whitener
-        built = Families.build(
+        _, built = Families.build(
             problem.candidates, problem.dipoles, problem.lead, problem.grid, whitener, 0.0
         )
         return Search(data, built.families)

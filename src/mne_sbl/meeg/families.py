@@ -20,6 +20,10 @@ _SHAPES: dict[str, type[Family]] = {
 #: A block with less than this share of the typical power is the rounding error of a silent place,
 #: such as the centre of a sphere.
 SILENT = 1e-10
+#: The expected moment of a patch grows as this power of its area, from that of a dipole at this
+#: many cm². With a constant current density the power would be 1, and with a constant moment 0.
+DIPOLE_AREA = 1.0
+AREA_EXPONENT = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +35,10 @@ class Families:
     families : list of Family
     units : list of ndarray
         For each component, what turns its factor in the family into one in A·m.
-    dipoles : Family
-        All single dipoles, equally probable, whether or not they are candidates.
     """
 
     families: list[Family]
     units: list[np.ndarray]
-    dipoles: Family
 
     @classmethod
     def build(
@@ -48,9 +49,10 @@ class Families:
         grid: Grid,
         whitener: np.ndarray,
         depth: float,
-    ) -> Families:
-        """Scale each family's gain so that a typical component has norm 1.
+    ) -> tuple[Families, Families]:
+        """Return the family of plain ``dipoles``, and those of the ``candidates``.
 
+        Each gain is scaled so that a typical component has norm 1.
         Components that tile the brain keep their physical amplitudes, less ``depth`` of their
         differences in gain. The others have no common unit. Every kind is equally probable.
         """
@@ -65,7 +67,12 @@ class Families:
         families, units = [], []
         for each, gain in zip(candidates, gains, strict=True):
             tiles = each.centres is not None
-            unit = single_unit if each.is_single else _normalise(gain, depth if tiles else 1.0)
+            if each.is_single:
+                unit = single_unit
+            elif tiles:
+                unit = _normalise(gain, depth, _expected_moment(each))
+            else:
+                unit = _normalise(gain, 1.0)
             n_alike = sum(other.count for other in candidates if other.kind == each.kind)
             log_prior = np.full(each.count, -np.log(n_alike * n_kinds), dtype=np.float32)
             if each.weights is not None:
@@ -74,7 +81,7 @@ class Families:
             gram = singles.gram if each.is_single else None
             families.append(_SHAPES[each.shape](gain, log_prior, centres, gram))
             units.append(unit * scale)
-        return cls(families, units, singles)
+        return cls([singles], [single_unit * scale]), cls(families, units)
 
 
 def depth_weights(power: np.ndarray, depth: float) -> np.ndarray:
@@ -84,11 +91,18 @@ def depth_weights(power: np.ndarray, depth: float) -> np.ndarray:
     return np.where(audible, power, 1) ** (-depth / 2) * audible
 
 
-def _normalise(gain: np.ndarray, depth: float) -> np.ndarray:
+def _expected_moment(candidates: Candidates) -> np.ndarray | float:
+    """Return the prior's scale for each component's moment, relative to a dipole of like gain."""
+    if candidates.areas is None:
+        return 1.0
+    return np.maximum(candidates.areas / DIPOLE_AREA, 1) ** AREA_EXPONENT
+
+
+def _normalise(gain: np.ndarray, depth: float, moment: np.ndarray | float = 1.0) -> np.ndarray:
     """Scale the blocks of a gain in place, and return the factors."""
     power = np.einsum("man,man->m", gain, gain).astype(float)
     unit = depth_weights(power, depth)
-    unit /= np.sqrt(_typical(power * unit**2))
+    unit *= moment / np.sqrt(_typical(power * unit**2))
     gain *= unit.astype(np.float32)[:, None, None]
     return unit
 

@@ -85,6 +85,7 @@ class Solution:
     evidence: LogEvidence | None
     cost: float | None
     uncertainty: Uncertainty | None
+    notes: tuple[str, ...] = ()
 
 
 def stacked_topographies(active: list[Active], n_channels: int) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.fft import dct
 
+from ..threads import one_thread
 from .rank import complement
 from .spatial import Layout, Variances, fit_variances, principal_fields, shrink, whitener_of
 from .temporal import noise_samples, plain_spectrum
@@ -18,9 +19,9 @@ KEPT_POWER = {True: 0.9995, False: 0.99995}
 ROUNDS = 2
 #: Fewer independent samples than this say too little about the noise's pattern to change it.
 MIN_SAMPLES = 4
-#: A baseline holds a response if it has this many times the power of the noise in the window, and
-#: at least this share of the window's power.
-LOUD_BASELINE = 3.0
+#: A baseline holds a response if its loudest tenth has this many times the power of the epoch's
+#: quiet stretches, which noise alone does not reach, and this share of the window's loudest tenth.
+LOUD_BASELINE = 7.0
 LOUD_SHARE = 0.25
 
 
@@ -55,6 +56,7 @@ class LearnedNoise:
     baseline_is_loud: bool
 
 
+@one_thread()
 def learn_noise(
     window: np.ndarray,
     baseline: np.ndarray | None,
@@ -84,7 +86,7 @@ def learn_noise(
     quiet = None if baseline is None else dct(baseline, norm="ortho")
     variances = Variances(np.ones(len(gain)), np.full(len(powers), 0.1))
 
-    view = None
+    view, is_loud = None, False
     for _ in range(1 if layout.is_known else ROUNDS):
         before = samples = np.empty((len(gain), 0))
         if quiet is not None:
@@ -99,6 +101,8 @@ def learn_noise(
             break
         variances = fit_variances(samples, background, layout, variances)
         whitener = whitener_of(variances.covariance(background), basis)
+        if baseline is not None and view is None:
+            is_loud = _is_loud(baseline, window, (whitener @ background).T @ whitener)
         whitener = shrink(whitener @ before) @ whitener
         view = View.of(whitener, background, coefficients, layout.is_known)
     if view is None:
@@ -113,8 +117,16 @@ def learn_noise(
         noise_variance=noise_variance,
         n_effective=float(np.exp(-np.sum(shares * np.log(shares)))),
         n_independent=n_independent,
-        baseline_is_loud=False,
+        baseline_is_loud=is_loud,
     )
+
+
+def _is_loud(baseline: np.ndarray, window: np.ndarray, lead: np.ndarray) -> bool:
+    """Tell whether the baseline plainly holds a response, as seen through the rows of ``lead``."""
+    before, after = (np.sum(np.tensordot(lead, x, 1) ** 2, axis=0) for x in (baseline, window))
+    quiet = np.quantile(np.concatenate([before, after], axis=1), 0.25)
+    peak, window_peak = (np.mean(x[x >= np.quantile(x, 0.9)]) for x in (before, after))
+    return bool(peak > LOUD_BASELINE * quiet and peak > LOUD_SHARE * window_peak)
 
 
 def _capped(gain: np.ndarray) -> np.ndarray:

@@ -66,6 +66,8 @@ class Family(ABC):
     ) -> None:
         self.gain, self.log_prior, self.centres = gain, log_prior, centres
         self.gram = _outer(gain) if gram is None else gram
+        self._squares = 0.0 if centres is None else np.einsum("ma,ma->m", centres, centres)
+        self._neighbours: dict[tuple[float, ...], np.ndarray] = {}
 
     def __len__(self) -> int:
         return len(self.gain)
@@ -74,8 +76,11 @@ class Family(ABC):
         """Return the components within ``radius``, or all of them if there are no places."""
         if self.centres is None or centre is None:
             return np.arange(len(self))
-        offsets = self.centres - centre
-        return np.flatnonzero(np.einsum("ma,ma->m", offsets, offsets) <= radius**2)
+        key = (*centre, radius)
+        if key not in self._neighbours:
+            squares = self._squares - self.centres @ (2 * centre)
+            self._neighbours[key] = np.flatnonzero(squares <= radius**2 - centre @ centre)
+        return self._neighbours[key]
 
     def scan(self, rest: Rest, subset: np.ndarray, scale: float) -> Scores:
         """Score the components in ``subset`` as additions to ``rest``, with s² = ``scale``."""

@@ -3,14 +3,18 @@
 A source's field is wrong by some percent, and that error follows the source's own time course. So
 it adds noise to each temporal component in proportion to that component's energy, and to no
 other. This caps the signal-to-noise ratio of strong components and leaves weak ones as they are.
+
+One error is common to all sources: the skull's conductivity scales EEG and leaves MEG alone. When
+there are both, that factor is fitted.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..noise.learn import LearnedNoise
+from ..threads import one_thread
 from .families import Family
 from .model import Pick
 from .search import Search
@@ -24,9 +28,13 @@ MOST_ERROR = 0.4
 UNSEEN = 2.0
 #: The numbers that place and orient a source, less the one that its time course repeats.
 FREE_PARAMETERS = 4
-#: The error is learned in at most this many rounds, until no variance changes by this factor.
+#: The prior standard deviation of the EEG's gain: a skull's conductivity is known to a factor of 2.
+EEG_GAIN_ERROR = 0.25
+#: The error is learned in at most this many rounds, until no variance changes by this factor and
+#: the EEG's gain by no more than this.
 ROUNDS = 4
 TOLERANCE = 1.15
+GAIN_TOLERANCE = 0.04
 
 
 @dataclass(frozen=True)
@@ -37,37 +45,74 @@ class Selection:
     ----------
     error : float
         The relative error of the fields, learned from the residual.
+    eeg_gain : float
+        The factor on the EEG's lead field that matches it to the MEG's.
     """
 
     search: Search
     picks: list[Pick]
     converged: bool
     error: float
+    eeg_gain: float
 
 
-def select(noise: LearnedNoise, families: Sequence[Family], solver: str) -> Selection:
-    """Select sources and learn each component's variance, its error included, in turn."""
+@one_thread()
+def select(
+    noise: LearnedNoise,
+    families: Sequence[Family],
+    solver: str,
+    start: Selection | None = None,
+    eeg_fields: Callable[[Pick], np.ndarray] | None = None,
+) -> Selection:
+    """Select sources and learn the forward's error in turn.
+
+    The search begins at ``start`` or else at a γ-MAP fit by ``solver``. ``eeg_fields`` gives the
+    part of a source's fields that comes from EEG, if there is MEG too.
+    """
     energies = np.sum(noise.signal**2, axis=0)
-    misfit, picks = LEAST_ERROR**2 * energies, None
+    least, most = LEAST_ERROR**2 * energies, MOST_ERROR**2 * energies
+    misfit, signal, gain = least, noise.signal, 1.0
+    last = start
     for _ in range(ROUNDS):
         variance = noise.noise_variance + misfit / noise.n_effective
-        search = Search(noise.signal / np.sqrt(variance), families)
-        picks, converged = search.run(search.start(solver) if picks is None else picks)
-        error = float(np.sqrt(misfit.sum() / energies.sum()))
-        misfit = np.clip(
-            UNSEEN * _excess(noise, picks), LEAST_ERROR**2 * energies, MOST_ERROR**2 * energies
-        )
-        change = (noise.noise_variance + misfit / noise.n_effective) / variance
-        if np.abs(np.log(change)).max() < np.log(TOLERANCE):
+        search = Search(signal / np.sqrt(variance), families)
+        picks = search.settle(search.start(solver) if last is None else last.picks)
+        picks, converged = search.improve(picks)
+        last = Selection(search, picks, converged, np.sqrt(misfit.sum() / energies.sum()), gain)
+        fields = np.hstack([signal[:, :0], *(pick.fields for pick in picks)])
+        if eeg_fields is not None and picks:
+            from_eeg = np.hstack([eeg_fields(pick) for pick in picks])
+            gain, signal = _balanced(noise.signal, variance, fields, from_eeg, gain)
+        excess = _excess(signal, noise.noise_variance, fields, len(picks))
+        misfit = np.clip(UNSEEN * excess, least, most)
+        change = np.log((noise.noise_variance + misfit / noise.n_effective) / variance)
+        if np.abs(change).max() < np.log(TOLERANCE) and abs(gain - last.eeg_gain) < GAIN_TOLERANCE:
             break
-    assert picks is not None
-    return Selection(search, picks, converged, error)
+    assert last is not None
+    return last
 
 
-def _excess(noise: LearnedNoise, picks: Sequence[Pick]) -> np.ndarray:
-    """Return the energy that the sources leave in each component, beyond what chance would."""
-    n, r = noise.signal.shape
-    basis = np.linalg.qr(np.hstack([np.empty((n, 0)), *(pick.fields for pick in picks)]))[0]
-    residual = noise.signal - basis @ (basis.T @ noise.signal)
-    free = max(n - basis.shape[1] - len(picks) * FREE_PARAMETERS / r, n / 4)
-    return n * (np.sum(residual**2, axis=0) / free - noise.noise_variance * (1 + np.sqrt(2 / free)))
+def _balanced(
+    signal: np.ndarray, variance: np.ndarray, fields: np.ndarray, from_eeg: np.ndarray, gain: float
+) -> tuple[float, np.ndarray]:
+    """Fit the EEG's gain, and return it with the signal that a gain of 1 would have given."""
+    for _ in range(3):  # Gauss-Newton steps, with the time courses projected out
+        scaled = fields + (gain - 1) * from_eeg
+        inverse = np.linalg.pinv(scaled)
+        eeg_part = from_eeg @ (inverse @ signal)
+        slope = eeg_part - scaled @ (inverse @ eeg_part)
+        pull = np.sum(slope * signal / variance) - (gain - 1) / EEG_GAIN_ERROR**2
+        gain += pull / (np.sum(slope**2 / variance) + 1 / EEG_GAIN_ERROR**2)
+        gain = float(np.clip(gain, 0.5, 2.0))
+    return gain, signal - (gain - 1) * eeg_part
+
+
+def _excess(
+    signal: np.ndarray, variance: np.ndarray, fields: np.ndarray, n_sources: int
+) -> np.ndarray:
+    """Return the energy that the fields leave in each component, beyond what chance would."""
+    n, r = signal.shape
+    basis = np.linalg.qr(fields)[0]
+    residual = signal - basis @ (basis.T @ signal)
+    free = max(n - basis.shape[1] - n_sources * FREE_PARAMETERS / r, n / 4)
+    return n * (np.sum(residual**2, axis=0) / free - variance * (1 + np.sqrt(2 / free)))

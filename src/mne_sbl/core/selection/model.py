@@ -65,8 +65,30 @@ def log_evidence(data: np.ndarray, picks: Sequence[Pick]) -> float:
 
 def log_bayes_factors(data: np.ndarray, picks: Sequence[Pick]) -> np.ndarray:
     """Return what the log evidence loses without each source."""
-    whole = log_evidence(data, picks)
-    return np.array([whole - log_evidence(data, without(picks, j)) for j in range(len(picks))])
+    fields = np.concatenate([data[:, :0], *(pick.fields for pick in picks)], axis=1)
+    covariance = np.linalg.inv(fields.T @ fields + np.eye(fields.shape[1]))
+    means = covariance @ (fields.T @ data)
+    factors, start = np.empty(len(picks)), 0
+    for index, pick in enumerate(picks):
+        part = slice(start, start := start + pick.fields.shape[1])
+        loss = removal_loss(covariance[part, part], means[part], data.shape[1])
+        factors[index] = loss + pick.log_prior
+    return factors
+
+
+def removal_loss(covariance: np.ndarray, means: np.ndarray, n_samples: float) -> float:
+    """Return the log likelihood that is lost with a source, by the Savage-Dickey ratio.
+
+    It needs only the posterior of the source's waveforms, whose prior is N(0, I): their
+    ``covariance`` and their ``means``, shape (n_waveforms, r).
+    """
+    if len(means) == 1:
+        return (
+            float(np.vdot(means, means) / covariance[0, 0] + n_samples * np.log(covariance[0, 0]))
+            / 2
+        )
+    pull = np.vdot(means, np.linalg.solve(covariance, means))
+    return float(pull + n_samples * np.linalg.slogdet(covariance)[1]) / 2
 
 
 def without(picks: Sequence[Pick], index: int) -> list[Pick]:

@@ -1,13 +1,15 @@
 """Search for the set of sources with the greatest evidence."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ..gamma_map import gamma_map
 from ..hyperpriors import Exponential
+from ..solvers.driver import ConvergenceWarning
 from .families import Family, Scores
 from .model import Pick, Rest, log_bayes_factors, log_evidence, without
 
@@ -22,8 +24,15 @@ REACH = 0.02
 START_COMPONENTS = 1200
 #: The starting fit takes the noise as this many times too large, to leave out what cannot pay.
 START_NOISE = 3.0
+START_TOLERANCE = 0.3
+#: Sources whose fields correlate above this adapt to each other's moves, and above that they may
+#: take over from each other.
+COUPLED = 0.1
+HEIR = 0.25
+#: A trial goes on only while this many more sweeps like the last would make it pay.
+PATIENCE = 2.0
 #: A change in the log evidence too small to be worth another sweep.
-SETTLED = 0.2
+SETTLED = 0.3
 #: The most sources in a fit, and the most rounds of moves.
 MAX_SOURCES = 40
 MAX_ROUNDS = 100
@@ -44,19 +53,51 @@ class Search:
     data: np.ndarray
     families: Sequence[Family]
 
-    @property
+    @cached_property
     def scale(self) -> float:
         """s², the prior variance of a source's factor."""
         return AMPLITUDE_SHARE * float(np.vdot(self.data, self.data)) / self.data.shape[1]
 
-    def run(self, start: Sequence[Pick]) -> tuple[list[Pick], bool]:
-        """Return the best sources found from ``start``, and whether no move could improve them."""
-        picks = self._pruned(self._settled(self._pruned(list(start))))
+    def start(self, solver: str) -> list[Pick]:
+        """Fit all the sources at once by γ-MAP, which correlated sources do not mislead."""
+        family = self.families[0]
+        subset = np.arange(0, len(family), max(len(family) // START_COMPONENTS, 1))
+        n_axes, (n, r) = family.gain.shape[1], self.data.shape
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            start = gamma_map(
+                family.gain[subset].reshape(-1, n).T,
+                self.data,
+                START_NOISE,
+                group_size=n_axes,
+                hyperprior=Exponential(n_axes / (r * self.scale)),
+                solver=solver,
+                tol=START_TOLERANCE,
+            )
+        active = np.flatnonzero(start.gamma)
+        moments = start.mean.reshape(len(subset), n_axes, r)[active]
+        fields = family.gain[subset[active]].transpose(0, 2, 1) @ moments
+        picks = []
+        for row in np.argsort(-np.sum(fields**2, axis=(1, 2)))[: self._most]:
+            # Each becomes the source that best explains its own share of the fit.
+            only = subset[active[row : row + 1]]
+            picks.append(
+                self._pick(0, only, family.scan(Rest(fields[row], []), only, self.scale))[0]
+            )
+        return picks
+
+    def settle(self, picks: Sequence[Pick]) -> list[Pick]:
+        """Move the sources to their best places, and drop those that do not pay for themselves."""
+        return self._pruned(self._moved(self._pruned(picks)))
+
+    def improve(self, picks: list[Pick]) -> tuple[list[Pick], bool]:
+        """Add and drop settled sources while that pays. Also tell whether it came to an end."""
         for _ in range(MAX_ROUNDS):
-            better = self._improved(picks)
+            target = log_evidence(self.data, picks) + SETTLED
+            trials = (t for t in self._trials(picks, target) if log_evidence(self.data, t) > target)
+            better = next(trials, None)
             if better is None:
                 return picks, True
-            picks = better
+            picks = self.settle(better)
         return picks, False
 
     def centre(self, pick: Pick) -> np.ndarray | None:
@@ -75,79 +116,76 @@ class Search:
             if len(subset)
         ]
 
-    def _best(self, others: Sequence[Pick], centre: np.ndarray | None) -> Pick:
-        rest = Rest(self.data, [pick.fields for pick in others])
-        found = self.scans(rest, centre, REACH)
-        number, subset, scores = max(found, key=lambda scan: scan[2].total.max())
-        return self._pick(number, subset, scores, int(scores.total.argmax()))
-
-    def _pick(self, number: int, subset: np.ndarray, scores: Scores, row: int) -> Pick:
-        factor = scores.factors[row].astype(float)
-        factor = factor[:, factor.any(axis=0)]
-        index = int(subset[row])
-        fields = self.families[number].gain[index].T @ factor
-        return Pick(number, index, factor, fields, float(scores.log_prior[row]) + LOG_ODDS)
-
-    def start(self, solver: str) -> list[Pick]:
-        """Fit all the sources at once by γ-MAP, which correlated sources do not mislead."""
-        family = self.families[0]
-        subset = np.arange(0, len(family), max(len(family) // START_COMPONENTS, 1))
-        n_axes, (n, r) = family.gain.shape[1], self.data.shape
-        with warnings.catch_warnings(action="ignore"):  # a rough start is enough
-            start = gamma_map(
-                family.gain[subset].reshape(-1, n).T,
-                self.data,
-                START_NOISE,
-                group_size=n_axes,
-                hyperprior=Exponential(n_axes / (r * self.scale)),
-                solver=solver,
-                tol=0.3,
-            )
-        active = np.flatnonzero(start.gamma)
-        moments = start.mean.reshape(len(subset), n_axes, r)[active]
-        fields = family.gain[subset[active]].transpose(0, 2, 1) @ moments
-        picks: list[Pick] = []
-        for row in np.argsort(-np.sum(fields**2, axis=(1, 2)))[: self._most]:
-            # Each becomes the source that best explains its own share of the fit.
-            only = subset[active[row : row + 1]]
-            picks.append(
-                self._pick(0, only, family.scan(Rest(fields[row], []), only, self.scale), 0)
-            )
-        return picks
-
     @property
     def _most(self) -> int:
         return min(MAX_SOURCES, max(len(self.data) // 2, 1))
 
-    def _improved(self, picks: list[Pick]) -> list[Pick] | None:
-        """Add a source or drop one, let the others adapt, and keep the first change that pays."""
-        current = log_evidence(self.data, picks)
+    def _trials(self, picks: list[Pick], target: float) -> Iterator[list[Pick]]:
+        """Yield the fit with one source more, then with each one less, the others adapting."""
         if len(picks) < self._most:
-            added = self._pruned(self._settled([*picks, self._best(picks, None)]))
-            if log_evidence(self.data, added) > current + SETTLED:
-                return added
+            new = self._best(picks, None)[0]
+            yield self._pruned(self._moved([*picks, new], _coupled(picks, new), target))
         for index in np.argsort(log_bayes_factors(self.data, picks)):
-            dropped = self._settled(without(picks, index))
-            if log_evidence(self.data, dropped) > current + SETTLED:
-                return self._pruned(dropped)
-        return None
+            others = without(picks, index)
+            if heirs := _coupled(others, picks[index], HEIR):
+                yield self._moved(others, heirs, target)
 
-    def _settled(self, picks: list[Pick]) -> list[Pick]:
-        """Move each source in turn to its best place given the others, until none gains."""
+    def _moved(
+        self, picks: list[Pick], queue: list[int] | None = None, target: float = -np.inf
+    ) -> list[Pick]:
+        """Move each queued source to its best place given the others, until none gains.
+
+        A source that gains puts those coupled to it back in the queue. A trial that is too far
+        short of its ``target`` to get there is given up.
+        """
         picks, current = list(picks), log_evidence(self.data, picks)
+        queue = list(range(len(picks))) if queue is None else queue
         for _ in range(MAX_ROUNDS):
-            for index in range(len(picks)):
-                picks[index] = self._best(without(picks, index), self.centre(picks[index]))
-            last, current = current, log_evidence(self.data, picks)
-            if current < last + SETTLED:
+            before, stirred = current, set()
+            for index in queue:
+                last = current
+                picks[index], current = self._best(without(picks, index), self.centre(picks[index]))
+                stirred.discard(index)
+                if current > last + SETTLED:
+                    stirred.update(_coupled(picks, picks[index]))
+            queue = sorted(stirred)
+            if not queue or current + PATIENCE * (current - before) < target:
+                break
+            if current < before + SETTLED:
                 break
         return picks
 
-    def _pruned(self, picks: list[Pick]) -> list[Pick]:
+    def _pruned(self, picks: Sequence[Pick]) -> list[Pick]:
         """Drop the sources that do not pay for themselves, weakest first."""
-        while picks:
-            factors = log_bayes_factors(self.data, picks)
-            if factors.min() > 0:
-                break
+        while picks and (factors := log_bayes_factors(self.data, picks)).min() <= 0:
             picks = without(picks, int(factors.argmin()))
-        return picks
+        return list(picks)
+
+    def _best(self, others: Sequence[Pick], centre: np.ndarray | None) -> tuple[Pick, float]:
+        """Return the best source to add near ``centre``, and the log evidence with it."""
+        rest = Rest(self.data, [pick.fields for pick in others])
+        pick, gain = max(
+            (self._pick(*scan) for scan in self.scans(rest, centre, REACH)),
+            key=lambda best: best[1],
+        )
+        return pick, rest.log_likelihood + sum(other.log_prior for other in others) + gain
+
+    def _pick(self, number: int, subset: np.ndarray, scores: Scores) -> tuple[Pick, float]:
+        """Return the best of a scan, and its log Bayes factor."""
+        row = int(scores.total.argmax())
+        factor = scores.factors[row].astype(float)
+        factor = factor[:, factor.any(axis=0)]
+        index, log_prior = int(subset[row]), float(scores.log_prior[row]) + LOG_ODDS
+        pick = Pick(number, index, factor, self.families[number].gain[index].T @ factor, log_prior)
+        return pick, float(scores.log_likelihood[row]) + log_prior
+
+
+def _coupled(picks: Sequence[Pick], source: Pick, least: float = COUPLED) -> list[int]:
+    """Return the sources whose fields overlap this one's, the closest first."""
+    overlaps = np.array(
+        [
+            np.linalg.norm(p.fields.T @ source.fields) / (np.linalg.norm(p.fields) + 1e-300)
+            for p in picks
+        ]
+    ) / (np.linalg.norm(source.fields) + 1e-300)
+    return [int(index) for index in np.argsort(-overlaps) if overlaps[index] > least]

@@ -15,9 +15,9 @@ from .candidates import Candidates, Factored
 from .context import Context
 from .maps import label_locations, weights_of
 
-#: The radii of patches in metres. Each covers two to three times the area of the last, so that no
-#: extent from 1 to 20 cm² is more than a factor of 1.7 from one of them.
-RADII = (0.006, 0.010, 0.015, 0.022)
+#: The radii of patches, in metres. They cover about 2, 4, 8 and 16 cm² of cortex. A smaller patch
+#: cannot be told from a dipole that lies between the points of the grid.
+RADII = (0.0085, 0.012, 0.017, 0.024)
 #: A larger radius covers a lobe, and was probably meant in millimetres.
 MAX_RADIUS = 0.05
 #: Patches are centred about this share of their radius apart, or on every location.
