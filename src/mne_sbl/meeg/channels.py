@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import repeat
 
 import mne
 import numpy as np
@@ -105,7 +106,7 @@ def find_rows(names: Sequence[str], available: Sequence[str]) -> np.ndarray:
     since acquisition software changes them between files, unless that makes two names equal.
     """
     exact = {name: row for row, name in enumerate(available)}
-    rows = np.array([exact.get(name, -1) for name in names], dtype=int)
+    rows = np.fromiter(map(exact.get, names, repeat(-1)), int, len(names))
     if rows.min(initial=0) >= 0 or not (spare := exact.keys() - names):
         return rows
     loose: dict[str, int] = {}
@@ -129,8 +130,10 @@ def removed_directions(
     covariance, then cancels exactly.
     """
     vectors = [(types == "eeg").astype(float)]
+    last: Sequence[str] | None = None
     for proj in projs:
-        rows = find_rows(names, proj["data"]["col_names"])
+        if (columns := list(proj["data"]["col_names"])) != last:
+            rows, last = find_rows(names, columns), columns
         vectors.extend(np.where(rows >= 0, proj["data"]["data"][:, rows], 0.0))
     stacked = np.array([v / np.linalg.norm(v) for v in vectors if v.any()]).reshape(-1, len(names))
     return _basis(stacked.T)
@@ -163,7 +166,8 @@ def check_compensation(info: mne.Info, grade: int | None, what: str) -> None:
     if ours != theirs:
         raise ValueError(
             f"The data have compensation grade {ours} but {what} has grade {theirs}. Call "
-            f"apply_gradient_compensation({theirs}) on the data, or recompute {what} from them."
+            f"raw.apply_gradient_compensation({theirs}) before epoching, or recompute {what} from "
+            "these data."
         )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import mne
@@ -11,16 +10,26 @@ import numpy as np
 from ..core.noise.rank import complement, descending_eigh, numerical_rank
 from ..core.noise.spatial import Layout
 from .channels import Sensors, find_rows, listing
+from .leadfield import LeadField
+from .notes import Notes
+from .ranks import (
+    ABRUPT,
+    MAXWELL_SAMPLES,
+    Rank,
+    filled_rank,
+    rank_limit,
+    type_scale,
+    unrecorded_rank,
+)
 from .recording import Recording
-
-Rank = str | Mapping[str, int] | None
 
 #: A covariance's eigenvectors are checked against the data in bands of about this many.
 BAND = 24
 #: Directions with less than this share of the data's mean variance are empty in the data too.
 EMPTY = 1e-6
-#: The ratio of neighbouring eigenvalues of the data that only an emptied direction shows.
-ABRUPT = 1e4
+#: The weight of the lead fields against the data when both choose the directions to keep: far
+#: below any noise, and above the rounding error of single precision.
+COMPLETION = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +54,11 @@ class Prewhitener:
 def prewhiten(
     recording: Recording,
     sensors: Sensors,
+    lead: LeadField,
     noise_cov: np.ndarray | None,
     rank: Rank,
     info: mne.Info,
+    notes: Notes,
 ) -> Prewhitener:
     """Treat MEG and EEG separately, as MNE does, each by its covariance if there is one.
 
@@ -57,29 +68,45 @@ def prewhiten(
     if recording.baseline is not None:
         data = np.hstack([data, recording.baseline.reshape(len(data), -1)])
     is_given = np.zeros(len(data), bool) if noise_cov is None else ~np.isnan(diagonal(noise_cov))
-    blocks, is_asked = [], isinstance(rank, Mapping)
+    blocks = []
     for kind, inside in (("meg", sensors.types != "eeg"), ("eeg", sensors.types == "eeg")):
         if not inside.any():
             continue
         removed = _span(sensors.removed[inside])
-        limit = _rank_limit(rank, kind, info, inside.sum() - removed.shape[1])
+        n_full = inside.sum() - removed.shape[1]
+        limit = rank_limit(rank, kind, info, n_full)
         types = np.unique(sensors.types[inside], return_inverse=True)[1]
+        is_open = kind == "meg" and rank is None and limit == n_full
+        if is_open and (found := unrecorded_rank(data[inside], types)):
+            limit = found
+            notes.tell(f"The MEG data have rank {found}, as after Maxwell filtering.")
         covariance = None
         if noise_cov is not None and is_given[inside].all():
             covariance = restricted(noise_cov, inside)
         if covariance is not None and covariance.ndim == 2:
-            block = _from_covariance(covariance, data[inside], removed, types, limit)
+            block = _from_covariance(covariance, data[inside], removed, types, limit, notes)
         else:
-            block = _from_channels(covariance, data[inside], removed, types, limit, is_asked)
+            if data.shape[1] < limit < n_full:
+                notes.warn(
+                    f"{data.shape[1]} samples cannot show the noise of {kind.upper()} data of rank "
+                    f"{limit}, so sources may be missed. Give a full noise_cov, or a longer epoch."
+                )
+            gain = lead.background[inside]
+            block = _from_channels(covariance, data[inside], removed, types, limit, gain)
         blocks.append((inside, *block))
     return _joined(blocks, sensors, is_complete=bool(is_given.all()))
 
 
 def _from_covariance(
-    covariance: np.ndarray, data: np.ndarray, removed: np.ndarray, types: np.ndarray, limit: int
+    covariance: np.ndarray,
+    data: np.ndarray,
+    removed: np.ndarray,
+    types: np.ndarray,
+    limit: int,
+    notes: Notes,
 ) -> tuple[np.ndarray, Layout]:
     """Whiten by a full covariance, in the directions that are not empty."""
-    scale = _type_scale(np.diag(covariance), types)
+    scale = type_scale(np.diag(covariance), types)
 
     def through(rows: np.ndarray) -> np.ndarray:
         """Make rows on the scaled and projected channels act on the channels themselves."""
@@ -91,12 +118,20 @@ def _from_covariance(
     n_full = len(data) - removed.shape[1]
     count = min(numerical_rank(values), limit)
     matrix = through(vectors[:, :count].T) / np.sqrt(values[:count, None])
+    if count == n_full > MAXWELL_SAMPLES and (filled := filled_rank(matrix, data)):
+        count, limit, matrix = filled, filled, matrix[:filled]
+        notes.tell(f"The data fill only {filled} of the dimensions of noise_cov. Those are fitted.")
     groups = np.arange(count) * max(count // BAND, 1) // max(count, 1)
     if count < limit == n_full:
         # A covariance from too few samples is empty where the data are not: keep those directions.
         basis = _span(through(vectors[:, count:].T) * scale).T @ vectors[:, count:].T
         outside = np.mean((through(basis) @ data) ** 2)
         if outside > 100 * EMPTY * np.mean((data / scale[:, None]) ** 2):
+            notes.warn(
+                f"noise_cov has rank {count} where the data fill {n_full} dimensions, so the rest "
+                "were given its median noise. It comes from too few samples or from data that "
+                "were cleaned differently: recompute it, with method='shrunk'."
+            )
             level = np.median(values[:count])
             matrix = np.vstack([matrix, through(basis) / np.sqrt(level)])
             groups = np.concatenate([groups, np.full(len(basis), groups.max() + 1)])
@@ -109,23 +144,28 @@ def _from_channels(
     removed: np.ndarray,
     types: np.ndarray,
     limit: int,
-    is_asked: bool,
+    gain: np.ndarray,
 ) -> tuple[np.ndarray, Layout]:
     """Scale each channel by a diagonal covariance, or each type by the data."""
-    scale = _type_scale(np.mean(data**2, axis=1), types) if variances is None else variances**0.5
+    scale = type_scale(np.mean(data**2, axis=1), types) if variances is None else variances**0.5
     projector = (np.eye(len(data)) - removed @ removed.T) / scale[:, None]
     empty = np.linalg.qr(removed * scale[:, None])[0]
     n_full = len(data) - removed.shape[1]
-    if data.shape[1] > (limit if limit < n_full else len(data)):
+    if limit < n_full or data.shape[1] > len(data):
         scaled = projector @ data
-        values, vectors = descending_eigh(scaled @ scaled.T)
+        scatter = scaled @ scaled.T
+        values, vectors = descending_eigh(scatter)
         count = numerical_rank(values)
         # Preprocessing of the channels ends the spectrum abruptly. A low-pass filter ends it
         # gradually and noise-free data end it early, and neither says where the sensors are blind.
-        if limit // 2 < count < n_full and values[count - 1] > ABRUPT * values[count]:
+        most = min(n_full, data.shape[1] - 1)
+        if limit // 2 < count < most and values[count - 1] > ABRUPT * values[count]:
             empty = vectors[:, min(count, limit) :]
-        elif is_asked and limit < n_full:
-            empty = vectors[:, limit:]
+        elif limit < n_full:
+            # The data do not fill a known rank. The directions that sources reach best complete it.
+            fields = projector @ gain
+            fields *= np.sqrt(COMPLETION * values[0] or 1.0) / np.linalg.norm(fields)
+            empty = descending_eigh(scatter + fields @ fields.T)[1][:, limit:]
     return projector, Layout(np.arange(len(data)), types, empty, is_known=False)
 
 
@@ -134,11 +174,12 @@ def _joined(
 ) -> Prewhitener:
     from scipy.linalg import block_diag
 
-    matrices, groups, families = [], [], []
+    matrices: list[np.ndarray] = []
+    groups, families = [], []
     for inside, matrix, layout in blocks:
         embedded = np.zeros((len(matrix), len(inside)))
         embedded[:, inside] = matrix
-        start = sum(map(len, matrices))
+        start = sum(len(each) for each in matrices)
         matrices.append(embedded)
         groups.append(layout.groups + start)
         families.append(layout.families + start)
@@ -205,30 +246,6 @@ def diagonal(covariance: np.ndarray) -> np.ndarray:
 def restricted(covariance: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Return a copy of some channels of a covariance that is a matrix or only a diagonal."""
     return covariance[rows] if covariance.ndim == 1 else covariance[rows][:, rows]
-
-
-def _rank_limit(rank: Rank, kind: str, info: mne.Info, n_full: int) -> int:
-    """Return the most dimensions that MEG or EEG can have."""
-    if isinstance(rank, Mapping):
-        if not set(rank) <= {"meg", "mag", "grad", "eeg"} or min(rank.values(), default=1) < 1:
-            raise ValueError(f"rank must map 'meg' and 'eeg' to positive numbers, not {rank!r}.")
-        keys = ["eeg"] if kind == "eeg" else ["meg"] if "meg" in rank else ["mag", "grad"]
-        if any(key in rank for key in keys):
-            return min(sum(int(rank.get(key, 0)) for key in keys), n_full)
-    elif rank == "full":
-        return n_full
-    elif rank not in (None, "info"):
-        raise ValueError(f"rank must be None, 'info', 'full' or a dict, not {rank!r}.")
-    for step in info["proc_history"] if kind == "meg" else []:
-        if n_free := step.get("max_info", {}).get("sss_info", {}).get("nfree"):
-            return min(int(n_free), n_full)
-    return n_full
-
-
-def _type_scale(variances: np.ndarray, types: np.ndarray) -> np.ndarray:
-    """Give each channel the median standard deviation of its type."""
-    medians = np.array([np.median(variances[types == kind]) for kind in range(types.max() + 1)])
-    return np.sqrt(np.where(medians > 0, medians, 1.0))[types]
 
 
 def _span(columns: np.ndarray) -> np.ndarray:

@@ -13,7 +13,6 @@ from mne.utils import logger
 from ..core.hyperpriors import Hyperprior, LassoLimit, as_hyperprior
 from .assemble import assemble
 from .auto import solve_auto
-from .covariance import Rank
 from .explicit import solve_explicit
 from .fit import InverseFit
 from .grid import check_pick_ori
@@ -22,6 +21,7 @@ from .limits import check_estimate_size
 from .noise import check_stated_noise
 from .notes import Notes
 from .prepare import check_types, prepare
+from .ranks import Rank
 from .units import check_moments
 from .window import Baseline
 

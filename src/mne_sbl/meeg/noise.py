@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.noise.learn import LearnedNoise, learn_noise
+from ..core.noise.learn import MIN_SAMPLES, LearnedNoise, learn_noise
 from ..core.noise.spatial import Layout, principal_fields
 from .covariance import Prewhitener, exact_whitener
 from .leadfield import LeadField
@@ -17,8 +17,11 @@ from .recording import Recording
 #: that the lead fields of a few locations reach best.
 CHECKED_DIRECTIONS = 48
 CHECKED_LOCATIONS = 40
-#: A stated noise variance that is off by more than this factor earns a warning.
-MISSTATED = 10.0
+#: A stated noise variance that is off by more than this factor earns a warning. Activity
+#: that no source explains makes real responses show several times their covariance.
+MISSTATED = 20.0
+#: Components below this share of the data's power are rounding error.
+SILENT = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +93,8 @@ def estimate_noise(
         matrix = prewhitener.matrix
         learned = _learn(recording, matrix, lead.background, prewhitener.layout)
     whitener = learned.whitener @ matrix
+    if not recording.segments.any():  # no noise to learn: any finite whitener gives the empty fit
+        whitener *= np.abs(matrix).max() / np.abs(whitener).max()
     if prewhitener.is_complete:
         scale = float(np.sum(seen**2) / np.sum((whitener @ gain) ** 2))
         origin, description = "covariance", f"noise_cov / {recording.nave:g}"
@@ -109,6 +114,19 @@ def estimate_noise(
         description = "sensor noise and brain background, from what the response leaves"
     model = NoiseModel(whitener, origin, description, scale, learned.n_independent, baseline)
     return Noise(model, learned)
+
+
+def has_silent_baseline(recording: Recording, prewhitener: Prewhitener) -> bool:
+    """Tell whether the baseline has no noise, only the sources' tails, as in a simulation."""
+    if recording.baseline is None:
+        return False
+    quiet = recording.baseline.reshape(len(recording.baseline), -1)
+    some = np.unique(np.linspace(0, quiet.shape[1] - 1, 4 * MIN_SAMPLES).astype(int))
+    scale = np.linalg.norm(prewhitener.matrix, axis=0)[:, None]
+    powers = np.linalg.svd(scale * quiet[:, some], compute_uv=False) ** 2 / len(some)
+    total = np.sum((scale * recording.samples) ** 2) / recording.samples.shape[1]
+    rank = len(prewhitener.matrix) - prewhitener.layout.removed.shape[1]
+    return bool(np.sum(powers > SILENT * total) < min(MIN_SAMPLES, rank))
 
 
 def check_stated_noise(
@@ -138,7 +156,7 @@ def _learn(
     return learn_noise(
         window,
         None if recording.baseline is None else np.tensordot(matrix, recording.baseline, 1),
-        matrix @ gain,
+        (matrix.astype(np.float32) @ gain.astype(np.float32)).astype(float),
         layout,
         None if recording.moment is None else matrix @ recording.moment,
     )

@@ -13,15 +13,16 @@ from mne.utils import logger
 from .channels import Sensors, match_channels
 from .components.context import Context
 from .components.options import read_components
-from .covariance import Rank, diagonal, prewhiten, read_covariance, restricted
+from .covariance import diagonal, prewhiten, read_covariance, restricted
 from .geometry import check_positions, sensor_positions
 from .grid import Grid
 from .leadfield import LeadField, Loose
 from .limits import check_problem_size
-from .noise import estimate_noise
+from .noise import estimate_noise, has_silent_baseline
 from .notes import Notes
 from .offsets import without_offsets
 from .problem import InverseProblem
+from .ranks import Rank
 from .recording import read_recording
 from .screening import broken_channels, peek
 from .units import check_units
@@ -70,14 +71,17 @@ def prepare(
         if isinstance(insts[0], mne.Evoked):
             insts = [without_offsets(inst, sensors, lead, quiet, notes) for inst in insts]
         recording = read_recording(insts, fitted, sensors, window, quiet, nave)
-        prewhitener = prewhiten(recording, sensors, covariance, rank, insts[0].info)
-        times = None if quiet is None else insts[0].times[quiet]
-        noise = estimate_noise(recording, prewhitener, lead, times, trust=trust_covariance)
-        if quiet is None or not noise.learned.baseline_is_loud:
-            break
+        prewhitener = prewhiten(recording, sensors, lead, covariance, rank, insts[0].info, notes)
+        if has_silent_baseline(recording, prewhitener):
+            fault = "holds no noise"
+        else:
+            times = None if quiet is None else insts[0].times[quiet]
+            noise = estimate_noise(recording, prewhitener, lead, times, trust=trust_covariance)
+            if quiet is None or not noise.learned.baseline_is_loud:
+                break
+            fault = "plainly holds a response"
         notes.tell(
-            "The baseline plainly holds a response, so it is fitted too and the noise is learned "
-            "from the data."
+            f"The baseline {fault}, so it is fitted too and the noise is learned from the data."
         )
         baseline = None
     logger.info(f"Noise: {noise.model.description}, rank {noise.model.rank}.")
@@ -106,7 +110,10 @@ def _usable_channels(
     check_positions(infos, positions, sensors, notes)
     covariance = None if noise_cov is None else read_covariance(noise_cov, sensors)
     datas = [peek(inst, sensors) for inst in insts]
-    good = ~broken_channels(datas, covariance, sensors, positions, lead, notes)
+    is_referenced = all(info["custom_ref_applied"] for info in infos)
+    good = ~broken_channels(
+        datas, covariance, sensors, positions, lead, notes, is_referenced=is_referenced
+    )
     if not good.all():
         sensors = sensors.subset(good)
         lead, datas = replace(lead, rows=lead.rows[good]), [data[good] for data in datas]

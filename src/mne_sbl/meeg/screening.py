@@ -72,10 +72,14 @@ def broken_channels(
     positions: np.ndarray,
     lead: LeadField,
     notes: Notes,
+    *,
+    is_referenced: bool,
 ) -> np.ndarray:
     """Say which channels are flat or huge, in any condition or in the covariance.
 
     ``covariance`` is a matrix or its diagonal, with NaN for the channels that it lacks.
+    ``is_referenced`` says that the EEG was given a new reference, which no dead electrode survives
+    flat.
     """
     faults = {what: np.zeros(len(positions), bool) for what in ("flat", "huge")}
     is_eeg = sensors.types == "eeg"
@@ -86,7 +90,7 @@ def broken_channels(
             flat[inside], huge[inside] = _outliers(data[inside], positions[inside], kind == "eeg")
         if np.sum(flat & is_eeg) == 1:
             good = is_eeg & ~huge
-            flat[good] &= ~_fits_as_reference(data[good] @ data[good].T, good, lead)
+            flat[good] &= ~_fits_as_reference(data[good] @ data[good].T, good, lead, is_referenced)
         faults["flat"] |= flat
         faults["huge"] |= huge
     if covariance is not None:
@@ -99,7 +103,9 @@ def broken_channels(
             huge[inside] = sizes[inside] > NOISY * usual
         if covariance.ndim == 2 and np.sum(flat & is_eeg) == 1:
             good = is_eeg & ~huge
-            flat[good] &= ~_fits_as_reference(restricted(covariance, good), good, lead)
+            flat[good] &= ~_fits_as_reference(
+                restricted(covariance, good), good, lead, is_referenced
+            )
         faults |= {"flat in noise_cov": flat, "huge in noise_cov": huge}
 
     broken = np.zeros(len(positions), bool)
@@ -122,14 +128,14 @@ def _outliers(
     flat, huge = sizes <= DEAD * usual, np.zeros(len(data), bool)
     if np.sum(~flat) <= NEIGHBOURS:
         return flat, huge
-    for index in np.flatnonzero(~flat & (sizes < FAINT * usual)):
+    for index in np.flatnonzero(~flat & (sizes < FAINT * usual)).tolist():
         near = _nearest(index, positions, ~flat)
         flat[index] = _unshared(data[index], data[near]) > sizes[index] / 2
     if is_eeg:  # against the median electrode, so that the reference does not matter
         data = data - np.median(data[~flat], axis=0)
         sizes = amplitudes(data)
         usual = typical(sizes[~flat])
-    for index in np.flatnonzero(~flat & (sizes > UNSHARED * usual)):
+    for index in np.flatnonzero(~flat & (sizes > UNSHARED * usual)).tolist():
         near = _nearest(index, positions, ~flat)
         is_steep = sizes[index] > STEEP * max(np.sort(sizes[near])[-3:][0], usual)
         huge[index] = is_steep or _unshared(data[index], data[near]) > UNSHARED * usual
@@ -147,10 +153,14 @@ def _unshared(course: np.ndarray, others: np.ndarray) -> float:
     return float(np.sqrt(np.mean(left**2)))
 
 
-def _fits_as_reference(moment: np.ndarray, electrodes: np.ndarray, lead: LeadField) -> np.ndarray:
+def _fits_as_reference(
+    moment: np.ndarray, electrodes: np.ndarray, lead: LeadField, is_referenced: bool
+) -> np.ndarray:
     """Tell for each electrode whether the others predict it, given the data's second moment."""
     if moment.sum() < 1e-6 * np.trace(moment):
         return np.zeros(len(moment), bool)  # the reference is their average, not one of them
+    if is_referenced:
+        return np.ones(len(moment), bool)
     fields = lead.background[electrodes] - lead.background[electrodes].mean(axis=0)
     fields /= np.maximum(np.linalg.norm(fields, axis=0), 1e-300)
     prior = fields @ fields.T * len(fields) / fields.shape[1]

@@ -61,6 +61,8 @@ def check_units(
             raise ValueError(text)
         notes.warn(f"{text} Strong interference can do the same.")
     _check_range(noise, "noise_cov", UNAVERAGED)
+    if fault := _imbalance(noise, gain):
+        notes.warn(f"In noise_cov, {fault}, so one of them may be in the wrong unit. {_REMEDY}")
 
 
 def check_moments(peaks: Sequence[float], notes: Notes) -> None:

@@ -23,9 +23,8 @@ def choose_samples(
     window = _span(times, tmin, tmax, "tmin and tmax")
     if baseline is None:
         return window, None
-    is_auto = isinstance(baseline, str)
-    quiet = _automatic(inst) if is_auto else _span(times, *baseline, "baseline")
-    if not is_auto and _length(quiet) == len(times) and tmin is None and tmax is None:
+    quiet = _automatic(inst) if isinstance(baseline, str) else _span(times, *baseline, "baseline")
+    if baseline != "auto" and _length(quiet) == len(times) and tmin is None and tmax is None:
         raise ValueError(
             f"baseline={baseline!r} covers every sample and leaves none to fit. Shorten it, or "
             "pass baseline=None to learn the noise with the sources."
