@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.selection.mismatch import Selection, select
 from ..core.selection.model import Pick, log_bayes_factors, log_evidence
-from ..core.selection.restraint import restrained
+from ..core.selection.restraint import relaxed, restrained
 from ..core.selection.search import Search
 from ..core.selection.waveforms import Waveforms
 from .components.candidates import Candidates
@@ -34,8 +34,14 @@ def solve_auto(problem: InverseProblem, *, depth: float, solver: str) -> Solutio
             return whitener[:, is_eeg] @ topographies[is_eeg]
 
         has_both = is_eeg.any() and not is_eeg.all()
-        found = select(learned, built.families, solver, start, eeg_fields if has_both else None)
-        return restrained(found, data, lambda pick: _active(pick, sets, built, problem).pattern)
+        return select(
+            learned,
+            built.families,
+            solver,
+            problem.grid.spacing,
+            start,
+            eeg_fields if has_both else None,
+        )
 
     plain, built = Families.build(candidates, problem.dipoles, lead, problem.grid, whitener, depth)
     selection = run([problem.dipoles], plain, None)
@@ -44,8 +50,11 @@ def solve_auto(problem: InverseProblem, *, depth: float, solver: str) -> Solutio
     common, judged = selection.search.data, selection.picks
     if [(each.kind, each.weights is None) for each in candidates] != [("dipole", True)]:
         selection = run(candidates, built, selection if candidates[0].is_single else None)
-        judged = Search(common, built.families).settle(selection.picks)
+        judged = Search(common, built.families, learned.margin).settle(selection.picks)
 
+    selection = restrained(
+        relaxed(selection), data, lambda pick: _active(pick, candidates, built, problem).pattern
+    )
     active = [_active(pick, candidates, built, problem) for pick in selection.picks]
     balanced = whitener * np.where(is_eeg, selection.eeg_gain, 1.0)
     waveforms = Waveforms.of(

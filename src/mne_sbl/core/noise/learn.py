@@ -6,23 +6,26 @@ import numpy as np
 from scipy.fft import dct
 
 from ..threads import one_thread
+from .loudness import holds_response, quiet_stretches
 from .rank import complement
 from .spatial import Layout, Variances, fit_variances, principal_fields, shrink, whitener_of
 from .temporal import noise_samples, plain_spectrum
+from .trust import BASELINE, COVARIANCE, NOTHING, QUIET, Trust
 from .view import View
 
 #: The share of the lead fields' power that the search keeps, when the noise's pattern is known and
 #: when it is not: learning it will then raise the faint directions. The rest is far below the
 #: error of any forward model.
 KEPT_POWER = {True: 0.9995, False: 0.99995}
-#: Rounds of estimating the noise from what the signal leaves, and the signal from the noise.
-ROUNDS = 2
+#: A covariance is trusted unless the brain's background raises the noise along the lead fields by
+#: this factor, as it does over an empty room's. Without a covariance, noise that it raises by less
+#: than the second is plain sensor noise, which the model describes well.
+TRUSTED_EXCESS = 2.5
+PLAIN_EXCESS = 1.5
+#: A greater factor says only that the sensors are quiet.
+MOST_EXCESS = 50.0
 #: Fewer independent samples than this say too little about the noise's pattern to change it.
 MIN_SAMPLES = 4
-#: A baseline holds a response if its loudest tenth has this many times the power of the epoch's
-#: quiet stretches, which noise alone does not reach, and this share of the window's loudest tenth.
-LOUD_BASELINE = 7.0
-LOUD_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,10 @@ class LearnedNoise:
         How many independent samples the window is worth.
     baseline_is_loud : bool
         Whether the baseline plainly holds a response, so that the rest should be discarded.
+    margin : float
+        The log Bayes factor that a source must have to spare, for noise that the model misses.
+    model_error : float
+        The least relative error of a whitened field.
     """
 
     whitener: np.ndarray
@@ -54,6 +61,8 @@ class LearnedNoise:
     n_effective: float
     n_independent: float
     baseline_is_loud: bool
+    margin: float
+    model_error: float
 
 
 @one_thread()
@@ -83,30 +92,45 @@ def learn_noise(
     fields, powers = principal_fields(_capped(basis @ gain), KEPT_POWER[layout.is_known])
     background = basis.T @ (fields * np.sqrt(powers / powers.mean()))
     coefficients = dct(window, norm="ortho")
-    quiet = None if baseline is None else dct(baseline, norm="ortho")
-    variances = Variances(np.ones(len(gain)), np.full(len(powers), 0.1))
 
+    def look(whitener: np.ndarray, trust: Trust) -> View:
+        return View.of(whitener, background, coefficients, trust)
+
+    # First the model alone is fitted: to the baseline, or else to what the signal leaves.
+    variances = Variances(np.ones(len(gain)), np.full(len(powers), 0.1))
+    trust = COVARIANCE if layout.is_known else NOTHING
+    samples = before = _independent(baseline, background.T)
     view, is_loud = None, False
-    for _ in range(1 if layout.is_known else ROUNDS):
-        before = samples = np.empty((len(gain), 0))
-        if quiet is not None:
-            seen = np.tensordot(background.T if view is None else view.lead, quiet, 1)
-            before = noise_samples(quiet, plain_spectrum(seen, 1e-30), None)
-        if view is None and before.shape[1] < MIN_SAMPLES:
-            view = View.of(basis, background, coefficients, layout.is_known)
-        if view is not None:
-            samples = view.noise_samples()
-        samples = np.hstack([samples, before])
-        if samples.shape[1] < MIN_SAMPLES or not samples.any():
-            break
+    if before.shape[1] < MIN_SAMPLES:
+        view = look(basis, trust)
+        samples = np.hstack([view.noise_samples(), before])
+    if samples.shape[1] >= MIN_SAMPLES:
         variances = fit_variances(samples, background, layout, variances)
         whitener = whitener_of(variances.covariance(background), basis)
-        if baseline is not None and view is None:
-            is_loud = _is_loud(baseline, window, (whitener @ background).T @ whitener)
-        whitener = shrink(whitener @ before) @ whitener
-        view = View.of(whitener, background, coefficients, layout.is_known)
-    if view is None:
-        view = View.of(basis, background, coefficients, layout.is_known)
+        is_plain = variances.excess(background) < (
+            TRUSTED_EXCESS if layout.is_known else PLAIN_EXCESS
+        )
+        if layout.is_known and is_plain:
+            view = look(whitener, COVARIANCE)
+        else:
+            # Then it is refitted to all the noise, and drawn toward the samples that have no signal.
+            lead = (whitener @ background).T @ whitener
+            if baseline is not None and before.shape[1] >= MIN_SAMPLES:
+                is_loud, trust = holds_response(baseline, window, lead), BASELINE
+                view = look(shrink(whitener @ before) @ whitener, trust)
+            else:
+                trust = BASELINE if is_plain else NOTHING
+                view = look(whitener, trust)
+                if baseline is None and (quiet := quiet_stretches(window, lead)) is not None:
+                    baseline = view.residual()[:, :, quiet].reshape(len(gain), -1, quiet.shape[1])
+                    trust = BASELINE if is_plain else QUIET
+            before = _independent(baseline, view.lead)
+            samples = np.hstack([view.noise_samples(), before])
+            if samples.shape[1] >= MIN_SAMPLES and not view.is_noise_free:
+                variances = fit_variances(samples, background, layout, variances)
+                whitener = whitener_of(variances.covariance(background), basis)
+                view = look(shrink(whitener @ before) @ whitener, trust)
+    assert view is not None
 
     signal, noise_variance, n_independent = view.signal(moment)
     shares = view.powers / view.powers.sum()
@@ -118,15 +142,18 @@ def learn_noise(
         n_effective=float(np.exp(-np.sum(shares * np.log(shares)))),
         n_independent=n_independent,
         baseline_is_loud=is_loud,
+        margin=view.trust.margin * min(variances.excess(background), MOST_EXCESS),
+        model_error=view.trust.model_error,
     )
 
 
-def _is_loud(baseline: np.ndarray, window: np.ndarray, lead: np.ndarray) -> bool:
-    """Tell whether the baseline plainly holds a response, as seen through the rows of ``lead``."""
-    before, after = (np.sum(np.tensordot(lead, x, 1) ** 2, axis=0) for x in (baseline, window))
-    quiet = np.quantile(np.concatenate([before, after], axis=1), 0.25)
-    peak, window_peak = (np.mean(x[x >= np.quantile(x, 0.9)]) for x in (before, after))
-    return bool(peak > LOUD_BASELINE * quiet and peak > LOUD_SHARE * window_peak)
+def _independent(quiet: np.ndarray | None, lead: np.ndarray) -> np.ndarray:
+    """Turn stretches with no signal into independent samples, by their spectrum along ``lead``."""
+    if quiet is None or not quiet.any():
+        return np.empty((lead.shape[1], 0))
+    coefficients = dct(quiet, norm="ortho")
+    seen = np.tensordot(lead, coefficients, 1)
+    return noise_samples(coefficients, plain_spectrum(seen, 1e-12 * np.mean(seen**2)), None)
 
 
 def _capped(gain: np.ndarray) -> np.ndarray:

@@ -53,6 +53,11 @@ class Variances:
         loadings = background * np.sqrt(self.brain)
         return loadings @ loadings.T + np.diag(self.sensor)
 
+    def excess(self, background: np.ndarray) -> float:
+        """Return the noise along a typical lead field, over that of the sensors alone."""
+        gram = background.T @ (background / self.sensor[:, None])
+        return float(1 + np.sum(gram**2 * self.brain) / np.trace(gram))
+
 
 def fit_variances(
     samples: np.ndarray, background: np.ndarray, layout: Layout, start: Variances

@@ -30,9 +30,18 @@ BLOCKS = 6
 
 @dataclass(frozen=True)
 class Spectrum:
-    """The variance of the noise at each cosine coefficient, per spatial dimension."""
+    """The variance of the noise at each cosine coefficient, per spatial dimension.
+
+    Attributes
+    ----------
+    power : ndarray, shape (n_times,)
+        With the allowance for an offset.
+    level : float
+        The variance of one sample, as measured.
+    """
 
     power: np.ndarray
+    level: float
 
     @property
     def weights(self) -> np.ndarray:
@@ -159,6 +168,7 @@ def noise_samples(
 def _smoothed(total: np.ndarray, count: np.ndarray, floor: float) -> Spectrum:
     nearby = gaussian_filter1d(total, 1.0) / gaussian_filter1d(count, 1.0)
     power = np.maximum((total + NEIGHBOUR_SAMPLES * nearby) / (count + NEIGHBOUR_SAMPLES), floor)
+    level = float(power.mean())
     if len(power) > 1:
         power[0] = max(power[0], OFFSET_VARIANCE * power[1])
-    return Spectrum(power)
+    return Spectrum(power, level)

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.fft import idct
 
 from .spatial import principal_fields
+from .trust import COVARIANCE, Trust
 from .temporal import (
     Spectrum,
     Split,
@@ -31,12 +33,8 @@ NOISE_FLOOR = 1e-6
 #: A component less uneven than this (variances within about a factor of 4) is learned as noise.
 STEADY = 0.25
 #: A response needs one component that is uneven by this log likelihood ratio, which chance
-#: reaches about once in 400 times ...
+#: reaches about once in 400 times, or one that is overwhelming.
 UNEVEN = 10.0
-#: ... or one with this many times the noise's power, which is signal whatever its shape.
-OVERWHELMING = 15.0
-#: How many times the modelled noise a doubtful component is assumed to hold.
-DOUBT = 3.0
 
 
 @dataclass(frozen=True)
@@ -54,8 +52,7 @@ class View:
         The whitener's rows along the first of them.
     coefficients : ndarray, shape (n, n_segments, n_times)
         The cosine transform of the data.
-    is_known : bool
-        Whether the whitener comes from a covariance.
+    trust : Trust
     """
 
     whitener: np.ndarray
@@ -63,14 +60,14 @@ class View:
     powers: np.ndarray
     lead: np.ndarray
     coefficients: np.ndarray
-    is_known: bool
+    trust: Trust
     spectrum: Spectrum
     split: Split
     is_noise_free: bool
 
     @classmethod
     def of(
-        cls, whitener: np.ndarray, background: np.ndarray, coefficients: np.ndarray, is_known: bool
+        cls, whitener: np.ndarray, background: np.ndarray, coefficients: np.ndarray, trust: Trust
     ) -> "View":
         """Whiten, then estimate the spectrum and the time courses in turn."""
         focus, powers = principal_fields(whitener @ background, 1 - 1e-9)
@@ -82,25 +79,36 @@ class View:
         faint = focus[:, min(len(lead), 2 * len(powers) // 3) :].T @ whitener
         spectrum = plain_spectrum(np.tensordot(faint, coefficients, 1), floor)
         for most in COMPONENT_STEPS:
-            courses = _removable(_split(leading, spectrum), spectrum, is_known)[:, :most]
+            courses = _removable(_split(leading, spectrum), spectrum, trust)[:, :most]
             spectrum = residual_spectrum(leading, spectrum, courses, floor)
         is_noise_free = bool(np.median(spectrum.power[:10]) <= floor)
         split = _split(leading, spectrum)
         return cls(
-            whitener, focus.T, powers, lead, coefficients, is_known, spectrum, split, is_noise_free
+            whitener, focus.T, powers, lead, coefficients, trust, spectrum, split, is_noise_free
         )
 
     @property
     def level(self) -> float:
         """The variance of one whitened sample of the noise."""
-        return float(self.spectrum.power.mean())
+        return self.spectrum.level
 
     def noise_samples(self) -> np.ndarray:
         """Return what the signal leaves, as independent samples of shape (n, n_samples)."""
         if self.is_noise_free:
             return self.coefficients[:, 0, :0]
-        courses = _removable(self.split, self.spectrum, self.is_known)
+        courses = _removable(self.split, self.spectrum, self.trust)
         return noise_samples(self.coefficients, self.spectrum, courses)
+
+    def residual(self) -> np.ndarray:
+        """Return the data, shape (n, n_segments, n_times), less the components that are signal."""
+        courses, weights = self.split.courses[:, self._is_uneven()], self.spectrum.weights
+        weighted = (self.coefficients * weights).reshape(len(self.coefficients), -1)
+        left = (weighted - weighted @ courses @ courses.T).reshape(self.coefficients.shape)
+        return idct(left / weights, norm="ortho")
+
+    def _is_uneven(self) -> np.ndarray:
+        least = max(2 * UNEVEN / self.split.n_independent, STEADY)
+        return unevenness(self.split, self.spectrum) > least
 
     def signal(self, moment: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, float]:
         """Return the components' fields, their noise variances and the independent samples.
@@ -113,20 +121,18 @@ class View:
             weighted = (self.coefficients * self.spectrum.weights).reshape(
                 len(self.coefficients), -1
             )
-            is_sure = unevenness(split, self.spectrum) > max(
-                2 * UNEVEN / split.n_independent, STEADY
-            )
+            is_sure = self._is_uneven()
         else:
             # The noise is known only as well as the excerpt shows it, so more data add no samples.
             count = self.coefficients.shape[1] * power.sum() ** 2 / np.sum(power**2)
             weighted = moment * np.sqrt(count / self.level)
             split = split_signal(self.lead @ weighted, count)
-            is_sure = split.strengths > DOUBT
-        is_sure |= self.is_known | (split.strengths > OVERWHELMING)
+            is_sure = split.strengths > self.trust.doubt
+        is_sure |= split.strengths > self.trust.overwhelming
         kept = slice(None if is_sure.any() else 0)
         # A component near the edge was chosen partly for its noise. In the spiked covariance model
         # that raises the noise across its field by this factor.
-        variance = (1 + (1.0 if self.is_known else DOUBT) / split.strengths) ** 2
+        variance = (1 + self.trust.doubt / split.strengths) ** 2
         fields = self.focus @ (self.whitener @ (weighted @ split.courses[:, kept]))
         return fields, variance[kept], split.n_independent
 
@@ -136,10 +142,10 @@ def _split(leading: np.ndarray, spectrum: Spectrum) -> Split:
     return split_signal(weighted, leading.shape[1] * spectrum.n_independent)
 
 
-def _removable(split: Split, spectrum: Spectrum, is_known: bool) -> np.ndarray:
+def _removable(split: Split, spectrum: Spectrum, trust: Trust) -> np.ndarray:
     """Return the time courses that are to be kept out of the estimate of the noise."""
     courses = split.courses
-    if not is_known:
-        is_uneven = unevenness(split, spectrum) > STEADY - UNEVEN / split.n_independent
-        courses = courses[:, is_uneven | (split.strengths > OVERWHELMING)]
+    if trust is not COVARIANCE:
+        may_be_uneven = unevenness(split, spectrum) > STEADY - UNEVEN / split.n_independent
+        courses = courses[:, may_be_uneven | (split.strengths > trust.overwhelming)]
     return courses[:, : split.most_removable]

@@ -19,9 +19,10 @@ from .families import Family
 from .model import Pick
 from .search import Search
 
-#: The least relative error of a field: 10% from the head model and the coregistration, and as much
-#: again, in power, from a source lying between the points of the grid.
-LEAST_ERROR = 0.14
+#: A true source lies between the points of the grid. That adds this much error for each metre of
+#: their spacing (10% at 4 mm), up to a limit beyond which the residual has to show it.
+GRID_ERROR = 25.0
+MOST_GRID_ERROR = 0.22
 #: The most that is put down to error, so that a poor fit cannot explain a strong response away.
 MOST_ERROR = 0.4
 #: The sources absorb about half of the error, so it is this many times what the residual shows.
@@ -61,21 +62,23 @@ def select(
     noise: LearnedNoise,
     families: Sequence[Family],
     solver: str,
+    spacing: float,
     start: Selection | None = None,
     eeg_fields: Callable[[Pick], np.ndarray] | None = None,
 ) -> Selection:
     """Select sources and learn the forward's error in turn.
 
-    The search begins at ``start`` or else at a γ-MAP fit by ``solver``. ``eeg_fields`` gives the
+    ``spacing`` is that of the grid, in metres. The search begins at ``start`` or else at a γ-MAP fit by ``solver``. ``eeg_fields`` gives the
     part of a source's fields that comes from EEG, if there is MEG too.
     """
     energies = np.sum(noise.signal**2, axis=0)
-    least, most = LEAST_ERROR**2 * energies, MOST_ERROR**2 * energies
+    least_error = np.hypot(noise.model_error, min(GRID_ERROR * spacing, MOST_GRID_ERROR))
+    least, most = least_error**2 * energies, MOST_ERROR**2 * energies
     misfit, signal, gain = least, noise.signal, 1.0
     last = start
     for _ in range(ROUNDS):
         variance = noise.noise_variance + misfit / noise.n_effective
-        search = Search(signal / np.sqrt(variance), families)
+        search = Search(signal / np.sqrt(variance), families, noise.margin)
         picks = search.settle(search.start(solver) if last is None else last.picks)
         picks, converged = search.improve(picks)
         last = Selection(search, picks, converged, np.sqrt(misfit.sum() / energies.sum()), gain)

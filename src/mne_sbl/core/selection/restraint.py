@@ -1,28 +1,53 @@
-"""Ask more evidence of a source that claims a larger moment than the well-supported ones.
-
-The search weighs each temporal component by its noise, so its amplitude prior hardly sees a large
-slow drift. A deep source can then mop one up with little evidence and yet dominate the estimate.
-This check is made on the moments as they will be reported.
-"""
+"""The prior on amplitude, once the sources are known: relaxed for all, and strict for outliers."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from ..threads import one_thread
 from .mismatch import Selection
 from .model import Pick, log_bayes_factors, without
 
 #: Moments up to this many times the reference are ordinary.
-ORDINARY = 1.25
+ORDINARY = 1.1
 #: The log Bayes factor asked for each further multiple of the reference.
 PRICE = 40.0
+#: The relaxed prior variance, as a share of the sources' mean: one over the three axes.
+RELAXED_SHARE = 1 / 3
+#: The forward's error up to which the prior is fully relaxed.
+SMALL_ERROR = 0.15
 
 
+@one_thread()
+def relaxed(selection: Selection) -> Selection:
+    """Move the sources again, under a prior whose scale is learned from them.
+
+    The search's tight prior keeps deep sources from cancelling one another, but it also pulls a
+    real deep source toward the sensors. Cancelling sources feed on the forward's error, so the
+    larger that error, the less the prior is relaxed.
+    """
+    search, picks = selection.search, selection.picks
+    if not picks:
+        return selection
+    fields = np.hstack([pick.fields for pick in picks])
+    means = np.linalg.solve(fields.T @ fields + np.eye(fields.shape[1]), fields.T @ search.data)
+    sizes = np.concatenate([np.sum(pick.factor**2, axis=0) for pick in picks])
+    scale = RELAXED_SHARE * np.sum(sizes * np.mean(means**2, axis=1)) / len(picks)
+    scale *= min(SMALL_ERROR / selection.error, 1) ** 2
+    search = replace(search, learned_scale=max(float(scale), search.scale))
+    return replace(selection, search=search, picks=search.settle(picks))
+
+
+@one_thread()
 def restrained(
     selection: Selection, data: np.ndarray, pattern_of: Callable[[Pick], np.ndarray]
 ) -> Selection:
     """Drop the sources whose evidence falls short of their size, the worst first.
+
+    The search weighs each temporal component by its noise, so its prior hardly sees a large slow
+    drift. A deep source can mop one up with little evidence and yet dominate the estimate. This
+    check is made on the moments as they will be reported.
 
     ``data``, shape (n, n_samples), are whitened in space only. ``pattern_of`` gives a source's
     dipole moments, shape (n_locations, 3, n_waveforms). The reference is the geometric mean of the

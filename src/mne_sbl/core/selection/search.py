@@ -48,15 +48,22 @@ class Search:
         Temporal components with unit noise.
     families : sequence of Family
         The first gives the starting fit.
+    margin : float
+        The log Bayes factor that a source must have to spare.
+    learned_scale : float | None
+        s², once the sources have shown it.
     """
 
     data: np.ndarray
     families: Sequence[Family]
+    margin: float = 0.0
+    learned_scale: float | None = None
 
     @cached_property
     def scale(self) -> float:
         """s², the prior variance of a source's factor."""
-        return AMPLITUDE_SHARE * float(np.vdot(self.data, self.data)) / self.data.shape[1]
+        power = float(np.vdot(self.data, self.data)) / self.data.shape[1]
+        return self.learned_scale or AMPLITUDE_SHARE * power
 
     def start(self, solver: str) -> list[Pick]:
         """Fit all the sources at once by γ-MAP, which correlated sources do not mislead."""
@@ -175,7 +182,7 @@ class Search:
         row = int(scores.total.argmax())
         factor = scores.factors[row].astype(float)
         factor = factor[:, factor.any(axis=0)]
-        index, log_prior = int(subset[row]), float(scores.log_prior[row]) + LOG_ODDS
+        index, log_prior = int(subset[row]), float(scores.log_prior[row]) + LOG_ODDS - self.margin
         pick = Pick(number, index, factor, self.families[number].gain[index].T @ factor, log_prior)
         return pick, float(scores.log_likelihood[row]) + log_prior
 
