@@ -91,6 +91,13 @@ def test_real_sensors_chosen_say_more_than_random_ones(recordings, files):
     assert len(select_sensors(forward, 20).names) == 20
 
 
+def test_a_channel_without_noise_is_refused(head):
+    noise_cov = head.noise_cov.copy().as_diag()
+    noise_cov.data[noise_cov.ch_names.index("Cz")] = 0
+    with pytest.raises(ValueError, match="Cz, or gives them no noise"):
+        select_sensors(head.forward, 8, noise_cov=noise_cov)
+
+
 def test_design_offers_it_too():
     assert mne_sbl.design.select_sensors is select_sensors
 
@@ -102,7 +109,8 @@ def test_design_offers_it_too():
         ({"n_sensors": 65}, "from 2 to 64"),
         ({"region": [-1]}, "indices from 0"),
         ({"region": "auditory"}, "must be labels"),
-        ({"region": mne.Label([], hemi="lh")}, "no location"),
+        ({"region": mne.Label([], hemi="lh")}, "None of the labels"),
+        ({"region": np.zeros(0, dtype=int)}, "no location"),
         ({"include": ["Cz"], "exclude": ["Cz"]}, "include names"),
         ({"exclude": ["nose"]}, "nose"),
         ({"amplitude": 0}, "above zero"),

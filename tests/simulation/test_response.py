@@ -152,6 +152,17 @@ def test_refusals(head, options, message):
         simulate(head, **options)
 
 
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_lone_hemisphere_gives_a_surface_estimate(head, side):
+    src = mne.SourceSpaces([head.src[side]])
+    forward = mne.make_forward_solution(head.info, head.trans, src, head.bem)
+    sim = simulate(head, forward, locations=[10], radius=0.02, seed=0)
+    assert isinstance(sim.stc, mne.SourceEstimate)
+    assert_array_equal(sim.stc.vertices[side], forward["src"][0]["vertno"])
+    assert not len(sim.stc.vertices[1 - side])
+    assert_allclose(sim.stc.data.sum(axis=0), sim.time_courses[0], atol=1e-20)
+
+
 def test_mismatched_objects_are_refused(head):
     with pytest.raises(TypeError, match="The order is"):
         simulate_response(head.info, head.forward, head.noise_cov)

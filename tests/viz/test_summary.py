@@ -5,8 +5,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from mne_sbl import fit_inverse
+from mne_sbl import Bilateral, fit_inverse
 from mne_sbl.meeg.summary import COLUMNS, SILENCE
+from mne_sbl.simulation import simulate_response
 
 
 @pytest.fixture
@@ -26,6 +27,26 @@ def test_the_table_is_in_readable_units(planted):
     assert row["latency_ms"] == pytest.approx(1e3 * case.fit.times[abs(course).argmax()], abs=10)
     assert 1 < row["region_mm"] < 25
     assert case.fit.table()[0]["mni_x"] is None
+
+
+def test_a_bilateral_region_is_measured_from_the_nearer_side(planted):
+    head, left = planted().head, planted().location
+    places = head.forward["source_rr"]
+    right = np.linalg.norm(places - places[left] * [-1, 1, 1], axis=1).argmin()
+    truth = simulate_response(
+        head.forward,
+        head.info,
+        head.noise_cov,
+        locations=[left, right],
+        amplitudes=60e-9,
+        waveforms=lambda times: np.exp(-0.5 * ((times - 0.1) / 0.02) ** 2),
+        nave=300,
+        seed=0,
+    )
+    fit = fit_inverse(truth.evoked, head.forward, truth.noise_cov, components=Bilateral())
+    source = fit.sources[0]
+    assert set(np.sign(places[source.region(), 0])) == {-1, 1}
+    assert 1 < fit.table()[0]["region_mm"] < 1e3 * np.ptp(places[source.vertices, 0]) / 2
 
 
 def test_a_cortical_label_comes_from_the_annotation(planted, subject):

@@ -8,12 +8,12 @@ from typing import Any
 
 import mne
 import numpy as np
-from mne.io.constants import FIFF
 
 from ..core.checks import non_negative_number, positive_integer
 from ..core.information import choose_channels
 from .channels import Sensors, find_rows, listing, match_channels
-from .covariance import _read
+from .components.maps import LABELS, label_locations
+from .covariance import diagonal, read_covariance
 from .grid import Grid
 from .leadfield import LeadField, Loose
 
@@ -142,9 +142,8 @@ def _read_region(region: Any, grid: Grid) -> np.ndarray:
     """Return whether each location is in the region."""
     inside = np.full(len(grid), region is None)
     parts = list(region) if isinstance(region, list | tuple) else [region]
-    if parts and all(isinstance(part, mne.Label | mne.BiHemiLabel) for part in parts):
-        for label in parts:
-            inside |= _label_mask(label, grid)
+    if parts and all(isinstance(part, LABELS) for part in parts):
+        inside[np.concatenate(label_locations(parts, grid)[1])] = True
     elif region is not None:
         chosen = np.atleast_1d(region)
         is_mask = chosen.dtype == bool and chosen.shape == inside.shape
@@ -160,29 +159,14 @@ def _read_region(region: Any, grid: Grid) -> np.ndarray:
     return inside
 
 
-def _label_mask(label: Any, grid: Grid) -> np.ndarray:
-    if label.hemi == "both":
-        return _label_mask(label.lh, grid) | _label_mask(label.rh, grid)
-    if label.subject and grid.subject and label.subject != grid.subject:
-        raise ValueError(
-            f"Label {label.name!r} is for subject {label.subject!r}, but forward is for "
-            f"{grid.subject!r}. Morph it with mne.morph_labels."
-        )
-    side = FIFF.FIFFV_MNE_SURF_LEFT_HEMI if label.hemi == "lh" else FIFF.FIFFV_MNE_SURF_RIGHT_HEMI
-    return np.concatenate(
-        [np.isin(space["vertno"], label.vertices) & (space["id"] == side) for space in grid.src]
-    )
-
-
 def _noise(noise_cov: mne.Covariance, sensors: Sensors) -> np.ndarray:
     """Return the regularized covariance of the channels, with EEG on the average reference."""
-    rows, names = find_rows(sensors.names, noise_cov.ch_names), np.array(sensors.names)
-    if (rows < 0).any():
+    noise = read_covariance(noise_cov, sensors)
+    if (unusable := ~(diagonal(noise) > 0)).any():
         raise ValueError(
-            f"noise_cov lacks {listing(names[rows < 0])}. Exclude them, or give a covariance of "
-            "every channel type."
+            f"noise_cov lacks {listing(np.array(sensors.names)[unusable])}, or gives them no "
+            "noise. Exclude them, or give a covariance of every channel type."
         )
-    noise = _read(noise_cov, rows, names)
     if noise.ndim == 1:
         return np.diag(noise)
     is_eeg = sensors.types == "eeg"

@@ -54,7 +54,8 @@ def source_table(
         - ``source`` (from 1), ``kind``, ``name``.
         - ``x_mm``, ``y_mm``, ``z_mm``: head coordinates.
         - ``mni_x``, ``mni_y``, ``mni_z``: MNI305, in mm. ``label``: the atlas's name of the place.
-        - ``region_mm``: how far the 95% region reaches from the position.
+        - ``region_mm``: how far the 95% region reaches from the position or, for a bilateral
+          source, from the nearer of its two vertices.
         - ``area_cm2``, ``peak_nAm``, ``latency_ms``, ``rms_nAm``, ``log_bayes_factor`` and
           ``explained_variance`` (a fraction): as in :class:`~mne_sbl.Source`.
     """
@@ -178,6 +179,8 @@ def centre(source: Source) -> int:
 
 def _reach(source: Source) -> float:
     """Return the region's radius in mm. A grid cannot place a source within half of its step."""
-    places = source.grid.positions[source.region(LEVEL)]
-    farthest = np.linalg.norm(places - source.position, axis=1).max()
+    positions = source.grid.positions
+    centres = positions[source.vertices] if source.kind == "bilateral" else source.position[None]
+    gaps = np.linalg.norm(positions[source.region(LEVEL), None] - centres, axis=2)
+    farthest = gaps.min(axis=1).max()
     return 1e3 * float(max(farthest, source.grid.spacing / 2))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .noise import Noise, covariance_root
 from .sensors import retimed
-from .sources import Footprint, SourceGrid, random_waveforms
+from .sources import SourceGrid, random_waveforms
 
 #: A·m: the usual range of an evoked dipole.
 AMPLITUDE = (20e-9, 50e-9)
@@ -163,7 +163,7 @@ def simulate_response(
     return Simulation(
         evoked=evoked,
         noise_cov=noise.estimate_covariance(evoked.info, rng),
-        stc=_true_estimate(forward["src"], sources, time_courses, times[0], sfreq),
+        stc=grid.estimate(sources, time_courses, times[0], sfreq),
         locations=centres,
         positions=grid.positions[centres],
         orientations=directions,
@@ -274,7 +274,7 @@ def _directions(
 ) -> np.ndarray:
     if orientations is None:
         return np.reshape([grid.direction(centre, rng) for centre in centres], (-1, 3))
-    if grid.fixed or (radii.any() and grid.src[0]["type"] == "surf"):
+    if grid.fixed or (radii.any() and grid.has_cortex):
         raise ValueError("Fixed forwards and cortical patches set their own orientations.")
     vectors = _per_source("orientations", orientations, (len(centres), 3))
     if not vectors.any(axis=1).all():
@@ -302,19 +302,3 @@ def _time_courses(
     if not shapes.any(axis=1).all():
         raise ValueError("A waveform is zero throughout the epoch. Check tmin and tmax.")
     return peaks[:, None] * shapes / np.abs(shapes).max(axis=1, keepdims=True)
-
-
-def _true_estimate(
-    src: mne.SourceSpaces,
-    sources: list[Footprint],
-    time_courses: np.ndarray,
-    tmin: float,
-    sfreq: float,
-) -> mne.SourceEstimate | mne.VolSourceEstimate | mne.MixedSourceEstimate:
-    vertices = [space["vertno"].copy() for space in src]
-    data = np.zeros((sum(map(len, vertices)), time_courses.shape[1]))
-    for source, time_course in zip(sources, time_courses, strict=True):
-        data[source.members] += np.outer(source.weights, time_course)
-    classes = {"surface": mne.SourceEstimate, "mixed": mne.MixedSourceEstimate}
-    estimate = classes.get(src.kind, mne.VolSourceEstimate)
-    return estimate(data, vertices, tmin, 1 / sfreq, src[0].get("subject_his_id"))

@@ -8,6 +8,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
+from ..meeg.grid import Grid
+
 #: Random sources avoid the locations that the sensors barely see.
 VISIBLE_FRACTION = 0.7
 #: Metres between random sources: closer ones are one source to most sensor arrays.
@@ -38,24 +40,30 @@ class SourceGrid:
     """
 
     def __init__(self, forward: mne.Forward, rows: np.ndarray, noise_std: np.ndarray) -> None:
-        self.src = forward["src"]
-        self.positions = forward["source_rr"]
-        n_locations = len(self.positions)
+        self.grid = grid = Grid.from_forward(forward)
+        self.positions, self._normals = grid.positions, grid.normals
         self._rows, self._noise_std = rows, noise_std
-        self._gain = forward["sol"]["data"].reshape(forward["nchan"], n_locations, -1)
-        self._axes = forward["source_nn"].reshape(n_locations, -1, 3)
-        sizes = [len(space["vertno"]) for space in self.src]
-        self._starts = np.cumsum([0, *sizes])
+        self._gain = forward["sol"]["data"].reshape(forward["nchan"], len(grid), -1)
+        self._axes = forward["source_nn"].reshape(len(grid), -1, 3)
         self.fixed = self._axes.shape[1] == 1
-        on_cortex = np.repeat([space["type"] == "surf" for space in self.src], sizes)
-        self._oriented = on_cortex | self.fixed
-        self._normals = _normals(forward)
+        self.has_cortex = grid.on_surface.any()
+        self._oriented = grid.on_surface | self.fixed
 
     def field(self, source: Footprint) -> np.ndarray:
         """Return what the channels measure from 1 A·m spread over the footprint."""
         moments = source.weights[:, None] * source.directions
         local = np.einsum("lak,lk->la", self._axes[source.members], moments)
         return np.einsum("cla,la->c", self._gain[:, source.members][self._rows], local)
+
+    def estimate(
+        self, sources: list[Footprint], time_courses: np.ndarray, tmin: float, sfreq: float
+    ) -> mne.SourceEstimate | mne.VolSourceEstimate | mne.MixedSourceEstimate:
+        """Return the sources' moments on the whole source space, signed along their directions."""
+        data = np.zeros((len(self.grid), time_courses.shape[1]))
+        for source, time_course in zip(sources, time_courses, strict=True):
+            data[source.members] += np.outer(source.weights, time_course)
+        active = np.flatnonzero(data.any(axis=1))
+        return self.grid.estimate(active, data[active], tmin, 1 / sfreq)
 
     def visible(self) -> np.ndarray:
         """Return the locations whose fields are largest against each channel's noise."""
@@ -92,8 +100,8 @@ class SourceGrid:
         """Return a dipole, a geodesic patch along the normals, or a ball in a volume."""
         if radius == 0:
             return Footprint(np.array([centre]), np.ones(1), direction[None], 0.0)
-        index = np.searchsorted(self._starts, centre, side="right") - 1
-        space, start = self.src[index], self._starts[index]
+        index = np.searchsorted(self.grid.offsets, centre, side="right") - 1
+        space, start = self.grid.src[index], self.grid.offsets[index]
         if space["type"] != "surf":
             gaps = np.linalg.norm(space["rr"][space["vertno"]] - self.positions[centre], axis=1)
             members = start + np.flatnonzero(gaps <= radius)
@@ -107,19 +115,12 @@ class SourceGrid:
         )
 
 
-def _normals(forward: mne.Forward) -> np.ndarray:
-    """Return the directions that MNE would fix the sources to."""
-    if len(forward["source_nn"]) == forward["nsource"]:
-        return forward["source_nn"]
-    if not forward["surf_ori"]:
-        if all(space.get("patch_inds") is None for space in forward["src"]):
-            return np.concatenate([space["nn"][space["vertno"]] for space in forward["src"]])
-        forward = mne.convert_forward_solution(forward, surf_ori=True, verbose="warning")
-    return forward["source_nn"][2::3]
-
-
 def _cortical_patch(space: dict, vertex: int, radius: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return a hemisphere's sources within ``radius`` along the mesh, and the m² each covers."""
+    """Return a hemisphere's sources within ``radius`` along the mesh, and the m² each covers.
+
+    This walks the full mesh, and the solver a graph of the locations. They share no code, so that
+    a fault in the solver's extents cannot hide in the truth.
+    """
     points, triangles = space["rr"], space["tris"]
     if triangles is None or not len(triangles):
         raise ValueError("Patches need the cortex's triangles. Use an unrestricted forward.")

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import base64
-import io
 from collections.abc import Mapping, Sequence
-from html import escape
 from pathlib import Path
 from typing import Any
 
-import matplotlib.pyplot as plt
 import mne
-from matplotlib.figure import Figure
 
 from .. import __version__
 from ..meeg.anatomy import Anatomy
@@ -19,15 +14,14 @@ from ..meeg.fit import InverseFit
 from ..meeg.path import LassoPath
 from ..meeg.summary import LEVEL, headline, readable, remarks, source_table
 from .brain import plot_brain, plot_fit
+from .markup import Section, image, paragraph, png, table
 from .path import plot_path
 from .sensors import plot_noise, plot_residual, residual_power
-from .style import DPI
 from .traces import condition_names, plot_time_courses
 
 #: Rows of the table of sources. ``fit.table()`` has them all.
 MAX_ROWS = 30
 
-_WIDTH = "max-width: 960px"
 _TABLE_KEY = (
     f"“{LEVEL:.0%} within” is how far the source's credible region reaches. “log BF” is the "
     "natural log of the Bayes factor for the source. “variance” is its share of the whitened data."
@@ -97,27 +91,27 @@ def add_fit(
         The brain map, as a PNG file.
     """
     names = condition_names(fit)
-    add = _Section(report, section or ", ".join(names))
+    add = Section(report, section or ", ".join(names))
     drawing = {"subjects_dir": subjects_dir, "truth": truth, "show": False}
     picture = png(plot_fit(fit, **drawing))
     rows = source_table(fit, subjects_dir)
-    parts = [_text(headline(fit)), _image(picture, "Brain map and time courses")]
+    parts = [paragraph(headline(fit)), image(picture, "Brain map and time courses")]
     if rows:
-        parts += [_table(readable(rows[:MAX_ROWS], fit)), _text(_TABLE_KEY, "small text-muted")]
+        parts += [table(readable(rows[:MAX_ROWS], fit)), paragraph(_TABLE_KEY, "small text-muted")]
     if len(rows) > MAX_ROWS:
-        parts.append(_text(f"These are the strongest {MAX_ROWS} of {len(rows)} sources."))
-    add("Sources", *parts, *map(_text, remarks(fit)))
+        parts.append(paragraph(f"These are the strongest {MAX_ROWS} of {len(rows)} sources."))
+    add("Sources", *parts, *map(paragraph, remarks(fit)))
     if rows:
-        add("Time courses", _figure(plot_time_courses(fit, show=False), "Time courses"))
+        add("Time courses", image(plot_time_courses(fit, show=False), "Time courses"))
         anatomy = Anatomy.find(fit.grid, subjects_dir)
         has_mni = anatomy.mri_to_mni is not None
         if fit.grid.kind == "surface" or (fit.grid.kind == "volume" and anatomy.mri):
             brain = plot_brain(fit, view="glass" if has_mni else "head", **drawing)
-            add("Projections", _figure(brain, "The sources in three projections"))
+            add("Projections", image(brain, "The sources in three projections"))
     for index, name in enumerate(names):
         suffix = f": {name}" if len(names) > 1 else ""
         residual = plot_residual(fit, condition=index, show=False)
-        add(f"Data and fit{suffix}", _figure(residual, "Data, fit and residual"))
+        add(f"Data and fit{suffix}", image(residual, "Data, fit and residual"))
         if fit.fitted != "epochs":
             add(f"Noise checks{suffix}", *_noise_checks(fit, index))
     add("Settings", _settings(fit, inputs))
@@ -135,37 +129,17 @@ def add_path(
     """Add the comparison of SBL with the Lasso limit. Arguments and result are as in `add_fit`."""
     first, last = path.fits[0], path.fits[-1]
     is_meeg = isinstance(first, InverseFit)
-    add = _Section(report, section or (", ".join(condition_names(first)) if is_meeg else "Path"))
+    add = Section(report, section or (", ".join(condition_names(first)) if is_meeg else "Path"))
     picture = png(plot_path(path, subjects_dir=subjects_dir, show=False))
-    parts = [_image(picture, "SBL against the Lasso limit"), _table(path.readable())]
-    add("SBL against the Lasso limit", *parts, *([_text(_PATH_KEY)] if is_meeg else []))
+    parts = [image(picture, "SBL against the Lasso limit"), table(path.readable())]
+    add("SBL against the Lasso limit", *parts, *([paragraph(_PATH_KEY)] if is_meeg else []))
     rows = [{name: f"{value:.4g}" for name, value in row.items()} for row in path.rows()]
-    add("The path", _table(rows))
+    add("The path", table(rows))
     if is_meeg:
         checks = [] if first.fitted == "epochs" else _noise_checks(first, 0)
-        add("Noise checks, for SBL", *checks, *map(_text, remarks(first)))
+        add("Noise checks, for SBL", *checks, *map(paragraph, remarks(first)))
         add("Settings", _settings(last, inputs))
     return picture
-
-
-def png(figure: Figure) -> bytes:
-    """Render a figure and close it."""
-    buffer = io.BytesIO()
-    try:
-        figure.savefig(buffer, format="png", dpi=DPI)
-    finally:
-        plt.close(figure)
-    return buffer.getvalue()
-
-
-class _Section:
-    """Adds blocks under one heading. MNE escapes the titles, but not the parts."""
-
-    def __init__(self, report: mne.Report, name: str) -> None:
-        self.report, self.name = report, name
-
-    def __call__(self, title: str, *parts: str) -> None:
-        self.report.add_html("\n".join(parts), title, section=self.name, tags="sources")
 
 
 def _noise_checks(fit: InverseFit, condition: int) -> list[str]:
@@ -175,7 +149,10 @@ def _noise_checks(fit: InverseFit, condition: int) -> list[str]:
         "Well above 1, the sources miss some activity or the noise is understated. Well below 1, "
         "the noise is overstated or the sources have fitted some of it."
     )
-    return [_figure(plot_noise(fit, condition=condition, show=False), "Noise checks"), _text(text)]
+    return [
+        image(plot_noise(fit, condition=condition, show=False), "Noise checks"),
+        paragraph(text),
+    ]
 
 
 def _settings(fit: InverseFit, inputs: Mapping[str, Any] | None) -> str:
@@ -188,29 +165,4 @@ def _settings(fit: InverseFit, inputs: Mapping[str, Any] | None) -> str:
         "source space": f"{fit.grid.kind}, {len(fit.grid)} locations",
         "versions": f"mne-sbl {__version__}, MNE-Python {mne.__version__}",
     }
-    return _table([{"setting": name, "value": str(value)} for name, value in facts.items()])
-
-
-def _text(text: str, classes: str = "") -> str:
-    return f'<p class="{classes}">{escape(text)}</p>'
-
-
-def _figure(figure: Figure, description: str) -> str:
-    return _image(png(figure), description)
-
-
-def _image(picture: bytes, description: str) -> str:
-    source = f"data:image/png;base64,{base64.b64encode(picture).decode()}"
-    style = f"display: block; width: 100%; margin-bottom: 1em; {_WIDTH}"
-    return f'<img src="{source}" alt="{escape(description)}" style="{style}">'
-
-
-def _table(rows: Sequence[Mapping[str, str]]) -> str:
-    head = "".join(f"<th>{escape(name)}</th>" for name in rows[0])
-    body = "".join(
-        f"<tr>{''.join(f'<td>{escape(text)}</td>' for text in row.values())}</tr>" for row in rows
-    )
-    return (
-        '<div class="table-responsive"><table class="table table-sm table-striped" '
-        f'style="{_WIDTH}"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
-    )
+    return table([{"setting": name, "value": str(value)} for name, value in facts.items()])
