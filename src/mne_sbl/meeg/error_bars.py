@@ -1,16 +1,20 @@
-"""The error bars of the default model."""
+"""The error bars of the default model, and of an explicit hyperprior."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from ..core.covariance import DataCovariance
 from ..core.selection.mismatch import EEG_GAIN_ERROR, Selection
-from ..core.selection.uncertainty import Alternatives, alternatives, slack_of
+from ..core.selection.model import Pick, Rest
+from ..core.selection.search import Search
+from ..core.selection.uncertainty import Alternatives, alternatives, stand_ins
 from ..core.selection.waveforms import Waveforms, leakage
 from ..core.threads import one_thread
+from .families import Families
 from .problem import InverseProblem
 from .regions import place_probability
 from .source import ErrorBars, Source
@@ -56,9 +60,7 @@ class SelectionErrorBars:
 
     @cached_property
     def _options(self) -> list[Alternatives]:
-        search, picks = self.selection.search, self.selection.picks
-        slack = [slack_of(search, pick) for pick in picks]
-        return [alternatives(search, picks, index, slack) for index in range(len(picks))]
+        return alternatives(self.selection.search, self.selection.picks)
 
     @cached_property
     def _stand_ins(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -81,3 +83,51 @@ class SelectionErrorBars:
         moment = np.linalg.norm(pattern @ factor, axis=1).sum() * self.units[family][index]
         gain = self.selection.search.families[family].gain[index]
         return gain.T @ factor[:, 0] / max(moment, 1e-300)
+
+
+@dataclass(frozen=True, eq=False)
+class PosteriorErrorBars:
+    """The Gaussian posterior at the fitted γ, and the evidence of moving one source at a time.
+
+    Attributes
+    ----------
+    data : ndarray, shape (rank, n_samples)
+        Whitened.
+    covariance : DataCovariance
+        The fitted covariance of the data.
+    posteriors : list of ndarray
+        The covariance of each source's waveforms.
+    """
+
+    problem: InverseProblem
+    data: np.ndarray
+    covariance: DataCovariance
+    picks: list[Pick]
+    posteriors: list[np.ndarray]
+
+    @one_thread()
+    def __call__(self, index: int, sources: list[Source]) -> ErrorBars:
+        problem, source, pick = self.problem, sources[index], self.picks[index]
+        # Everything is whitened by the whole fit once, and each source is then taken out of it.
+        rest = Rest(self._search.data, [self.covariance.whiten(pick.fields)], sign=-1)
+        size = np.sum(rest.probe[:, : rest.n_fields] ** 2)
+        search = replace(self._search, learned_scale=max(float(size), 1 / rest.n_samples))
+        options = stand_ins(search, rest, search.centre(pick))
+        places = place_probability(options, problem.candidates, problem.grid, problem.lead)
+        std = np.sqrt(max(source.readout @ self.posteriors[index] @ source.readout, 0))
+        std = std / problem.recording.weights[:, None] + np.zeros(source.time_course.shape[-1])
+        return ErrorBars(std.reshape(source.time_course.shape), *places)
+
+    @cached_property
+    def _search(self) -> Search:
+        """The data as that many samples as are independent, and the candidates to stand in."""
+        problem, data = self.problem, self.covariance.whiten(self.data)
+        count = max(round(problem.noise.model.n_independent), 1)
+        directions, sizes, _ = np.linalg.svd(data * np.sqrt(count / data.shape[1]), False)
+        samples = np.zeros((len(data), count))
+        samples[:, : len(sizes)] = (directions * sizes)[:, :count]
+        whitener = self.covariance.whiten(problem.noise.model.whitener)
+        _, built = Families.build(
+            problem.candidates, problem.dipoles, problem.lead, problem.grid, whitener, 0.0
+        )
+        return Search(samples, built.families)

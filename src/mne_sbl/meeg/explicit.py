@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,13 +15,10 @@ from ..core.gamma_map import gamma_map
 from ..core.hyperpriors import Flat, Hyperprior, LassoLimit
 from ..core.posterior import GammaMapResult
 from ..core.selection.model import Pick, removal_loss
-from ..core.selection.search import Search
-from ..core.selection.uncertainty import alternatives
+from .error_bars import PosteriorErrorBars
 from .evidence import LogEvidence
-from .families import Families, depth_weights
+from .families import depth_weights
 from .problem import Active, InverseProblem, Solution, stacked_topographies, waveform_slices
-from .regions import place_probability
-from .source import ErrorBars, Source
 
 #: The exponent of MNE's depth weighting for its sparse solvers.
 SPARSE_DEPTH = 0.8
@@ -124,12 +120,12 @@ class Whitened:
 
         half_count, t = problem.noise.model.n_independent / 2, self.data.shape[1]
         waveforms = kernel @ self.data
-        posteriors, factors = [], []
+        posteriors, losses = [], []
         for part in waveform_slices(active):
             posterior = np.eye(part.stop - part.start) - kernel[part] @ fields[:, part]
             means = waveforms[part] * np.sqrt(2 * half_count / t)
             posteriors.append(posterior)
-            factors.append(removal_loss(posterior, means, 2 * half_count))
+            losses.append(removal_loss(posterior, means, 2 * half_count))
         power = np.vdot(self.data, self.data) / t
         cost = np.sum(covariance.whiten(self.data) ** 2) / t + covariance.log_det
         fingerprint = [len(whitener), half_count, power]
@@ -140,11 +136,11 @@ class Whitened:
         return Solution(
             active=active,
             kernel=kernel @ whitener,
-            log_bayes_factors=np.array(factors),
+            log_bayes_factors=np.array(losses),
             converged=converged,
             evidence=LogEvidence(half_count * (power - cost), "gamma-map", fingerprint),
             cost=result.cost,
-            uncertainty=_Uncertainty(problem, self.data, picks, posteriors),
+            uncertainty=PosteriorErrorBars(problem, self.data, covariance, picks, posteriors),
         )
 
 
@@ -170,35 +166,3 @@ def solve_explicit(
         solver=solver,
     )
     return whitened.solution(result, hyperprior)
-
-
-@dataclass(frozen=True, eq=False)
-class _Uncertainty:
-    problem: InverseProblem
-    data: np.ndarray
-    picks: list[Pick]
-    posteriors: list[np.ndarray]
-
-    @cached_property
-    def search(self) -> Search:
-        """The data as that many samples as are independent, and the candidates to stand in."""
-        problem = self.problem
-        count = max(round(problem.noise.model.n_independent), 1)
-        directions, sizes, _ = np.linalg.svd(self.data, full_matrices=False)
-        data = np.zeros((len(self.data), count))
-        data[:, : len(sizes)] = (directions * sizes)[:, :count] * np.sqrt(
-            count / self.data.shape[1]
-        )
-        whitener = problem.noise.model.whitener
-        _, built = Families.build(
-            problem.candidates, problem.dipoles, problem.lead, problem.grid, whitener, 0.0
-        )
-        return Search(data, built.families)
-
-    def __call__(self, index: int, sources: list[Source]) -> ErrorBars:
-        problem, source = self.problem, sources[index]
-        options = alternatives(self.search, self.picks, index, [])
-        std = np.sqrt(max(source.readout @ self.posteriors[index] @ source.readout, 0))
-        std = std / problem.recording.weights[:, None] + np.zeros(source.time_course.shape[-1])
-        places = place_probability(options, problem.candidates, problem.grid, problem.lead)
-        return ErrorBars(std.reshape(source.time_course.shape), *places)

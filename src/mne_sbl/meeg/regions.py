@@ -15,6 +15,8 @@ from .leadfield import LeadField
 DISPLACEMENT = 0.003
 #: The least probable places are dropped, up to this much probability in all.
 TAIL = 1e-4
+#: Probability this thin is too widely spread for the displacement to change it.
+DIFFUSE = 5e-4
 
 
 def place_probability(
@@ -42,7 +44,7 @@ def place_probability(
 
 def _displaced(probability: np.ndarray, grid: Grid) -> np.ndarray:
     """Blur by the displacement, and by the grid's own step: a true source lies between points."""
-    held = np.flatnonzero(probability)
+    held = np.flatnonzero(probability > DIFFUSE)
     if not held.size or len(grid) == 1:
         return probability
     width = np.hypot(DISPLACEMENT, grid.spacing / np.sqrt(12))
@@ -51,4 +53,4 @@ def _displaced(probability: np.ndarray, grid: Grid) -> np.ndarray:
     )
     kernel = np.exp(-0.5 * (pairs["v"] / width) ** 2)
     kernel *= (probability[held] / np.bincount(pairs["i"], kernel))[pairs["i"]]
-    return np.bincount(pairs["j"], kernel, len(grid))
+    return np.bincount(pairs["j"], kernel, len(grid)) + probability * (probability <= DIFFUSE)

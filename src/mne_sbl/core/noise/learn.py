@@ -88,49 +88,12 @@ def learn_noise(
     moment : ndarray, shape (n, k) | None
         If ``window`` is only an excerpt, a factor of the mean second moment of all the data.
     """
-    basis = complement(layout.removed).T
-    fields, powers = principal_fields(_capped(basis @ gain), KEPT_POWER[layout.is_known])
-    background = basis.T @ (fields * np.sqrt(powers / powers.mean()))
-    coefficients = dct(window, norm="ortho")
-
-    def look(whitener: np.ndarray, trust: Trust) -> View:
-        return View.of(whitener, background, coefficients, trust)
-
-    # First the model alone is fitted: to the baseline, or else to what the signal leaves.
-    variances = Variances(np.ones(len(gain)), np.full(len(powers), 0.1))
-    trust = COVARIANCE if layout.is_known else NOTHING
-    samples = before = _independent(baseline, background.T)
-    view, is_loud = None, False
-    if before.shape[1] < MIN_SAMPLES:
-        view = look(basis, trust)
-        samples = np.hstack([view.noise_samples(), before])
-    if samples.shape[1] >= MIN_SAMPLES:
-        variances = fit_variances(samples, background, layout, variances)
-        whitener = whitener_of(variances.covariance(background), basis)
-        is_plain = variances.excess(background) < (
-            TRUSTED_EXCESS if layout.is_known else PLAIN_EXCESS
-        )
-        if layout.is_known and is_plain:
-            view = look(whitener, COVARIANCE)
-        else:
-            # Then it is refitted to all the noise, and drawn toward the samples that have no signal.
-            lead = (whitener @ background).T @ whitener
-            if baseline is not None and before.shape[1] >= MIN_SAMPLES:
-                is_loud, trust = holds_response(baseline, window, lead), BASELINE
-                view = look(shrink(whitener @ before) @ whitener, trust)
-            else:
-                trust = BASELINE if is_plain else NOTHING
-                view = look(whitener, trust)
-                if baseline is None and (quiet := quiet_stretches(window, lead)) is not None:
-                    baseline = view.residual()[:, :, quiet].reshape(len(gain), -1, quiet.shape[1])
-                    trust = BASELINE if is_plain else QUIET
-            before = _independent(baseline, view.lead)
-            samples = np.hstack([view.noise_samples(), before])
-            if samples.shape[1] >= MIN_SAMPLES and not view.is_noise_free:
-                variances = fit_variances(samples, background, layout, variances)
-                whitener = whitener_of(variances.covariance(background), basis)
-                view = look(shrink(whitener @ before) @ whitener, trust)
-    assert view is not None
+    learner = _Learner(window, gain, layout)
+    before = _independent(baseline, learner.background.T)
+    if baseline is not None and before.shape[1] >= MIN_SAMPLES:
+        view, is_loud = learner.with_baseline(baseline, before)
+    else:
+        view, is_loud = learner.without_baseline(), False
 
     signal, noise_variance, n_independent = view.signal(moment)
     shares = view.powers / view.powers.sum()
@@ -142,9 +105,70 @@ def learn_noise(
         n_effective=float(np.exp(-np.sum(shares * np.log(shares)))),
         n_independent=n_independent,
         baseline_is_loud=is_loud,
-        margin=view.trust.margin * min(variances.excess(background), MOST_EXCESS),
+        margin=view.trust.margin * min(learner.excess, MOST_EXCESS),
         model_error=view.trust.model_error,
     )
+
+
+class _Learner:
+    """Fits the model of the noise twice: roughly, to find the signal, and then without it."""
+
+    def __init__(self, window: np.ndarray, gain: np.ndarray, layout: Layout) -> None:
+        self.window, self.layout = window, layout
+        self.coefficients = dct(window, norm="ortho")
+        self.basis = complement(layout.removed).T
+        fields, powers = principal_fields(_capped(self.basis @ gain), KEPT_POWER[layout.is_known])
+        self.background = self.basis.T @ (fields * np.sqrt(powers / powers.mean()))
+        self.variances = Variances(np.ones(len(gain)), np.full(len(powers), 0.1))
+
+    @property
+    def excess(self) -> float:
+        """How many times the brain's background multiplies the noise along a lead field."""
+        return self.variances.excess(self.background)
+
+    def with_baseline(self, baseline: np.ndarray, before: np.ndarray) -> tuple[View, bool]:
+        """Start from ``before``, the baseline's samples. Also tell whether it holds a response."""
+        whitener = self._fit(before)
+        is_loud = holds_response(baseline, self.window, self._lead(whitener))
+        view = self._look(shrink(whitener @ before) @ whitener, BASELINE)
+        return self._refit(view, baseline, BASELINE), is_loud
+
+    def without_baseline(self) -> View:
+        """Start from what the strongest components leave."""
+        is_known = self.layout.is_known
+        view = self._look(self.basis, COVARIANCE if is_known else NOTHING)
+        samples = view.noise_samples()
+        if samples.shape[1] < MIN_SAMPLES:
+            return view
+        whitener = self._fit(samples)
+        if is_known and self.excess < TRUSTED_EXCESS:
+            return self._look(whitener, COVARIANCE)
+        is_plain = self.excess < PLAIN_EXCESS
+        view = self._look(whitener, BASELINE if is_plain else NOTHING)
+        quiet = quiet_stretches(self.window, self._lead(whitener))
+        if quiet is None:
+            return self._refit(view, None, view.trust)
+        stretches = view.residual()[:, :, quiet].reshape(len(self.window), -1, quiet.shape[1])
+        return self._refit(view, stretches, BASELINE if is_plain else QUIET)
+
+    def _refit(self, view: View, quiet: np.ndarray | None, trust: Trust) -> View:
+        """Fit the model to all the noise, and draw it toward the samples that have no signal."""
+        before = _independent(quiet, view.lead)
+        samples = np.hstack([view.noise_samples(), before])
+        if samples.shape[1] < MIN_SAMPLES or view.is_noise_free:
+            return view
+        whitener = self._fit(samples)
+        return self._look(shrink(whitener @ before) @ whitener, trust)
+
+    def _fit(self, samples: np.ndarray) -> np.ndarray:
+        self.variances = fit_variances(samples, self.background, self.layout, self.variances)
+        return whitener_of(self.variances.covariance(self.background), self.basis)
+
+    def _look(self, whitener: np.ndarray, trust: Trust) -> View:
+        return View.of(whitener, self.background, self.coefficients, trust)
+
+    def _lead(self, whitener: np.ndarray) -> np.ndarray:
+        return (whitener @ self.background).T @ whitener
 
 
 def _independent(quiet: np.ndarray | None, lead: np.ndarray) -> np.ndarray:

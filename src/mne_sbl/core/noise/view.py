@@ -6,7 +6,6 @@ import numpy as np
 from scipy.fft import idct
 
 from .spatial import principal_fields
-from .trust import COVARIANCE, Trust
 from .temporal import (
     Spectrum,
     Split,
@@ -16,6 +15,7 @@ from .temporal import (
     split_signal,
     unevenness,
 )
+from .trust import COVARIANCE, Trust
 
 #: The share of the lead fields' power that defines the directions in which noise can pass for a
 #: source, and the fewest such directions that can measure the noise at one frequency.

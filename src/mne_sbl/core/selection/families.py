@@ -89,7 +89,9 @@ class Family(ABC):
         seen = (rest.probe.T @ gain.reshape(-1, gain.shape[2]).T).reshape(-1, *gain.shape[:2])
         seen = np.ascontiguousarray(seen.transpose(2, 0, 1))
         shared, residual = seen[:, : rest.n_fields], seen[:, rest.n_fields :]
-        sensitivity = gram * (1 + _RESOLUTION) - np.einsum("akm,bkm->abm", shared, shared)
+        sensitivity = gram * (1 + _RESOLUTION) - rest.sign * np.einsum(
+            "akm,bkm->abm", shared, shared
+        )
         power = np.einsum("akm,bkm->abm", residual, residual)
         scores = self._score(sensitivity, power, gram, rest.n_samples, scale)
         return Scores(
@@ -142,8 +144,8 @@ class Cortical(Oriented):
         m = gram.shape[2]
         tight = np.array([CLOSE_TO_NORMAL, CLOSE_TO_NORMAL, 1], dtype=np.float32)
         outer = np.outer(tight, tight)[:, :, None]
-        stacked = (np.concatenate([each, each * outer], 2) for each in (sensitivity, power, gram))
-        both = super()._score(*stacked, r, scale)
+        k, q, g = (np.concatenate([each, each * outer], 2) for each in (sensitivity, power, gram))
+        both = super()._score(k, q, g, r, scale)
         both.factors[m:] *= tight[:, None]
         total = both.total
         best = np.arange(m) + m * (total[m:] > total[:m])
@@ -165,7 +167,8 @@ class Rotating(Family):
         directions = root.transpose(0, 2, 1) @ np.linalg.eigh(root @ q @ root.transpose(0, 2, 1))[1]
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
         # These directions are conjugate in K, so each adds its own share of the likelihood.
-        ray = _Ray(*(np.sum(directions * (m @ directions), axis=1) for m in (k, q)), r, scale)
+        k, q = (np.sum(directions * (each @ directions), axis=1) for each in (k, q))
+        ray = _Ray(k, q, r, scale)
         spread = np.eye(n_axes) + r * scale * g
         inverse = np.sum(directions * np.linalg.solve(spread, directions), axis=1)
         log_prior = ray.log_prior - np.log(np.linalg.det(spread)[:, None] * inverse) / 2

@@ -68,8 +68,9 @@ def select(
 ) -> Selection:
     """Select sources and learn the forward's error in turn.
 
-    ``spacing`` is that of the grid, in metres. The search begins at ``start`` or else at a γ-MAP fit by ``solver``. ``eeg_fields`` gives the
-    part of a source's fields that comes from EEG, if there is MEG too.
+    ``spacing`` is that of the grid, in metres. The search begins at ``start`` or else at a γ-MAP
+    fit by ``solver``. ``eeg_fields`` gives the part of a source's fields that comes from EEG, if
+    there is MEG too.
     """
     energies = np.sum(noise.signal**2, axis=0)
     least_error = np.hypot(noise.model_error, min(GRID_ERROR * spacing, MOST_GRID_ERROR))

@@ -35,7 +35,9 @@ class Pick:
 
 
 class Rest:
-    """What a set of fields leaves unexplained: Σ⁻¹ = I − UUᵀ and the residual Σ⁻¹Y.
+    """What a set of fields F leaves unexplained: Σ⁻¹ = I − UUᵀ and the residual Σ⁻¹Y.
+
+    With ``sign=-1`` the fields are taken out of the noise instead: Σ = I − FFᵀ and Σ⁻¹ = I + UUᵀ.
 
     Attributes
     ----------
@@ -45,15 +47,17 @@ class Rest:
         Over that of no source.
     """
 
-    def __init__(self, data: np.ndarray, fields: Sequence[np.ndarray]) -> None:
+    def __init__(self, data: np.ndarray, fields: Sequence[np.ndarray], sign: int = 1) -> None:
         stacked = np.concatenate([data[:, :0], *fields], axis=1)
-        self.n_fields, self.n_samples = stacked.shape[1], data.shape[1]
-        root = np.linalg.cholesky(stacked.T @ stacked + np.eye(self.n_fields))
+        self.n_fields, self.n_samples, self.sign = stacked.shape[1], data.shape[1], sign
+        root = np.linalg.cholesky(np.eye(self.n_fields) + sign * (stacked.T @ stacked))
         basis = stacked @ np.linalg.inv(root).T
         explained = basis.T @ data
-        self.probe = np.concatenate([basis, data - basis @ explained], axis=1, dtype=np.float32)
+        residual = data - sign * (basis @ explained)
+        self.probe = np.concatenate([basis, residual], axis=1, dtype=np.float32)
         self.log_likelihood = float(
-            np.vdot(explained, explained) / 2 - self.n_samples * np.log(root.diagonal()).sum()
+            sign * np.vdot(explained, explained) / 2
+            - self.n_samples * np.log(root.diagonal()).sum()
         )
 
 

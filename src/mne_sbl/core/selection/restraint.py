@@ -57,14 +57,7 @@ def restrained(
     while len(picks) > 1 and all(pick.fields.shape[1] <= 3 for pick in picks):
         waveforms = np.linalg.pinv(np.hstack([pick.fields for pick in picks])) @ data
         parts = np.split(waveforms, np.cumsum([pick.fields.shape[1] for pick in picks])[:-1])
-        sizes = np.array(
-            [
-                np.linalg.norm(
-                    pattern_of(pick) @ np.linalg.qr(part.T, mode="r").T, axis=(1, 2)
-                ).sum()
-                for pick, part in zip(picks, parts, strict=True)
-            ]
-        )
+        sizes = np.array([_moment(pattern_of(p), x) for p, x in zip(picks, parts, strict=True)])
         factors = log_bayes_factors(search.data, picks)
         reference = np.exp(np.average(np.log(sizes), weights=factors))
         margins = factors - PRICE * (sizes / reference - ORDINARY)
@@ -72,3 +65,8 @@ def restrained(
             break
         picks = search.settle(without(picks, int(margins.argmin())))
     return replace(selection, picks=picks)
+
+
+def _moment(pattern: np.ndarray, waveforms: np.ndarray) -> float:
+    """Return the sum over locations of the moment's norm over time."""
+    return float(np.sqrt(np.sum(pattern @ (waveforms @ waveforms.T) * pattern, axis=(1, 2))).sum())

@@ -44,13 +44,19 @@ class Alternatives:
             yield self.families[row], self.indices[row], self.factors[row], count / most
 
 
-def alternatives(
-    search: Search, picks: Sequence[Pick], index: int, slack: Sequence[np.ndarray]
-) -> Alternatives:
-    """Weigh the components as stand-ins for one source, the others free to move by ``slack``."""
-    fields = [pick.fields for pick in without(picks, index)]
-    rest = Rest(search.data, [*fields, *slack[:index], *slack[index + 1 :]])
-    centre = search.centre(picks[index])
+def alternatives(search: Search, picks: Sequence[Pick]) -> list[Alternatives]:
+    """Weigh the components as stand-ins for each source, the others free to shift a little."""
+    slack = [_slack(search, pick) for pick in picks]
+    found = []
+    for index, pick in enumerate(picks):
+        fields = [other.fields for other in without(picks, index)]
+        rest = Rest(search.data, [*fields, *slack[:index], *slack[index + 1 :]])
+        found.append(stand_ins(search, rest, search.centre(pick)))
+    return found
+
+
+def stand_ins(search: Search, rest: Rest, centre: np.ndarray | None) -> Alternatives:
+    """Weigh the components as additions to ``rest``, in place of a source at ``centre``."""
     found, best = _weighed(search, rest, centre)
     if centre is not None:
         places = [
@@ -85,7 +91,7 @@ def _weighed(search: Search, rest: Rest, centre: np.ndarray | None) -> tuple[Alt
     return found, best
 
 
-def slack_of(search: Search, pick: Pick) -> np.ndarray:
+def _slack(search: Search, pick: Pick) -> np.ndarray:
     """Return the main changes in a source's field, shape (n, k), as it shifts a little."""
     family, centre = search.families[pick.family], search.centre(pick)
     if centre is None:

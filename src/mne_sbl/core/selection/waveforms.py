@@ -61,7 +61,7 @@ class Waveforms:
 def leakage(
     spatial_filter: np.ndarray, field: np.ndarray, stand_ins: np.ndarray, probability: np.ndarray
 ) -> float:
-    """Return the mean square error of a filter's gain if ``field`` is really one of ``stand_ins``."""
+    """Return the mean square error of a filter's gain if ``field`` is one of ``stand_ins``."""
     if not len(probability):
         return 0.0
     aligned = stand_ins * np.sign(stand_ins @ field)[:, None]

@@ -72,7 +72,7 @@ class Patches(Kind):
         radii = np.asarray(self.radii, dtype=float)
         if radii.ndim != 1 or not radii.size or not np.all((radii > 0) & (radii <= MAX_RADIUS)):
             raise ValueError(
-                f"radii must be a list of lengths in metres, up to {MAX_RADIUS}, not {self.radii!r}."
+                f"radii must be lengths in metres, up to {MAX_RADIUS}, not {self.radii!r}."
             )
 
     def build(self, context: Context) -> list[Candidates]:
