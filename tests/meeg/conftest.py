@@ -1,5 +1,6 @@
 """Small template heads, simulated responses on them, and the real recordings."""
 
+import pickle
 from functools import cache
 from types import SimpleNamespace
 
@@ -25,6 +26,11 @@ def heads():
     return build
 
 
+def _own(evoked):
+    """A copy that shares nothing: MNE's own shares the projectors' lists of names."""
+    return pickle.loads(pickle.dumps(evoked))
+
+
 def _case(head):
     locations = [near(head.forward, place) for place in (LEFT, RIGHT)]
     truth = respond(head, head.forward, locations)
@@ -32,7 +38,7 @@ def _case(head):
         head=head,
         forward=head.forward,
         truth=truth,
-        evoked=truth.evoked.copy(),
+        evoked=_own(truth.evoked),
         cov=truth.noise_cov.copy(),
     )
 
@@ -51,7 +57,7 @@ def _both(heads):
 @pytest.fixture
 def both(_both):
     """The same under MEG and EEG."""
-    return SimpleNamespace(**vars(_both) | {"evoked": _both.evoked.copy(), "cov": _both.cov.copy()})
+    return SimpleNamespace(**vars(_both) | {"evoked": _own(_both.evoked), "cov": _both.cov.copy()})
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ from copy import deepcopy
 import mne
 import numpy as np
 import pytest
-from planted import assert_found, covariance, mix, noted, rows_of
+from planted import PEAKS, assert_found, covariance, mix, noted, respond, rows_of
 
 from mne_sbl import fit_inverse
 
@@ -24,14 +24,22 @@ def maxwell(_both):
     return raw.get_data(), raw.info
 
 
+@pytest.fixture
+def filtered(both, maxwell):
+    """Maxwell-filtered MEG of two tangential sources: the filter removes what radial ones show."""
+    tangents = np.cross(both.truth.positions - (0, 0, 0.04), (0, 1, 0))
+    both.truth = respond(both.head, both.forward, both.truth.locations, orientations=tangents)
+    both.evoked = both.truth.evoked.pick("meg")
+    both.cov = mne.pick_channels_cov(both.cov, both.evoked.ch_names)
+    mix(both, maxwell[0])
+    return both
+
+
 @pytest.mark.parametrize("hyperprior", ["auto", "sbl"])
 @pytest.mark.parametrize("has_header", [True, False])
 @pytest.mark.parametrize("kind", ["full", "float32", "regularized", "ad hoc", "none"])
-def test_maxwell_filtered(both, maxwell, kind, has_header, hyperprior):
-    matrix, info = maxwell
-    both.evoked.pick("meg")
-    both.cov = mne.pick_channels_cov(both.cov, both.evoked.ch_names)
-    mix(both, matrix)
+def test_maxwell_filtered(filtered, maxwell, kind, has_header, hyperprior):
+    both, info = filtered, maxwell[1]
     if has_header:
         both.evoked.info = deepcopy(info)
     cov = {
@@ -41,7 +49,7 @@ def test_maxwell_filtered(both, maxwell, kind, has_header, hyperprior):
         "ad hoc": lambda: mne.make_ad_hoc_cov(info),
         "none": lambda: None,
     }[kind]()
-    fit = fit_inverse(both.evoked, both.forward, cov, hyperprior=hyperprior, loose=0)
+    fit = fit_inverse(both.evoked, both.forward, cov, hyperprior=hyperprior, loose=1)
     assert fit.noise.rank == info["proc_history"][0]["max_info"]["sss_info"]["nfree"]
     if (kind, hyperprior) == ("ad hoc", "sbl"):
         assert noted(fit, "takes as it stands")
@@ -50,16 +58,16 @@ def test_maxwell_filtered(both, maxwell, kind, has_header, hyperprior):
 
 
 @pytest.mark.parametrize(("kind", "has_header"), [("regularized", False), ("none", True)])
-def test_maxwell_filtered_with_fewer_samples_than_rank(both, maxwell, kind, has_header):
-    matrix, info = maxwell
-    both.evoked.pick("meg").crop(0.02, 0.24)
-    both.cov = mne.pick_channels_cov(both.cov, both.evoked.ch_names)
-    mix(both, matrix)
+def test_maxwell_filtered_with_fewer_samples_than_rank(filtered, maxwell, kind, has_header):
+    both, info = filtered, maxwell[1]
+    both.evoked.crop(0.05, 0.22)
     both.evoked.info = deepcopy(info) if has_header else both.evoked.info
     cov = None if kind == "none" else mne.cov.regularize(both.cov, info, rank="full")
     fit = fit_inverse(both.evoked, both.forward, cov)
-    assert fit.noise.rank <= 80 and noted(fit, "cannot show the noise") == (cov is None)
-    assert_found(fit, both.truth)
+    assert fit.noise.rank <= 80
+    moments = fit.to_stc("vector").data[both.truth.locations]
+    along = np.einsum("sa,sat->st", both.truth.orientations, moments)  # the radial part is silent
+    np.testing.assert_allclose(along.max(axis=1), PEAKS, rtol=0.25)
 
 
 @pytest.mark.parametrize("kind", ["cleaned", "original", "none"])

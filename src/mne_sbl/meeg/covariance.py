@@ -86,11 +86,6 @@ def prewhiten(
         if covariance is not None and covariance.ndim == 2:
             block = _from_covariance(covariance, data[inside], removed, types, limit, notes)
         else:
-            if data.shape[1] < limit < n_full:
-                notes.warn(
-                    f"{data.shape[1]} samples cannot show the noise of {kind.upper()} data of rank "
-                    f"{limit}, so sources may be missed. Give a full noise_cov, or a longer epoch."
-                )
             gain = lead.background[inside]
             block = _from_channels(covariance, data[inside], removed, types, limit, gain)
         blocks.append((inside, *block))
