@@ -1,5 +1,8 @@
 from . import design as design
 from . import estimators as estimators
+from . import simulation as simulation
+from . import study as study
+from . import viz as viz
 from .classification import fit_classifier as fit_classifier
 from .core.components import Components as Components
 from .core.gamma_map import gamma_map as gamma_map
@@ -20,13 +23,6 @@ from .core.priors import Jeffreys as Jeffreys
 from .core.priors import Laplace as Laplace
 from .core.priors import StudentT as StudentT
 from .core.solvers.driver import ConvergenceWarning as ConvergenceWarning
-from .meeg.inverse import fit_inverse as fit_inverse
-from .meeg.inverse import solve_inverse as solve_inverse
-from .meeg.sensor_design import select_sensors as select_sensors
-from .nonnegative import nonnegative_code as nonnegative_code
-
-__version__: str
-from . import study as study
 from .meeg.components.kinds import Bilateral as Bilateral
 from .meeg.components.kinds import Dipoles as Dipoles
 from .meeg.components.kinds import FullCovariance as FullCovariance
@@ -35,8 +31,14 @@ from .meeg.components.kinds import MinimumNorm as MinimumNorm
 from .meeg.components.kinds import Patches as Patches
 from .meeg.components.kinds import WeightMap as WeightMap
 from .meeg.fit import InverseFit as InverseFit
+from .meeg.inverse import fit_inverse as fit_inverse
+from .meeg.inverse import solve_inverse as solve_inverse
 from .meeg.maps import to_nifti as to_nifti
 from .meeg.path import LassoPath as LassoPath
 from .meeg.path import sbl_lasso_path as sbl_lasso_path
+from .meeg.sensor_design import select_sensors as select_sensors
 from .meeg.source import Source as Source
 from .meeg.storage import read_fit as read_fit
+from .nonnegative import nonnegative_code as nonnegative_code
+
+__version__: str
