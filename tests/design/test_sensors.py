@@ -93,7 +93,7 @@ def test_real_sensors_chosen_say_more_than_random_ones(recordings, files):
 
 def test_a_channel_without_noise_is_refused(head):
     noise_cov = head.noise_cov.copy().as_diag()
-    noise_cov.data[noise_cov.ch_names.index("Cz")] = 0
+    noise_cov["data"] = noise_cov.data * (np.array(noise_cov.ch_names) != "Cz")
     with pytest.raises(ValueError, match="Cz, or gives them no noise"):
         select_sensors(head.forward, 8, noise_cov=noise_cov)
 
