@@ -11,6 +11,9 @@ from scipy import sparse
 
 from ..leadfield import LeadField
 
+#: Components summed at a time: few enough to stay in the processor's cache.
+_CHUNK = 1024
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Candidates:
@@ -90,38 +93,54 @@ class Coherent(Candidates):
     """Sets of locations that are active together, each in proportion to its share.
 
     On the cortex the last column follows the normals. The others, and all of them in a volume,
-    point one way throughout, so they make up for normals that are only a guide.
+    point one way throughout the set's core, so they make up for normals that are only a guide.
 
     Attributes
     ----------
-    members : sparse array, shape (count, n_locations)
-        Each row holds shares that sum to 1.
+    members, core : sparse array, shape (count, n_locations)
+        Each row holds shares that sum to 1. The core is part of the members.
+    normals : ndarray, shape (n_locations, 3)
+        The mean normal of the cortex that each location stands for.
     uniform : ndarray, shape (count, n_uniform, 3)
-        The moments, in head coordinates, of the columns that point one way throughout.
+        The moments, in head coordinates, of the columns that point one way.
     to_head : ndarray, shape (n_locations, 3, n_axes)
         The lead field's coefficients of unit moments along the head's axes.
     """
 
     members: sparse.csr_array
+    core: sparse.csr_array
+    normals: np.ndarray
     uniform: np.ndarray
     to_head: np.ndarray
 
     def gain(self, whitened: np.ndarray) -> np.ndarray:
-        members, n_uniform = self.members.astype(np.float32), self.uniform.shape[1]
+        n_uniform = self.uniform.shape[1]
         gain = np.empty((self.count, self.size, whitened.shape[2]), dtype=np.float32)
         if n_uniform:
             along_axes = (self.to_head @ whitened).reshape(len(whitened), -1)
-            summed = (members @ along_axes).reshape(self.count, 3, -1)
-            gain[:, :n_uniform] = self.uniform.astype(np.float32) @ summed
+            for start in range(0, self.count, _CHUNK):
+                chunk = slice(start, start + _CHUNK)
+                summed = self.core[chunk].astype(np.float32) @ along_axes
+                summed = summed.reshape(len(summed), 3, -1)
+                gain[chunk, :n_uniform] = self.uniform[chunk].astype(np.float32) @ summed
         if n_uniform < self.size:
-            gain[:, -1] = members @ whitened[:, -1]
+            along_normals = self.normals[:, None].astype(np.float32) @ self.to_head @ whitened
+            gain[:, -1] = self.members.astype(np.float32) @ along_normals[:, 0]
         return gain
 
     def pattern(self, index: int, lead: LeadField) -> tuple[np.ndarray, np.ndarray]:
-        row = slice(*self.members.indptr[index : index + 2])
-        order = np.argsort(self.members.indices[row])
-        locations, shares = self.members.indices[row][order], self.members.data[row][order]
-        moments = np.empty((len(locations), 3, self.size))
-        moments[:, :, -1] = lead.axes[locations, -1]
-        moments[:, :, : self.uniform.shape[1]] = self.uniform[index].T
-        return locations.astype(int), moments * shares[:, None, None]
+        locations, shares = _row(self.members, index)
+        moments = np.zeros((len(locations), 3, self.size))
+        if self.uniform.shape[1] < self.size:
+            moments[:, :, -1] = self.normals[locations] * shares[:, None]
+        inner, shares = _row(self.core, index)
+        rows = np.searchsorted(locations, inner)
+        moments[rows, :, : self.uniform.shape[1]] = self.uniform[index].T * shares[:, None, None]
+        return locations, moments
+
+
+def _row(matrix: sparse.csr_array, index: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a row's columns, in order, and its values."""
+    row = slice(*matrix.indptr[index : index + 2])
+    order = np.argsort(matrix.indices[row])
+    return matrix.indices[row][order].astype(int), matrix.data[row][order]

@@ -54,6 +54,15 @@ class Context:
         return areas
 
     @cached_property
+    def normals(self) -> np.ndarray:
+        """The mean normal of that cortex or, where the orientation is fixed, that orientation."""
+        normals = self.grid.normals.copy()
+        for start, sheet in self.sheets.items():
+            if self.loose[start]:
+                normals[start : start + len(sheet.areas)] = sheet.normals
+        return normals
+
+    @cached_property
     def loose(self) -> np.ndarray:
         """The size of each location's tangential columns: 0 if fixed, 1 if free."""
         return np.linalg.norm(self.lead.axes[:, 0], axis=1) * (self.lead.n_axes == 3)
@@ -82,19 +91,27 @@ class Context:
         loose = self.loose[locations]
         return "cortical" if np.all(loose < 0.999) and np.any(loose > 0) else "oriented"
 
-    def coherent(self, kind: str, inside: sparse.csr_array, **fields: Any) -> Coherent:
-        """Return the sets marked in the rows of ``inside``: all on the cortex, or all off it."""
-        used = np.unique(inside.indices[:: max(inside.nnz // 1000, 1)])
+    def coherent(
+        self,
+        kind: str,
+        inside: sparse.csr_array,
+        core: sparse.csr_array | None = None,
+        **fields: Any,
+    ) -> Coherent:
+        """Return the sets in the rows of ``inside``: all on the cortex, or all off it.
+
+        Its entries say how much of each location is in the set. ``core`` marks the part of a
+        cortical set that may also point one way throughout; by default that is all of it.
+        """
+        used = inside.indices[:: max(inside.nnz // 1000, 1)]
         is_cortex = bool(self.grid.on_surface[used].all())
-        amounts = self.areas[inside.indices] + 1e-9 if is_cortex else np.ones(inside.nnz)
-        totals = np.add.reduceat(amounts, inside.indptr[:-1])
-        shares = amounts / np.repeat(totals, np.diff(inside.indptr))
-        members = sparse.csr_array((shares, inside.indices, inside.indptr), inside.shape)
+        amounts = self.areas if is_cortex else np.ones(len(self.grid))
+        members, totals = _shares(inside, amounts)
         loose = float(self.loose[used].max())
         if not loose:
             uniform = np.empty((len(totals), 0, 3))
         elif is_cortex or loose < 0.999:
-            net = members @ self.grid.normals
+            net = members @ self.normals
             size = np.linalg.norm(net, axis=1, keepdims=True)
             uniform = frames(net / np.maximum(size, 1e-12))[:, :2] * (loose * size[:, :, None])
         else:
@@ -106,6 +123,8 @@ class Context:
             shape=self.shape_at(used),
             areas=totals if is_cortex else None,
             members=members,
+            core=members if core is None else _shares(core, amounts)[0],
+            normals=self.normals,
             uniform=uniform,
             to_head=self.to_head,
             **fields,
@@ -160,3 +179,11 @@ class Context:
             np.arange(0, mixed.size + 1, len(rows)),
         )
         return sparse.csc_array(layout, (factor.shape[0], mixed.shape[1]))
+
+
+def _shares(inside: sparse.csr_array, amounts: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
+    """Weight each row by ``amounts`` and scale it to a sum of 1. Also return the sums."""
+    values = inside.data * amounts[inside.indices]
+    totals = np.add.reduceat(values, inside.indptr[:-1])
+    values /= np.repeat(totals, np.diff(inside.indptr))
+    return sparse.csr_array((values, inside.indices, inside.indptr), inside.shape), totals

@@ -23,6 +23,8 @@ class Sheet:
     positions : ndarray, shape (n, 3)
     areas : ndarray, shape (n,)
         The cortex nearest to each location, in m².
+    normals : ndarray, shape (n, 3)
+        The mean normal of that cortex. It is shorter than 1 where the cortex bends.
     edges : sparse array, shape (n, n)
         Straight-line lengths. They cut the folds short by about as much as paths through the
         graph zigzag.
@@ -30,6 +32,7 @@ class Sheet:
 
     positions: np.ndarray
     areas: np.ndarray
+    normals: np.ndarray
     edges: sparse.csr_array
 
     @classmethod
@@ -50,12 +53,16 @@ class Sheet:
         )[2]
         owner = np.where(nearest < 0, -1, np.searchsorted(used, nearest))
         thirds = np.repeat(np.linalg.norm(np.cross(sides[0::3], sides[1::3]), axis=1) / 6, 3)
+        owned = np.flatnonzero(owner >= 0)
+        amounts = np.bincount(tails, thirds, len(points))[owned] + 1e-15
+        cells = sparse.csr_array((amounts, (owner[owned], owned)), (len(used), len(points)))
+        areas = cells.sum(axis=1)
+        normals = cells @ space["nn"] / areas[:, None]
         tails, heads = owner[tails], owner[heads]
-        areas = np.bincount(tails[tails >= 0], thirds[tails >= 0], len(used))
         borders = (tails >= 0) & (heads >= 0) & (tails != heads)
         tails, heads = np.divmod(np.unique(tails[borders] * len(used) + heads[borders]), len(used))
         lengths = np.linalg.norm(points[used[tails]] - points[used[heads]], axis=1)
-        return cls(points[used], areas, _graph(lengths, tails, heads, len(used)))
+        return cls(points[used], areas, normals, _graph(lengths, tails, heads, len(used)))
 
     def distances(self, limit: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return (centre, member, distance) for all pairs at most ``limit`` apart."""

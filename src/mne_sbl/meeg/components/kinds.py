@@ -14,14 +14,13 @@ from scipy.spatial import KDTree
 from .candidates import Candidates, Factored
 from .context import Context
 from .maps import label_locations, weights_of
+from .patches import build_patches
 
 #: The radii of patches, in metres. They cover about 2, 4, 8 and 16 cm² of cortex. A smaller patch
 #: cannot be told from a dipole that lies between the points of the grid.
 RADII = (0.0085, 0.012, 0.017, 0.024)
 #: A larger radius covers a lobe, and was probably meant in millimetres.
 MAX_RADIUS = 0.05
-#: Patches are centred about this share of their radius apart, or on every location.
-CENTRE_SPACING = 0.25
 
 
 class Kind(ABC):
@@ -76,31 +75,7 @@ class Patches(Kind):
             )
 
     def build(self, context: Context) -> list[Candidates]:
-        grid, limit = context.grid, max(self.radii)
-        cortex = []
-        for start, sheet in context.sheets.items():
-            centre, member, distance = sheet.distances(limit)
-            cortex.append((centre + start, member + start, distance))
-        volumes = []
-        for space, start in zip(grid.src, grid.offsets, strict=False):
-            if space["type"] != "surf" and len(space["vertno"]):
-                positions = grid.positions[start : start + len(space["vertno"])]
-                for radius in self.radii:
-                    kept = _thinned(positions, CENTRE_SPACING * radius)
-                    pairs = KDTree(positions[kept]).sparse_distance_matrix(
-                        KDTree(positions), radius, output_type="ndarray"
-                    )
-                    volumes.append((kept[pairs["i"]] + start, pairs["j"] + start))
-        sets = [volumes]
-        if cortex:
-            centre, member, distance = map(np.concatenate, zip(*cortex, strict=True))
-            sets.insert(0, [])
-            for radius in self.radii:
-                is_centre = np.zeros(len(grid), dtype=bool)
-                is_centre[_thinned(grid.positions, CENTRE_SPACING * radius)] = True
-                chosen = (distance <= radius) & is_centre[centre]
-                sets[0].append((centre[chosen], member[chosen]))
-        return [built for pairs in sets if (built := _patches(context, pairs)) is not None]
+        return build_patches(context, sorted(self.radii))
 
 
 @dataclass(frozen=True)
@@ -243,22 +218,3 @@ class WeightMap:
     def prior(self, context: Context) -> np.ndarray:
         """Return the relative prior probability of each location, with mean 1."""
         return 1 - self.trust + self.trust * weights_of(self.weights, context.grid)
-
-
-def _patches(context: Context, pairs: list[tuple[np.ndarray, np.ndarray]]) -> Candidates | None:
-    """Build one set from the (centre, member) pairs of each radius, less those that are dipoles."""
-    rows, centres = [], []
-    for centre, member in pairs:
-        inside = sparse.csr_array(
-            (np.ones(len(centre)), (centre, member)), (len(context.grid),) * 2
-        )
-        centres.append(np.flatnonzero(np.diff(inside.indptr) > 1))
-        rows.append(inside[centres[-1]])
-    if not sum(map(len, centres)):
-        return None
-    return context.coherent("patch", sparse.vstack(rows, "csr"), centres=np.concatenate(centres))
-
-
-def _thinned(positions: np.ndarray, spacing: float) -> np.ndarray:
-    """Return one location from each cube of side ``spacing``."""
-    return np.sort(np.unique(np.floor(positions / spacing) @ [1, 1e4, 1e8], return_index=True)[1])

@@ -1,0 +1,90 @@
+"""Discs along the cortex and balls in a volume, at several radii."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from ..grid import Grid
+from .candidates import Candidates
+from .context import Context
+
+#: Patches are centred about this share of their radius apart, or on every location.
+CENTRE_SPACING = 0.2
+#: Balls need fewer centres than discs, since their fields do not turn with the folds.
+BALL_SPACING = 0.7
+
+
+def build_patches(context: Context, radii: Sequence[float]) -> list[Candidates]:
+    """Return the patches of the cortex and of the volumes, for increasing radii in metres."""
+    return [*_discs(context, radii), *_balls(context, radii)]
+
+
+def _discs(context: Context, radii: Sequence[float]) -> list[Candidates]:
+    """A location at a disc's rim counts by the share of its cortex that is inside."""
+    grid = context.grid
+    if not context.sheets or not grid.spacing:
+        return []
+    found = []
+    for start, sheet in context.sheets.items():
+        centre, member, distance = sheet.distances(radii[-1] + grid.spacing / 2)
+        found.append((centre + start, member + start, distance + 1e-9))
+    centre, member, distance = map(np.concatenate, zip(*found, strict=True))
+    distances = sparse.csr_array((distance, (centre, member)), (len(grid),) * 2)
+
+    def within(rows: sparse.csr_array, radius: float) -> sparse.csr_array:
+        share = np.clip((radius - rows.data) / grid.spacing + 0.5, 0, 1)
+        inside = sparse.csr_array((share, rows.indices, rows.indptr), rows.shape, copy=True)
+        inside.eliminate_zeros()
+        return inside
+
+    sets = []
+    for radius in radii:
+        centres = _thinned(grid, np.flatnonzero(grid.on_surface), CENTRE_SPACING * radius)
+        sets.append(_extended(centres, within(distances[centres], radius)))
+    return _joined(context, sets, within(distances, min(radii[0], 1.5 * grid.spacing)))
+
+
+def _balls(context: Context, radii: Sequence[float]) -> list[Candidates]:
+    """A ball stays within one source space."""
+    grid, sets = context.grid, []
+    for space, start, stop in zip(grid.src, grid.offsets, grid.offsets[1:], strict=False):
+        if space["type"] == "surf" or start == stop:
+            continue
+        tree = KDTree(grid.positions[start:stop])
+        for radius in radii:
+            centres = _thinned(grid, np.arange(start, stop), BALL_SPACING * radius)
+            pairs = KDTree(grid.positions[centres]).sparse_distance_matrix(
+                tree, radius, output_type="ndarray"
+            )
+            layout = (np.ones(len(pairs)), (pairs["i"], pairs["j"] + start))
+            sets.append(_extended(centres, sparse.csr_array(layout, (len(centres), len(grid)))))
+    return _joined(context, sets, None)
+
+
+def _extended(centres: np.ndarray, inside: sparse.csr_array) -> tuple[np.ndarray, sparse.csr_array]:
+    """Leave out the patches that are little more than their centre: those are dipoles."""
+    kept = np.flatnonzero(inside.sum(axis=1) > 1.5)
+    return centres[kept], inside[kept]
+
+
+def _joined(
+    context: Context,
+    sets: list[tuple[np.ndarray, sparse.csr_array]],
+    cores: sparse.csr_array | None,
+) -> list[Candidates]:
+    if not sum(len(centres) for centres, _ in sets):
+        return []
+    centres = np.concatenate([centres for centres, _ in sets])
+    inside = sparse.csr_array(sparse.vstack([inside for _, inside in sets], "csr"))
+    core = None if cores is None else cores[centres]
+    return [context.coherent("patch", inside, core, centres=centres)]
+
+
+def _thinned(grid: Grid, locations: np.ndarray, spacing: float) -> np.ndarray:
+    """Return one of the locations from each cube of side ``spacing``."""
+    cubes = np.floor(grid.positions[locations] / spacing) @ [1, 1e4, 1e8]
+    return locations[np.sort(np.unique(cubes, return_index=True)[1])]
