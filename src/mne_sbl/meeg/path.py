@@ -11,6 +11,7 @@ from typing import Any
 
 import mne
 import numpy as np
+from mne.utils import logger
 
 from ..core.checks import positive_integer
 from ..core.gamma_map import pose
@@ -183,7 +184,7 @@ def sbl_lasso_path(
         if name in options:
             raise TypeError(f"The path sets {name} itself. Choose its last point with fraction.")
     depth = options.pop("depth", "auto")
-    with mne.use_log_level(verbose):
+    with mne.use_log_level(logger.level if verbose is None else verbose):
         problem = prepare(evoked, forward, noise_cov, trust_covariance=True, **options)
     _check_truth(truth, problem.recording.fitted, len(problem.recording.evokeds[0].times))
     exponent = read_depth(depth)
