@@ -19,7 +19,7 @@ autodoc_default_options = {"members": True}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # the docstrings give types, with their shapes
 napoleon_google_docstring = False
-napoleon_use_rtype = False
+napoleon_use_ivar = True
 
 
 def escape_bars(app, what, name, obj, options, lines):

@@ -1,4 +1,4 @@
-"""Two conditions in one fit, a test on trials that the fit has not seen, and a saved fit."""
+"""How do I compare two conditions, on trials that the fit has not seen?"""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory

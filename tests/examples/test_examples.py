@@ -53,6 +53,15 @@ def test_brain_maps_are_written():
     shutil.rmtree(folder)
 
 
+def test_only_the_planted_effect_shows_in_held_out_trials():
+    names = run(7)
+    fit, effect = names["fit"], (names["attended"] - names["ignored"]).mean(axis=0)
+    assert len(fit.sources) == 2
+    for source, course in zip(fit.sources, 1e9 * effect, strict=True):
+        size = abs(course[abs(fit.times - source.latency) < 0.015].mean())
+        assert size == pytest.approx(28 if source.latency > 0.135 else 0, abs=12)
+
+
 def test_eeg_without_an_mri():
     names = run(4)
     truth = names["example_data"].load()[-1]
