@@ -11,10 +11,9 @@ from mne.utils import logger
 
 from .channels import check_compensation, check_potentials, find_rows, listing
 from .fit import InverseFit
+from .limits import MAX_RESULT
 from .reading import SAMPLES_A_READ, each_epoch, each_piece
 
-#: Bytes. A larger result is refused: it was almost surely meant to be compact, or a generator.
-MAX_RESULT = 8 * 2**30
 #: A projector counts as one of the fit's if no more than this share of its norm is new. MNE
 #: merges projectors that differ by less.
 SAME_PROJECTOR = 0.02
