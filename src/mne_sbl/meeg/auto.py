@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..core.selection.mismatch import Selection, select
 from ..core.selection.model import Pick, log_bayes_factors, log_evidence
 from ..core.selection.restraint import relaxed, restrained
-from ..core.selection.search import Search
 from ..core.selection.waveforms import Waveforms
 from .components.candidates import Candidates
 from .error_bars import SelectionErrorBars
@@ -33,28 +34,23 @@ def solve_auto(problem: InverseProblem, *, depth: float, solver: str) -> Solutio
             topographies = _active(pick, sets, built, problem).topographies
             return whitener[:, is_eeg] @ topographies[is_eeg]
 
-        has_both = is_eeg.any() and not is_eeg.all()
-        return select(
-            learned,
-            built.families,
-            solver,
-            problem.grid.spacing,
-            start,
-            eeg_fields if has_both else None,
-        )
+        # Patches are smooth, so they do not share the error that dipoles owe to the grid.
+        spacing = 0.0 if any(each.kind == "patch" for each in sets) else problem.grid.spacing
+        from_eeg = eeg_fields if is_eeg.any() and not is_eeg.all() else None
+        return relaxed(select(learned, built.families, solver, spacing, start, from_eeg))
 
     plain, built = Families.build(candidates, problem.dipoles, lead, problem.grid, whitener, depth)
     selection = run([problem.dipoles], plain, None)
     # Each choice of components leaves its own error, and so weights the data in its own way. The
-    # evidence is always taken under the weights of plain dipoles, so that it can be compared.
-    common, judged = selection.search.data, selection.picks
+    # evidence is always taken under the weights and the prior of plain dipoles, to be comparable.
+    common, judged = selection.search, selection.picks
     if [(each.kind, each.weights is None) for each in candidates] != [("dipole", True)]:
         selection = run(candidates, built, selection if candidates[0].is_single else None)
-        judged = Search(common, built.families, learned.margin).settle(selection.picks)
-
+        judged = replace(common, families=built.families).settle(selection.picks)
     selection = restrained(
-        relaxed(selection), data, lambda pick: _active(pick, candidates, built, problem).pattern
+        selection, data, lambda pick: _active(pick, candidates, built, problem).pattern
     )
+
     active = [_active(pick, candidates, built, problem) for pick in selection.picks]
     balanced = whitener * np.where(is_eeg, selection.eeg_gain, 1.0)
     waveforms = Waveforms.of(
@@ -72,7 +68,9 @@ def solve_auto(problem: InverseProblem, *, depth: float, solver: str) -> Solutio
         log_bayes_factors=log_bayes_factors(selection.search.data, selection.picks),
         converged=selection.converged,
         evidence=LogEvidence(
-            log_evidence(common, judged), "auto", [*fingerprint, float(np.linalg.norm(common))]
+            log_evidence(common.data, judged),
+            "auto",
+            [*fingerprint, float(np.linalg.norm(common.data))],
         ),
         cost=None,
         uncertainty=SelectionErrorBars(problem, selection, built.units, waveforms),

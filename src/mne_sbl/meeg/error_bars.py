@@ -52,6 +52,7 @@ class SelectionErrorBars:
             if len(other.readout) == 1:
                 fitted = self._unit_field(*self._fitted(number))
                 share += leakage(spatial_filter, fitted, *self._stand_ins[number])
+                share += leakage(spatial_filter, fitted, *self._turned(number))
             variance = variance + share * np.atleast_2d(other.time_course) ** 2
         places = place_probability(
             self._options[index], problem.candidates, problem.grid, problem.lead
@@ -72,6 +73,15 @@ class SelectionErrorBars:
             (np.array([self._unit_field(*d[:3]) for d in some]), np.array([d[3] for d in some]))
             for some in draws
         ]
+
+    def _turned(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        """The same for the source turned by one standard deviation toward its faintest axis."""
+        family, index, factor = self._fitted(number)
+        search = self.selection.search
+        powers, axes = np.linalg.eigh(search.families[family].gram[:, :, index])
+        step = axes[:, :1] / np.sqrt(1 / search.scale + search.data.shape[1] * max(powers[0], 0))
+        fields = [self._unit_field(family, index, factor + sign * step) for sign in (-1, 1)]
+        return np.array(fields), np.ones(2)
 
     def _fitted(self, number: int) -> tuple[int, int, np.ndarray]:
         pick = self.selection.picks[number]

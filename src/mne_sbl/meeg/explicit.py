@@ -12,7 +12,7 @@ from ..core.components import Components
 from ..core.covariance import DataCovariance
 from ..core.full_covariance import fit_full_covariance
 from ..core.gamma_map import gamma_map
-from ..core.hyperpriors import Flat, Hyperprior, LassoLimit
+from ..core.hyperpriors import Flat, Hyperprior
 from ..core.posterior import GammaMapResult
 from ..core.selection.model import Pick, removal_loss
 from .error_bars import PosteriorErrorBars
@@ -114,7 +114,7 @@ class Whitened:
         fields = whitener @ stacked_topographies(active, whitener.shape[1])
         covariance = DataCovariance(fields, result.noise_var)
         kernel = covariance.filter()
-        if isinstance(hyperprior, LassoLimit):
+        if hyperprior.point_estimate:
             unknown = np.full(len(active), np.nan)
             return Solution(active, kernel @ whitener, unknown, converged, None, result.cost, None)
 

@@ -50,8 +50,7 @@ class LearnedNoise:
         Whether the baseline plainly holds a response, so that the rest should be discarded.
     margin : float
         The log Bayes factor that a source must have to spare, for noise that the model misses.
-    model_error : float
-        The least relative error of a whitened field.
+    trust : Trust
     """
 
     whitener: np.ndarray
@@ -62,7 +61,7 @@ class LearnedNoise:
     n_independent: float
     baseline_is_loud: bool
     margin: float
-    model_error: float
+    trust: Trust
 
 
 @one_thread()
@@ -106,7 +105,7 @@ def learn_noise(
         n_independent=n_independent,
         baseline_is_loud=is_loud,
         margin=view.trust.margin * min(learner.excess, MOST_EXCESS),
-        model_error=view.trust.model_error,
+        trust=view.trust,
     )
 
 

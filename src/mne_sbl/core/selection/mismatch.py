@@ -23,10 +23,12 @@ from .search import Search
 #: their spacing (10% at 4 mm), up to a limit beyond which the residual has to show it.
 GRID_ERROR = 25.0
 MOST_GRID_ERROR = 0.22
+#: An error below the usual one is believed only if the residual shows this many times less power
+#: than that, as it does for a phantom or a simulation. Single precision sets the very least.
+PROOF = 16.0
+LEAST_ERROR = 0.005
 #: The most that is put down to error, so that a poor fit cannot explain a strong response away.
 MOST_ERROR = 0.4
-#: The sources absorb about half of the error, so it is this many times what the residual shows.
-UNSEEN = 2.0
 #: The numbers that place and orient a source, less the one that its time course repeats.
 FREE_PARAMETERS = 4
 #: The prior standard deviation of the EEG's gain: a skull's conductivity is known to a factor of 2.
@@ -73,9 +75,9 @@ def select(
     there is MEG too.
     """
     energies = np.sum(noise.signal**2, axis=0)
-    least_error = np.hypot(noise.model_error, min(GRID_ERROR * spacing, MOST_GRID_ERROR))
-    least, most = least_error**2 * energies, MOST_ERROR**2 * energies
-    misfit, signal, gain = least, noise.signal, 1.0
+    usual = noise.trust.model_error**2 + min(GRID_ERROR * spacing, MOST_GRID_ERROR) ** 2
+    misfit, most = usual * energies, MOST_ERROR**2 * energies
+    signal, gain = noise.signal, 1.0
     last = start
     for _ in range(ROUNDS):
         variance = noise.noise_variance + misfit / noise.n_effective
@@ -87,8 +89,11 @@ def select(
         if eeg_fields is not None and picks:
             from_eeg = np.hstack([eeg_fields(pick) for pick in picks])
             gain, signal = _balanced(noise.signal, variance, fields, from_eeg, gain)
-        excess = _excess(signal, noise.noise_variance, fields, len(picks))
-        misfit = np.clip(UNSEEN * excess, least, most)
+        excess, chance = _excess(signal, noise.noise_variance, fields, len(picks))
+        proven = max(PROOF * np.sum(excess.clip(0) + 2 * chance) / energies.sum(), LEAST_ERROR**2)
+        misfit = np.clip(
+            noise.trust.unseen * (excess - chance), min(usual, proven) * energies, most
+        )
         change = np.log((noise.noise_variance + misfit / noise.n_effective) / variance)
         if np.abs(change).max() < np.log(TOLERANCE) and abs(gain - last.eeg_gain) < GAIN_TOLERANCE:
             break
@@ -113,10 +118,10 @@ def _balanced(
 
 def _excess(
     signal: np.ndarray, variance: np.ndarray, fields: np.ndarray, n_sources: int
-) -> np.ndarray:
-    """Return the energy that the fields leave in each component, beyond what chance would."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the energy left in each component above its noise, and the chance spread of that."""
     n, r = signal.shape
     basis = np.linalg.qr(fields)[0]
     residual = signal - basis @ (basis.T @ signal)
     free = max(n - basis.shape[1] - n_sources * FREE_PARAMETERS / r, n / 4)
-    return n * (np.sum(residual**2, axis=0) / free - variance * (1 + np.sqrt(2 / free)))
+    return n * (np.sum(residual**2, axis=0) / free - variance), n * variance * np.sqrt(2 / free)

@@ -16,9 +16,9 @@ from .context import Context
 from .maps import label_locations, weights_of
 from .patches import build_patches
 
-#: The radii of patches, in metres. They cover about 2, 4, 8 and 16 cm² of cortex. A smaller patch
+#: The radii of patches, in metres. They cover about 3.5, 7 and 15 cm² of cortex. A smaller patch
 #: cannot be told from a dipole that lies between the points of the grid.
-RADII = (0.0085, 0.012, 0.017, 0.024)
+RADII = (0.011, 0.016, 0.023)
 #: A larger radius covers a lobe, and was probably meant in millimetres.
 MAX_RADIUS = 0.05
 
