@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -13,20 +15,33 @@ from .candidates import Candidates
 from .context import Context
 from .kinds import Kind
 
+#: Components whose sizes differ by this many powers of ten are taken to be in different units.
+UNIT_DECADES = 3
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Custom(Kind):
-    """Components whose rows are the forward's columns or, along the normals, its locations."""
+    """Components whose rows are the forward's columns or, along the normals, its locations.
 
-    components: Components
+    Each of the ``sets`` may have either kind of row. The components are numbered through them all.
+    """
+
+    sets: Sequence[Components]
 
     def build(self, context: Context) -> list[Candidates]:
-        own = self.components
-        factor = sparse.csc_array(self._to_model(context) @ own.factor)
-        factor.eliminate_zeros()
-        blocks = [factor[:, a:b] for a, b in zip(own.offsets[:-1], own.offsets[1:], strict=True)]
-        # Padding every factor to the widest would waste time, so like sizes go together.
-        classes = np.log2(own.sizes).astype(int).clip(max=3)
+        blocks = []
+        for own in self.sets:
+            factor = sparse.csc_array(self._to_model(context, own.n_columns) @ own.factor)
+            factor.eliminate_zeros()
+            blocks += [factor[:, start:stop] for start, stop in pairwise(own.offsets)]
+        norms = np.array([np.linalg.norm(block.data) for block in blocks])
+        if not norms.all():
+            raise ValueError(f"Component {norms.argmin()} is zero everywhere. Leave it out.")
+        # Padding every factor to the widest would waste time, so like widths go together. So do
+        # like units: beside a far larger component, a small one would pass for rounding error.
+        widths = np.log2([block.shape[1] for block in blocks]).astype(int).clip(max=3)
+        units = np.log10(norms.max() / norms) // UNIT_DECADES
+        classes = widths + 4 * units
         return [
             context.factored(
                 "custom",
@@ -36,9 +51,10 @@ class Custom(Kind):
             for each in np.unique(classes)
         ]
 
-    def _to_model(self, context: Context) -> sparse.csr_array:
+    @staticmethod
+    def _to_model(context: Context, n_rows: int) -> sparse.csr_array:
         """Return the map from the user's rows to the lead field's columns."""
-        lead, count, n_rows = context.lead, len(context.grid), self.components.n_columns
+        lead, count = context.lead, len(context.grid)
         n_stored = lead.stored_axes.shape[1]
         if n_rows == count * n_stored:
             if n_stored == 3 and not context.loose.all():

@@ -14,6 +14,9 @@ from ..grid import Grid
 
 ESTIMATES = (mne.SourceEstimate, mne.VolSourceEstimate, mne.MixedSourceEstimate)
 LABELS = (mne.Label, mne.BiHemiLabel)
+#: A volume map shares at least this part of its vertices with a forward on the same grid, which
+#: drops only points near the skull. A brain fills less of its box, so chance gives less.
+SAME_GRID = 0.5
 
 
 def label_locations(labels: Any, grid: Grid) -> tuple[list[str], list[np.ndarray]]:
@@ -83,7 +86,7 @@ def _from_estimate(stc: Any, grid: Grid) -> np.ndarray:
         if number < n_hemispheres:
             locations, rows = _on_hemisphere(("lh", "rh")[number], vertices, grid)
         else:
-            locations, rows = _in_space(volumes[number - n_hemispheres], vertices, grid)
+            locations, rows = _in_volume(volumes[number - n_hemispheres], vertices, grid)
         weights[locations] = values[rows]
     return weights
 
@@ -94,6 +97,19 @@ def _on_hemisphere(hemi: str, vertices: np.ndarray, grid: Grid) -> tuple[np.ndar
         if space["type"] == "surf" and is_right == (hemi == "rh"):
             return _in_space(number, vertices, grid)
     return np.empty(0, dtype=int), np.empty(0, dtype=int)
+
+
+def _in_volume(number: int, vertices: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """Refuse vertices that were plainly numbered on another grid."""
+    space = grid.src[number]
+    locations, rows = _in_space(number, vertices, grid)
+    n_possible = min(len(vertices), len(space["vertno"]))
+    if np.any(vertices >= space["np"]) or len(rows) < SAME_GRID * n_possible:
+        raise ValueError(
+            "The map is on another volume grid than the forward, so their vertex numbers differ. "
+            "Sample it at forward['source_rr'], and give the values as WeightMap(array)."
+        )
+    return locations, rows
 
 
 def _in_space(number: int, vertices: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:

@@ -31,9 +31,8 @@ def read_components(components: Any, context: Context) -> list[Candidates]:
     labels, own, maps = [], [], []
     for item in _items(components):
         if isinstance(item, Kind):
-            kinds += (
-                [] if any(item is kind or item == Dipoles() == kind for kind in kinds) else [item]
-            )
+            if not any(_is_same(item, kind) for kind in kinds):
+                kinds.append(item)
         elif isinstance(item, LABELS):
             labels.append(item)
         elif isinstance(item, (WeightMap, *ESTIMATES)):
@@ -41,7 +40,7 @@ def read_components(components: Any, context: Context) -> list[Candidates]:
         else:
             own.append(_own(item))
     kinds += [Labels(labels)] if labels else []
-    kinds += [Custom(sum(own[1:], own[0]))] if own else []
+    kinds += [Custom(own)] if own else []
     if maps and not kinds:
         kinds = [Dipoles()]
     candidates = [each for kind in kinds for each in kind.build(context)]
@@ -61,6 +60,13 @@ def read_components(components: Any, context: Context) -> list[Candidates]:
             for each in candidates
         ]
     return sorted(candidates, key=lambda each: each.kind != "dipole")
+
+
+def _is_same(one: Kind, other: Kind) -> bool:
+    """Tell whether a kind is named twice. Labels and maps count only if they are one object."""
+    if isinstance(one, Patches) and isinstance(other, Patches):
+        return np.array_equal(one.radii, other.radii)
+    return one is other or (isinstance(one, Dipoles | FullCovariance | Bilateral) and one == other)
 
 
 def _items(components: Any) -> Iterator[Any]:
