@@ -32,10 +32,22 @@ def test_joined_components_keep_their_order():
     assert_array_equal(covariances(joined), expected)
 
 
+def test_a_square_matrix_is_a_covariance_and_any_other_a_factor():
+    factor = np.random.default_rng(0).standard_normal((4, 2))
+    square = factor @ factor.T
+    items = [square, sparse.csr_array(factor), sparse.identity(4), Components.groups(4, 4), factor]
+    expected = [square, square, np.eye(4), np.eye(4), square]
+    np.testing.assert_allclose(covariances(as_components(items, 4)), expected, atol=1e-12)
+    with pytest.raises(ValueError, match="Component 1 is not symmetric"):
+        as_components([square, np.tri(4)], 4)
+    with pytest.raises(ValueError, match="for 2 columns, but the gain has 4"):
+        as_components([factor.T], 4)
+
+
 def test_a_list_is_read_only_where_it_has_one_meaning():
     assert_array_equal(as_components([[0, 2], range(4)], 4).sizes, [2, 4])
     assert len(as_components([Components.groups(4), Components.groups(4, 2)], 4)) == 6
-    for unclear in ([np.eye(4)], [[0, 1, 1, 0]], [np.ones(4)], [0, 1], [], "dipoles"):
+    for unclear in (np.eye(4), [np.eye(4), [0, 1]], [[0, 1, 1, 0]], [np.ones(4)], [0, 1], [], "dipoles"):
         with pytest.raises(TypeError, match="from_indices"):
             as_components(unclear, 4)
 

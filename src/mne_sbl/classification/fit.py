@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.checks import check_scale, non_negative_number, positive_integer, real_array
 from ..core.gram.centring import centre
-from ..core.hyperpriors import Hyperprior, LassoLimit, as_hyperprior
+from ..core.hyperpriors import Hyperprior, as_hyperprior
 from ..core.solvers.driver import ConvergenceWarning
 from .loss import probabilities
 from .search import Search
@@ -152,7 +152,7 @@ def _read_labels(labels: Any, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _read_hyperprior(hyperprior: str | Hyperprior, n_features: int) -> Hyperprior:
     hyperprior = as_hyperprior(hyperprior)
-    if isinstance(hyperprior, LassoLimit):
+    if hyperprior.point_estimate:
         raise ValueError(
             "The Lasso limit is L1 logistic regression, which has no reweighting. Use "
             "scikit-learn's LogisticRegression, or Exponential(alpha) for a step toward it."

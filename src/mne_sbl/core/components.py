@@ -127,13 +127,7 @@ class Components:
     def __add__(self, other: "Components") -> "Components":
         if not isinstance(other, Components):
             return NotImplemented
-        if other.n_columns != self.n_columns:
-            raise ValueError(
-                f"Components on {self.n_columns} and on {other.n_columns} columns cannot be "
-                "joined. Build both for the same gain."
-            )
-        factor = sparse.csc_array(sparse.hstack([self.factor, other.factor], "csc"))
-        return Components(self.n_columns, np.concatenate([self.sizes, other.sizes]), factor)
+        return read_matrices([self, other])
 
     def __repr__(self) -> str:
         return f"<Components | {len(self)} on {self.n_columns} columns>"
@@ -142,28 +136,64 @@ class Components:
 def as_components(components: Any, n_columns: int, group_size: int = 1) -> Components:
     """Read the ``components`` and ``group_size`` options for a gain of ``n_columns`` columns.
 
-    A list may hold ``Components``, which are joined, or lists of column indices. Anything that
-    could be read in two ways is refused.
+    A list may hold ``Components`` and matrices, which are joined, or lists of column indices.
+    Anything that could be read in two ways is refused.
     """
     if components is None:
         return Components.groups(n_columns, positive_integer("group_size", group_size))
     if group_size != 1:
         raise ValueError("Give group_size or components, not both. Components.groups makes groups.")
     if isinstance(components, list | tuple) and components:
-        if all(isinstance(item, Components) for item in components):
-            components = sum(components[1:], components[0])
+        if all(isinstance(item, Components) or _is_matrix(item) for item in components):
+            components = read_matrices(components)
         elif all(_is_index_list(item, n_columns) for item in components):
             components = Components.from_indices(n_columns, components)
     if not isinstance(components, Components):
         raise TypeError(
-            "components must be Components, a list of them, or a list of lists of column indices. "
-            "Say what yours are with Components.from_indices, .from_factors or .from_covariances."
+            "components must be Components, a list of them or of matrices, or a list of lists of "
+            "column indices. Say what yours are with Components.from_indices, .from_factors or "
+            ".from_covariances."
         )
     if components.n_columns != n_columns:
         raise ValueError(
             f"The components are for {components.n_columns} columns, but the gain has {n_columns}."
         )
     return components
+
+
+def read_matrices(items: Sequence[Any]) -> Components:
+    """Join dense or sparse matrices and ``Components``, in their order.
+
+    A square matrix is a covariance Cᵢ, and any other is a factor Aᵢ.
+    """
+    parts = [_read_matrix(number, item) for number, item in enumerate(_listed(items))]
+    if len(parts) == 1:
+        return parts[0]
+    heights = sorted({part.n_columns for part in parts})
+    if len(heights) > 1:
+        raise ValueError(
+            f"Components on {heights[0]} and on {heights[1]} columns cannot be joined. Build all "
+            "for the same gain, with one row for each of its columns."
+        )
+    factor = sparse.csc_array(sparse.hstack([part.factor for part in parts], "csc"))
+    return Components(heights[0], np.concatenate([part.sizes for part in parts]), factor)
+
+
+def _read_matrix(number: int, item: Any) -> Components:
+    if isinstance(item, Components):
+        return item
+    if not _is_matrix(item):
+        raise TypeError(
+            f"components cannot hold this {type(item).__name__}. Give a square covariance or a "
+            "factor with one column a waveform, or say what it is with WeightMap or Components."
+        )
+    read = _root if item.shape[0] == item.shape[1] else _matrix
+    factor = read(f"Component {number}", item)
+    return Components(factor.shape[0], np.array([factor.shape[1]]), factor)
+
+
+def _is_matrix(item: Any) -> bool:
+    return (sparse.issparse(item) or isinstance(item, np.ndarray)) and item.ndim == 2
 
 
 def _is_index_list(item: Any, n_columns: int) -> bool:

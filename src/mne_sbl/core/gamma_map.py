@@ -13,6 +13,7 @@ from .objective import Problem, factor_data
 from .posterior import GammaMapResult
 from .solvers.driver import Solver, run
 from .solvers.noise import NoiseLearning
+from .solvers.point_estimate import point_estimate_start
 from .solvers.registry import as_solver
 from .solvers.scan import largest_power
 
@@ -55,8 +56,9 @@ def gamma_map(
         ``"learn"`` minimises the cost over λ as well.
     group_size : int
         The number of consecutive columns that share one variance.
-    components : Components, list of Components, or list of lists of column indices
-        The Cᵢ, in place of ``group_size``.
+    components : Components or list
+        The Cᵢ, in place of ``group_size``. A list holds lists of column indices, or ``Components``
+        and dense or sparse matrices: a square one is Cᵢ, and any other is Aᵢ with Cᵢ = AᵢAᵢᵀ.
     hyperprior : "sbl", "lasso" or Hyperprior
         f. ``"sbl"`` is ``Flat()`` and ``"lasso"`` is ``LassoLimit(0.3)``.
     solver : str or Solver
@@ -86,6 +88,8 @@ def gamma_map(
     problem = with_hyperprior(problem, hyperprior)
     if learn:
         method = NoiseLearning(method, problem)
+    if gamma_init is None and problem.convex and not isinstance(hyperprior, LassoLimit):
+        gamma_init = point_estimate_start(problem)
     return solve(problem, data, method, gamma_init=gamma_init, tol=tol, max_iter=max_iter)
 
 
@@ -119,7 +123,7 @@ def with_hyperprior(problem: Problem, hyperprior: Hyperprior) -> Problem:
             problem, hyperprior=Exponential(hyperprior.fraction**2 * critical), convex=True
         )
     prepared = hyperprior.prepare(problem.dictionary.blocks.sizes, problem.n_times)
-    return replace(problem, hyperprior=prepared, convex=False)
+    return replace(problem, hyperprior=prepared, convex=hyperprior.point_estimate)
 
 
 def solve(

@@ -22,9 +22,13 @@ class Hyperprior(ABC):
     ----------
     concave : bool
         Whether f is concave and non-decreasing on γ ≥ 0. The slope at zero may be infinite.
+    point_estimate : bool
+        Whether log|Σ| drops out of the cost, as in the Lasso and w-MAP. The result then has no
+        posterior variance and no evidence.
     """
 
     concave: bool = False
+    point_estimate: bool = False
 
     @abstractmethod
     def value(self, gamma: np.ndarray) -> np.ndarray:
@@ -117,6 +121,7 @@ class LassoLimit(Hyperprior):
     """
 
     concave = True
+    point_estimate = True
 
     def __init__(self, fraction: float = 0.3) -> None:
         self.fraction = non_negative_number("fraction", fraction)

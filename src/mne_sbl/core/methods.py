@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .checks import real_array
-from .hyperpriors import Exponential, Flat, Hyperprior, LassoLimit
+from .hyperpriors import Exponential, Flat, Hyperprior
 from .objective import statistics
 from .penalties import PowerPenalty
 from .priors import Prior
@@ -50,14 +50,14 @@ class Method(Hyperprior):
         return f"{type(self).__name__}({self.prior!r})"
 
 
-class WeightMAP(Method, LassoLimit):
+class WeightMAP(Method):
     """w-MAP: minimise ‖T − Σ LᵢXᵢ‖² + 2λ Σ g(‖Xᵢ‖²), the posterior's mode.
 
     Like the Lasso, which is its Laplace case, it is the limit of γ-MAP in which log|Σ| drops out.
     The result's ``cost`` is the objective above, its γᵢ is 1/(2g′), and it has no variance.
     """
 
-    fraction = 1.0
+    point_estimate = True
 
     def prepare(self, sizes: np.ndarray, n_times: int) -> Hyperprior:
         return self.prior.conjugate(sizes, n_times)
@@ -114,7 +114,7 @@ class VariationalBayes(ConvexBound):
 
 def is_linear(hyperprior: Hyperprior) -> bool:
     """Return whether the cost is that of γ-MAP with f(γ) = αγ + constant."""
-    if isinstance(hyperprior, LassoLimit):
+    if hyperprior.point_estimate:
         return False
     form = hyperprior.scalar if isinstance(hyperprior, Method) else hyperprior
     if isinstance(form, PowerPenalty):

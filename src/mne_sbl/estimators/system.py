@@ -10,7 +10,7 @@ from scipy import linalg
 from ..core.gamma_map import gamma_map
 from ..core.gram.centring import contrasts
 from ..core.gram.evidence import EvidenceSearch
-from ..core.hyperpriors import LassoLimit, as_hyperprior
+from ..core.hyperpriors import as_hyperprior
 
 #: The default limit on the scans of the Gram search. It seldom needs fifty.
 MAX_SCANS = 500
@@ -83,7 +83,7 @@ class System:
             noise_var, hyperprior=hyperprior, solver=solver, tol=tol, max_iter=max_iter
         )
         active, covariances = np.flatnonzero(result.gamma), None
-        if not isinstance(as_hyperprior(hyperprior), LassoLimit):
+        if not as_hyperprior(hyperprior).point_estimate:
             blocks = [result.covariance(active * self.width + i) for i in range(self.width)]
             covariances = np.array(blocks)
         mean = result.mean.reshape(self.n_features, -1)[active]

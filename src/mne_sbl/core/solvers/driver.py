@@ -54,6 +54,14 @@ class Solver(ABC):
         return violation(gamma, statistics(problem, gamma).ratio)
 
 
+def settle(solver: Solver, problem: Problem, start: np.ndarray | None, tol: float) -> Iterate:
+    """Solve a problem that is a step toward another, and so needs no history and no warning."""
+    for point in islice(solver.iterate(problem, start, tol), solver.max_iter):
+        if point.violation <= tol:
+            break
+    return point
+
+
 def run(
     solver: Solver, problem: Problem, start: np.ndarray | None, *, tol: float, max_iter: int
 ) -> tuple[Iterate, np.ndarray]:

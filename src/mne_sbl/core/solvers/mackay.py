@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..hyperpriors import Hyperprior, LassoLimit
+from ..hyperpriors import Hyperprior
 from .fixed_point import FixedPoint
 from .moments import Moments
 
@@ -15,7 +15,7 @@ class MacKay(FixedPoint):
     """
 
     def refusal(self, hyperprior: Hyperprior) -> str | None:
-        if isinstance(hyperprior, LassoLimit):
+        if hyperprior.point_estimate:
             return 'without log|Σ| in the cost its update oscillates. Use solver="auto".'
         if not hyperprior.concave:
             return (

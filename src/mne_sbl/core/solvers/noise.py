@@ -3,14 +3,13 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 from scipy import linalg, optimize
 
 from ..blas import column_power, matmul
 from ..objective import Problem
-from .driver import Iterate, Solver
+from .driver import Iterate, Solver, settle
 
 #: The first noise variance, as a share of the data's mean square. Coming from above, the search
 #: meets the sparser minima first.
@@ -105,14 +104,6 @@ def _warn_if_saturated(problem: Problem, gamma: np.ndarray) -> None:
             "mne_sbl.estimators.SBLRegressor, which selects the columns first.",
             stacklevel=6,
         )
-
-
-def settle(solver: Solver, problem: Problem, start: np.ndarray | None, tol: float) -> Iterate:
-    """Solve a problem that is a step toward another, and so needs no history and no warning."""
-    for point in islice(solver.iterate(problem, start, tol), solver.max_iter):
-        if point.violation <= tol:
-            break
-    return point
 
 
 class _Profile:

@@ -3,14 +3,12 @@
 from collections.abc import Callable
 
 from ..hyperpriors import Hyperprior
-from ..methods import WeightMAP
 from .convex_bound import ConvexBoundUpdate
 from .driver import Solver
 from .em import EM
 from .exact_fit import ExactFit
 from .greedy import Greedy
 from .mackay import MacKay
-from .point_estimate import PointEstimate
 from .soc import ReweightedSOC
 from .vb import VB
 
@@ -37,4 +35,4 @@ def as_solver(solver: str | Solver, hyperprior: Hyperprior) -> Solver:
         raise ValueError(f"solver must be one of {names} or a Solver, not {solver!r}.")
     if reason := method.refusal(hyperprior):
         raise ValueError(f"solver={solver!r} cannot take {hyperprior!r}: {reason}")
-    return PointEstimate(method, hyperprior) if isinstance(hyperprior, WeightMAP) else method
+    return method

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from ..blas import column_power
 from ..hyperpriors import Exponential, Flat, Hyperprior
 from ..objective import Problem, power_ratio, statistics
 from ..threads import one_thread
-from .driver import Iterate, Solver
+from .driver import Iterate, Solver, settle
 from .entrants import choose_entrants
 from .newton import minimize, stationarity
 from .pool import Pool
@@ -65,7 +64,7 @@ class ReweightedSOC(Solver):
                 "the cost has no minimum. Correct its slope, or set concave = False."
             )
         if start is None and np.isinf(slope).any():  # nothing could ever enter from zero
-            gamma = _last(self._search(replace(problem, hyperprior=Flat()), None, tol), tol)
+            gamma = settle(self, replace(problem, hyperprior=Flat()), None, tol).gamma
         elif _needs_cone_step(problem, gamma):
             cost = _exact_cost(problem, gamma)
             yield Iterate(gamma, cost, np.inf)
@@ -93,16 +92,16 @@ def cone_step(problem: Problem, gamma: np.ndarray, tol: float) -> np.ndarray:
         penalty = Exponential(weights * STAGE**stage)
         cone = replace(problem, hyperprior=penalty, convex=True)
         stage_tol = max(tol, STAGE_TOLERANCE) if stage else tol
-        gamma = _last(_descend(cone, gamma * np.sqrt(STAGE), stage_tol), stage_tol)
+        gamma = settle(_Descent(), cone, gamma * np.sqrt(STAGE), stage_tol).gamma
     return gamma
 
 
-def _last(search: Iterator[Iterate], tol: float) -> np.ndarray:
-    """Return the end of a search that only serves as the start of another."""
-    for point in islice(search, ReweightedSOC.max_iter):
-        if point.violation <= tol:
-            break
-    return point.gamma
+class _Descent(ReweightedSOC):
+    """The descent alone, from the start as it is."""
+
+    def _search(self, problem: Problem, start: np.ndarray | None, tol: float) -> Iterator[Iterate]:
+        assert start is not None
+        return _descend(problem, start, tol)
 
 
 def _descend(problem: Problem, gamma: np.ndarray, tol: float) -> Iterator[Iterate]:
