@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -30,9 +31,14 @@ def solve_auto(problem: InverseProblem, *, depth: float, solver: str) -> Solutio
     data = whitener @ problem.recording.samples
 
     def run(sets: list[Candidates], built: Families, start: Selection | None) -> Selection:
+        @cache
+        def eeg_columns(family: int, index: int) -> np.ndarray:
+            columns = lead.topographies(*sets[family].pattern(index, lead))
+            return whitener[:, is_eeg] @ columns[is_eeg]
+
         def eeg_fields(pick: Pick) -> np.ndarray:
-            topographies = _active(pick, sets, built, problem).topographies
-            return whitener[:, is_eeg] @ topographies[is_eeg]
+            unit = built.units[pick.family][pick.index]
+            return eeg_columns(pick.family, pick.index) @ pick.factor * unit
 
         # Patches are smooth, so they do not share the error that dipoles owe to the grid.
         spacing = 0.0 if any(each.kind == "patch" for each in sets) else problem.grid.spacing

@@ -152,7 +152,7 @@ def fit_inverse(
     exponent = read_depth(depth)
     options = {"components": components, "loose": loose, "tmin": tmin, "tmax": tmax}
     options |= {"baseline": baseline, "rank": rank, "nave": nave}
-    with mne.use_log_level(verbose):
+    with mne.use_log_level(logger.level if verbose is None else verbose):
         problem = prepare(evoked, forward, noise_cov, trust_covariance=not is_auto, **options)
         notes = Notes()
         if prior is None:

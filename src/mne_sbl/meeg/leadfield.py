@@ -98,8 +98,13 @@ class LeadField:
 
     def topographies(self, locations: np.ndarray, pattern: np.ndarray) -> np.ndarray:
         """Give the field, shape (n_channels, p), of dipole moments, shape (n_active, 3, p)."""
-        gain = np.asarray(self.gain[locations][:, :, self.rows], dtype=float)
-        return np.tensordot(gain, self.stored_axes[locations] @ pattern, axes=([0, 1], [0, 1]))
+        stored = self.stored_axes[locations] @ pattern
+        fields = np.zeros((self.gain.shape[2], pattern.shape[2]))
+        for start in range(0, len(locations), _CHUNK):
+            chunk = slice(start, start + _CHUNK)
+            gain = np.asarray(self.gain[locations[chunk]], dtype=float)
+            fields += gain.reshape(-1, len(fields)).T @ stored[chunk].reshape(-1, fields.shape[1])
+        return fields[self.rows]
 
 
 def _check_finite(gain: np.ndarray) -> None:

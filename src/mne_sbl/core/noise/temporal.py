@@ -26,6 +26,8 @@ FEW_COMPONENTS = 5
 OFFSET_VARIANCE = 4.0
 #: The number of blocks of time or frequency among which a component's variance is compared.
 BLOCKS = 6
+#: This much of the sum over time and frequency is as rare, for noise, as either alone.
+BOTH_DOMAINS = 0.7
 
 
 @dataclass(frozen=True)
@@ -109,8 +111,8 @@ def unevenness(split: Split, spectrum: Spectrum) -> np.ndarray:
     """Measure how far each component is from being as even, in time and frequency, as noise.
 
     It is the log of the arithmetic over the geometric mean of its variance in a few blocks, in
-    whichever domain gives more. Times half the independent samples, that is the log likelihood
-    ratio of Bartlett's test. With too few samples to tell, it is infinite.
+    one domain or both, whichever gives more. Times half the independent samples, that is the log
+    likelihood ratio of Bartlett's test. With too few samples to tell, it is infinite.
     """
     in_band = spectrum.passed > 0.99
     if in_band.sum() < 2 * BLOCKS or not split.energies.size:
@@ -120,7 +122,7 @@ def unevenness(split: Split, spectrum: Spectrum) -> np.ndarray:
     for values in (idct(courses, norm="ortho"), courses[:, :, in_band]):
         power = np.array([np.mean(b**2, axis=(1, 2)) for b in np.array_split(values, BLOCKS, 2)])
         spreads.append(np.log(power.mean(axis=0)) - np.log(power + 1e-300).mean(axis=0))
-    return np.maximum(*spreads)
+    return np.maximum(np.maximum(*spreads), BOTH_DOMAINS * sum(spreads))
 
 
 def plain_spectrum(coefficients: np.ndarray, floor: float) -> Spectrum:

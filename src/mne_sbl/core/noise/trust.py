@@ -23,23 +23,19 @@ class Trust:
     model_error : float
         The least relative error of a whitened field, from the head model and the coregistration.
         Learned noise raises it, since its whitener stresses directions that are less certain.
-    unseen : float
-        The forward's error over what the residual shows of it, in power. The sources absorb about
-        half, and noise that is learned from the same data absorbs half of the rest.
     """
 
     overwhelming: float
     doubt: float
     margin: float
     model_error: float
-    unseen: float
 
 
 #: A full covariance that the data bear out.
-COVARIANCE = Trust(overwhelming=0.0, doubt=1.0, margin=0.0, model_error=0.1, unseen=2.0)
+COVARIANCE = Trust(overwhelming=0.0, doubt=1.0, margin=0.0, model_error=0.1)
 #: A baseline, or noise that is plainly that of the sensors.
-BASELINE = Trust(overwhelming=15.0, doubt=3.0, margin=0.0, model_error=0.15, unseen=4.0)
+BASELINE = Trust(overwhelming=15.0, doubt=3.0, margin=0.0, model_error=0.15)
 #: The quiet stretches of the fitted window.
-QUIET = Trust(overwhelming=40.0, doubt=3.0, margin=0.4, model_error=0.2, unseen=4.0)
+QUIET = Trust(overwhelming=40.0, doubt=3.0, margin=0.4, model_error=0.2)
 #: The model of sensor noise and brain background alone.
-NOTHING = Trust(overwhelming=100.0, doubt=3.0, margin=0.8, model_error=0.2, unseen=4.0)
+NOTHING = Trust(overwhelming=100.0, doubt=3.0, margin=0.8, model_error=0.2)

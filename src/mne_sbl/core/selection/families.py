@@ -7,6 +7,7 @@ which is an exponential hyperprior on γ = |v|². Laplace's method integrates v 
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +18,8 @@ _RESOLUTION = 1e-6
 #: What "close to the normal" does to the tangential moments. With MNE's usual loose value of 0.2
 #: it leaves about 9 degrees, the bend of the cortex between neighbouring points of a fine grid.
 CLOSE_TO_NORMAL = 0.25
+#: A search of the whole brain starts on about this many components: one every 7 mm of cortex.
+COARSE = 2700
 _NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
 _EYE = np.eye(3, dtype=np.float32)[:, :, None]
 
@@ -72,6 +75,12 @@ class Family(ABC):
     def __len__(self) -> int:
         return len(self.gain)
 
+    @cached_property
+    def coarse(self) -> np.ndarray:
+        """An even sample of the components, if they have places and the prior is even, else all."""
+        can_skip = self.centres is not None and not np.ptp(self.log_prior)
+        return np.arange(0, len(self), max(len(self) // COARSE, 1) if can_skip else 1)
+
     def near(self, centre: np.ndarray | None, radius: float) -> np.ndarray:
         """Return the components within ``radius``, or all of them if there are no places."""
         if self.centres is None or centre is None:
@@ -85,18 +94,23 @@ class Family(ABC):
     def scan(self, rest: Rest, subset: np.ndarray, scale: float) -> Scores:
         """Score the components in ``subset`` as additions to ``rest``, with s² = ``scale``."""
         chosen = slice(None) if len(subset) == len(self) else subset
-        gain, gram = self.gain[chosen], self.gram[:, :, chosen]
-        seen = (rest.probe.T @ gain.reshape(-1, gain.shape[2]).T).reshape(-1, *gain.shape[:2])
-        seen = np.ascontiguousarray(seen.transpose(2, 0, 1))
-        shared, residual = seen[:, : rest.n_fields], seen[:, rest.n_fields :]
-        sensitivity = gram * (1 + _RESOLUTION) - rest.sign * np.einsum(
-            "akm,bkm->abm", shared, shared
-        )
-        power = np.einsum("akm,bkm->abm", residual, residual)
+        sensitivity, power, gram = self._statistics(rest, chosen)
         scores = self._score(sensitivity, power, gram, rest.n_samples, scale)
         return Scores(
             scores.log_likelihood, scores.log_prior + self.log_prior[chosen], scores.factors
         )
+
+    def _statistics(
+        self, rest: Rest, chosen: slice | np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return K, Q and LᵀL, each of shape (n_axes, n_axes, m)."""
+        gain, gram = self.gain[chosen], self.gram[:, :, chosen]
+        seen = (rest.probe.T @ gain.reshape(-1, gain.shape[2]).T).reshape(-1, *gain.shape[:2])
+        seen = np.ascontiguousarray(seen.transpose(2, 0, 1))
+        shared, residual = seen[:, : rest.n_fields], seen[:, rest.n_fields :]
+        explained = rest.sign * np.einsum("akm,bkm->abm", shared, shared)
+        power = np.einsum("akm,bkm->abm", residual, residual)
+        return gram * (1 + _RESOLUTION) - explained, power, gram
 
     @abstractmethod
     def _score(

@@ -29,6 +29,8 @@ PROOF = 16.0
 LEAST_ERROR = 0.005
 #: The most that is put down to error, so that a poor fit cannot explain a strong response away.
 MOST_ERROR = 0.4
+#: The sources absorb about half of the error, so it is this many times what the residual shows.
+UNSEEN = 2.0
 #: The numbers that place and orient a source, less the one that its time course repeats.
 FREE_PARAMETERS = 4
 #: The prior standard deviation of the EEG's gain: a skull's conductivity is known to a factor of 2.
@@ -91,9 +93,7 @@ def select(
             gain, signal = _balanced(noise.signal, variance, fields, from_eeg, gain)
         excess, chance = _excess(signal, noise.noise_variance, fields, len(picks))
         proven = max(PROOF * np.sum(excess.clip(0) + 2 * chance) / energies.sum(), LEAST_ERROR**2)
-        misfit = np.clip(
-            noise.trust.unseen * (excess - chance), min(usual, proven) * energies, most
-        )
+        misfit = np.clip(UNSEEN * (excess - chance), min(usual, proven) * energies, most)
         change = np.log((noise.noise_variance + misfit / noise.n_effective) / variance)
         if np.abs(change).max() < np.log(TOLERANCE) and abs(gain - last.eeg_gain) < GAIN_TOLERANCE:
             break

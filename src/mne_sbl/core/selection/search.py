@@ -130,7 +130,7 @@ class Search:
     def _trials(self, picks: list[Pick], target: float) -> Iterator[list[Pick]]:
         """Yield the fit with one source more, then with each one less, the others adapting."""
         if len(picks) < self._most:
-            new = self._best(picks, None)[0]
+            new = self._newcomer(picks)
             yield self._pruned(self._moved([*picks, new], _coupled(picks, new), target))
         for index in np.argsort(log_bayes_factors(self.data, picks)):
             others = without(picks, index)
@@ -171,11 +171,19 @@ class Search:
     def _best(self, others: Sequence[Pick], centre: np.ndarray | None) -> tuple[Pick, float]:
         """Return the best source to add near ``centre``, and the log evidence with it."""
         rest = Rest(self.data, [pick.fields for pick in others])
-        pick, gain = max(
-            (self._pick(*scan) for scan in self.scans(rest, centre, REACH)),
-            key=lambda best: best[1],
-        )
+        found = (self._pick(*scan) for scan in self.scans(rest, centre, REACH))
+        pick, gain = max(found, key=lambda best: best[1])
         return pick, rest.log_likelihood + sum(other.log_prior for other in others) + gain
+
+    def _newcomer(self, picks: Sequence[Pick]) -> Pick:
+        """Return the best source to add anywhere: the best of a coarse grid, moved to its peak."""
+        rest = Rest(self.data, [pick.fields for pick in picks])
+        found = (
+            self._pick(number, family.coarse, family.scan(rest, family.coarse, self.scale))
+            for number, family in enumerate(self.families)
+        )
+        pick = max(found, key=lambda best: best[1])[0]
+        return self._best(picks, self.centre(pick))[0]
 
     def _pick(self, number: int, subset: np.ndarray, scores: Scores) -> tuple[Pick, float]:
         """Return the best of a scan, and its log Bayes factor."""

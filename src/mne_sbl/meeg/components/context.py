@@ -183,7 +183,7 @@ class Context:
 
 def _shares(inside: sparse.csr_array, amounts: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
     """Weight each row by ``amounts`` and scale it to a sum of 1. Also return the sums."""
-    values = inside.data * amounts[inside.indices]
+    values = inside.data * amounts.take(inside.indices)
     totals = np.add.reduceat(values, inside.indptr[:-1])
     values /= np.repeat(totals, np.diff(inside.indptr))
     return sparse.csr_array((values, inside.indices, inside.indptr), inside.shape), totals

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import dijkstra
 
 #: Distances are found for the centres in one cube of this side, in metres, at a time, so that time
 #: and memory grow only with the number of locations.
-_CUBE = 0.05
+_CUBE = 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,20 +64,25 @@ class Sheet:
         lengths = np.linalg.norm(points[used[tails]] - points[used[heads]], axis=1)
         return cls(points[used], areas, normals, _graph(lengths, tails, heads, len(used)))
 
-    def distances(self, limit: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return (centre, member, distance) for all pairs at most ``limit`` apart."""
-        cubes = np.unique(np.floor(self.positions / _CUBE) @ [1, 1e3, 1e6], return_inverse=True)[1]
+    def distances(self, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return (centre, member, distance) for all members within each centre's limit.
+
+        The limits should take only a few values.
+        """
+        cubes = np.floor(self.positions / _CUBE) @ [1, 1e3, 1e6]
         found = []
-        for cube in range(cubes.max() + 1):
-            centres = np.flatnonzero(cubes == cube)
-            low, high = self.positions[centres].min(axis=0), self.positions[centres].max(axis=0)
+        for cube in np.unique(cubes):
+            inside = np.flatnonzero(cubes == cube)
+            low, high = self.positions[inside].min(axis=0), self.positions[inside].max(axis=0)
             gaps = self.positions - self.positions.clip(low, high)
-            near = np.flatnonzero(np.einsum("ij,ij->i", gaps, gaps) <= limit**2)
-            local = dijkstra(
-                self.edges[near][:, near], indices=np.searchsorted(near, centres), limit=limit
-            )
-            rows, columns = np.nonzero(local <= limit)
-            found.append((centres[rows], near[columns], local[rows, columns]))
+            near = np.flatnonzero(np.einsum("ij,ij->i", gaps, gaps) <= limits[inside].max() ** 2)
+            edges = self.edges[near][:, near]
+            for limit in np.unique(limits[inside]):
+                centres = inside[limits[inside] == limit]
+                local = dijkstra(edges, indices=np.searchsorted(near, centres), limit=limit).ravel()
+                reached = np.flatnonzero(local <= limit)
+                rows, columns = np.divmod(reached.astype(np.int32), len(near))
+                found.append((centres[rows], near[columns], local[reached]))
         centre, member, distance = map(np.concatenate, zip(*found, strict=True))
         return centre, member, distance
 

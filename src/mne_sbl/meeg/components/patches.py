@@ -28,12 +28,20 @@ def _discs(context: Context, radii: Sequence[float]) -> list[Candidates]:
     grid = context.grid
     if not context.sheets or not grid.spacing:
         return []
+    cortex, limits, chosen = np.flatnonzero(grid.on_surface), np.full(len(grid), radii[0]), []
+    for radius in radii:  # the centres of each radius are among those of the one before
+        cortex = _thinned(grid, cortex, CENTRE_SPACING * radius)
+        limits[cortex] = radius
+        chosen.append(cortex)
+    limits += grid.spacing / 2
     found = []
     for start, sheet in context.sheets.items():
-        centre, member, distance = sheet.distances(radii[-1] + grid.spacing / 2)
-        found.append((centre + start, member + start, distance + 1e-9))
+        centre, member, distance = sheet.distances(limits[start : start + len(sheet.areas)])
+        found.append((centre + start, member + start, (distance + 1e-9).astype(np.float32)))
     centre, member, distance = map(np.concatenate, zip(*found, strict=True))
-    distances = sparse.csr_array((distance, (centre, member)), (len(grid),) * 2)
+    distances = sparse.csr_array(
+        (distance, (centre.astype(np.int32), member.astype(np.int32))), (len(grid),) * 2
+    )
 
     def within(rows: sparse.csr_array, radius: float) -> sparse.csr_array:
         share = np.clip((radius - rows.data) / grid.spacing + 0.5, 0, 1)
@@ -41,10 +49,10 @@ def _discs(context: Context, radii: Sequence[float]) -> list[Candidates]:
         inside.eliminate_zeros()
         return inside
 
-    sets = []
-    for radius in radii:
-        centres = _thinned(grid, np.flatnonzero(grid.on_surface), CENTRE_SPACING * radius)
-        sets.append(_extended(centres, within(distances[centres], radius)))
+    sets = [
+        _extended(centres, within(distances[centres], radius))
+        for centres, radius in zip(chosen, radii, strict=True)
+    ]
     return _joined(context, sets, within(distances, min(radii[0], 1.5 * grid.spacing)))
 
 
