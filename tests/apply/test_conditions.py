@@ -73,3 +73,12 @@ def test_rhythms_that_no_average_shows_are_found(head, locations, as_epochs):
         index = nearest(fit, position)
         assert abs(np.corrcoef(courses[index], course)[0, 1]) > 0.9
         assert fit.sources[index].rms == pytest.approx(80e-9 / np.sqrt(2), rel=0.3)
+
+
+def test_a_contrast_among_the_conditions_does_not_count_its_noise_twice(head, locations):
+    first, second = (simulate(head, locations=locations, seed=seed) for seed in (1, 2))
+    conditions = [first.evoked, second.evoked]
+    contrast = mne.combine_evoked(conditions, [1, -1])
+    two = solve_inverse(conditions, head.forward, first.noise_cov, pick_ori="vector")
+    three = solve_inverse([*conditions, contrast], head.forward, first.noise_cov, pick_ori="vector")
+    np.testing.assert_allclose(three[2].data, two[0].data - two[1].data, rtol=0, atol=1e-11)

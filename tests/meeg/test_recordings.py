@@ -23,14 +23,17 @@ def default_fit(real):
     return fit
 
 
-def strongest(fit, case, shift=0.0):
-    """The strongest source in the window, in mm; of each hemisphere if both are known."""
+def rivals(fit, case, known, shift=0.0):
+    """The sources' places in mm and peaks in the window; of one hemisphere if both are known."""
     inside = (fit.times - shift >= case.window[0]) & (fit.times - shift <= case.window[1])
-    places = []
-    for known in case.known:
-        rivals = [s for s in fit.sources if len(case.known) == 1 or s.position[0] * known[0] > 0]
-        places.append(max(rivals, key=lambda s: np.abs(s.time_course[inside]).max()).position)
-    return np.array(places) * 1e3
+    sources = [s for s in fit.sources if len(case.known) == 1 or s.position[0] * known[0] > 0]
+    places = np.array([source.position for source in sources]) * 1e3
+    return places, np.array([np.abs(source.time_course[inside]).max() for source in sources])
+
+
+def strongest(fit, case):
+    found = (rivals(fit, case, known) for known in case.known)
+    return np.array([places[sizes.argmax()] for places, sizes in found])
 
 
 @with_and_without
@@ -136,8 +139,11 @@ def test_main_sources_stay(real, default_fit, name, how, has_cov):
     case = real[name]
     evoked, cov, shift = change(case, how)
     fit = fit_inverse(evoked, case.forward, cov if has_cov else None)
-    moved = strongest(fit, case, shift) - strongest(default_fit(name, has_cov), case)
-    assert np.linalg.norm(moved, axis=1).max() <= 10
+    # Two neighbours can tie for strongest, so a source is followed by its place, not by its rank.
+    for before, known in zip(strongest(default_fit(name, has_cov), case), case.known, strict=True):
+        places, sizes = rivals(fit, case, known, shift)
+        nearby = np.linalg.norm(places - before, axis=1) <= 10
+        assert sizes[nearby].max(initial=0) >= 0.75 * sizes.max()
 
 
 @pytest.mark.parametrize(("how", "has_cov"), CHANGES)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from mne.utils import logger
 
-from .fit import InverseFit
+from .fit import InverseFit, variance_shares
 from .problem import Active, InverseProblem, Solution, stacked_topographies, waveform_slices
 from .source import Source
 
@@ -19,10 +19,8 @@ def assemble(problem: InverseProblem, solution: Solution, settings: dict[str, An
     recording, whitener = problem.recording, problem.noise.model.whitener
     topographies = stacked_topographies(solution.active, whitener.shape[1])
     samples = recording.samples
-    waveforms, fields, data = solution.kernel @ samples, whitener @ topographies, whitener @ samples
-    # ‖T‖² − ‖T − AX‖² = ⟨AX, 2T − AX⟩, which is a sum over the waveforms.
-    shares = np.sum(waveforms * (fields.T @ (2 * data - fields @ waveforms)), axis=1)
-    shares /= max(np.vdot(data, data), np.finfo(float).tiny)
+    waveforms = solution.kernel @ samples
+    shares = variance_shares(whitener, topographies, solution.kernel, samples)
     shown = solution.kernel @ np.array([evoked.data for evoked in recording.evokeds])
 
     parts = waveform_slices(solution.active)
@@ -132,6 +130,12 @@ def _why_empty(problem: InverseProblem, settings: dict[str, Any]) -> str:
         return "No source: the data are all zero."
     if settings["hyperprior"] != "auto":
         return "No source: under this hyperprior and noise, every variance is best at zero."
+    if problem.noise.model.origin == "learned" and not problem.noise.learned.signal.shape[1]:
+        return (
+            "No source: with neither a covariance nor a baseline, steady activity cannot be told "
+            "from the brain's background, and nothing else stands above the noise. This does not "
+            "show that the brain was silent. Pass a noise_cov from a control condition."
+        )
     if not problem.noise.learned.signal.shape[1]:
         reason = "nothing in the fitted window stands above the noise"
     else:

@@ -17,7 +17,7 @@ from ..core.posterior import GammaMapResult
 from ..core.selection.model import Pick, removal_loss
 from .error_bars import PosteriorErrorBars
 from .evidence import LogEvidence
-from .families import depth_weights
+from .families import depth_weights, typical_power
 from .problem import Active, InverseProblem, Solution, stacked_topographies, waveform_slices
 
 #: The exponent of MNE's depth weighting for its sparse solvers.
@@ -49,7 +49,7 @@ class Whitened:
         """Whiten the gain and the data, and weight the components for depth."""
         whitener, lead = problem.noise.model.whitener, problem.lead
         whitened = lead.whiten(whitener)
-        gains, weights = [], []
+        gains, weights, typical = [], [], 0.0
         for each in problem.candidates:
             gain, weight = each.gain(whitened), np.ones(each.count)
             if depth:
@@ -57,7 +57,11 @@ class Whitened:
                 if each.is_single:  # MNE takes the power before it scales the columns by loose
                     loose = np.sum(lead.axes**2, axis=2)
                     power /= np.where(loose > 0, loose, 1)
-                weight = depth_weights(power.sum(axis=1), depth)
+                power = power.sum(axis=1)
+                typical = typical or typical_power(power)  # one reference, so that kinds compete
+                weight = depth_weights(power, depth) * (typical / typical_power(power)) ** (
+                    depth / 2
+                )
             gains.append(gain.reshape(-1, len(whitener)))
             weights.append(weight if each.weights is None else weight * np.sqrt(each.weights))
         sizes = np.concatenate([np.full(each.count, each.size) for each in problem.candidates])

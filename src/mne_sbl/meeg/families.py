@@ -86,7 +86,7 @@ class Families:
 
 def depth_weights(power: np.ndarray, depth: float) -> np.ndarray:
     """Return power^(−depth/2), which is 1 for a typical block and 0 for a silent one."""
-    power = power / _typical(power)
+    power = power / typical_power(power)
     audible = power > SILENT
     return np.where(audible, power, 1) ** (-depth / 2) * audible
 
@@ -102,12 +102,13 @@ def _normalise(gain: np.ndarray, depth: float, moment: np.ndarray | float = 1.0)
     """Scale the blocks of a gain in place, and return the factors."""
     power = np.einsum("man,man->m", gain, gain).astype(float)
     unit = depth_weights(power, depth)
-    unit *= moment / np.sqrt(_typical(power * unit**2))
+    unit *= moment / np.sqrt(typical_power(power * unit**2))
     gain *= unit.astype(np.float32)[:, None, None]
     return unit
 
 
-def _typical(power: np.ndarray) -> float:
+def typical_power(power: np.ndarray) -> float:
+    """Return the median power of the blocks that are not silent."""
     if not power.any():
         raise ValueError(
             "The sensors see none of these components: their gain is zero. Check the forward "

@@ -122,19 +122,30 @@ class InverseFit:
         if self.fitted != "conditions":
             return self
         fitted = (self.times >= self.window[0]) & (self.times <= self.window[1])
+        data = evoked.data[:, fitted]
+        shares = variance_shares(self.noise.whitener, self.topographies, self.kernel, data)
+        parts = np.split(shares, np.cumsum([len(source.kernel) for source in self.sources]))
         sources = []
-        for source in self.sources:
-            size = np.abs(source.time_course[index]) * fitted
+        for source, part in zip(self.sources, parts, strict=False):
+            size = np.abs(source.time_course[index, fitted])
             sources.append(
                 replace(
                     source,
                     time_course=source.time_course[index],
                     peak=float(size.max()),
-                    latency=float(self.times[size.argmax()]),
+                    latency=float(self.times[fitted][size.argmax()]),
+                    rms=float(np.sqrt(np.mean(size**2))),
+                    explained_variance=float(part.sum()),
                     uncertainty=source.uncertainty and partial(_of_condition, source, index),
                 )
             )
-        return replace(self, sources=sources, evokeds=(evoked,), fitted="evoked")
+        return replace(
+            self,
+            sources=sources,
+            explained_variance=float(shares.sum()),
+            evokeds=(evoked,),
+            fitted="evoked",
+        )
 
     def to_stc(self, pick_ori: str | None = None, active_only: bool = False) -> Any:
         """Give the source estimate, in A·m, in the MNE class that fits the source space.
@@ -227,6 +238,16 @@ class InverseFit:
 
     def _one_or_all(self, items: list[Any]) -> Any:
         return items if self.fitted == "conditions" else items[0]
+
+
+def variance_shares(
+    whitener: np.ndarray, topographies: np.ndarray, kernel: np.ndarray, samples: np.ndarray
+) -> np.ndarray:
+    """Return each waveform's share of the variance of the whitened samples that is explained."""
+    waveforms, fields, data = kernel @ samples, whitener @ topographies, whitener @ samples
+    # ‖T‖² − ‖T − AX‖² = ⟨AX, 2T − AX⟩, which is a sum over the waveforms.
+    shares = np.sum(waveforms * (fields.T @ (2 * data - fields @ waveforms)), axis=1)
+    return shares / max(np.vdot(data, data), np.finfo(float).tiny)
 
 
 def _of_condition(source: Source, index: int) -> ErrorBars:

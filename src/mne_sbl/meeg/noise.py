@@ -101,7 +101,8 @@ def estimate_noise(
         if trust:
             whitener = stated
         else:
-            description += f", adjusted to the data, which show {scale:.2g} times that"
+            description += ", adjusted to the data, "
+            description += f"whose noise and diffuse activity are {scale:.2g} times that"
     elif baseline_times is not None:
         baseline = float(baseline_times[0]), float(baseline_times[-1])
         origin = "baseline"

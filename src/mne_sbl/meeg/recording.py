@@ -17,6 +17,8 @@ from .reading import each_epoch, each_piece, good_spans
 EXCERPT_SAMPLES = 4096
 #: The length of the segments that are cut out of continuous data.
 SEGMENT_SAMPLES = 1024
+#: A condition is a combination of others if they leave less than this share of it: rounding error.
+DEPENDENT = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,10 +81,23 @@ def read_recording(
         for each, picks in zip(insts, rows, strict=True)
     )
     trials = _Trials(len(sensors.names), window, baseline)
-    for evoked, weight in zip(evokeds, weights, strict=True):
-        trials.add(evoked.data * weight)
+    for index in _independent_conditions(evokeds):
+        trials.add(evokeds[index].data * weights[index])
     arrays = trials.arrays(sensors, np.zeros(len(sensors.names)))
     return Recording(fitted, evokeds, weights, float(naves.mean()), window, *arrays)
+
+
+def _independent_conditions(evokeds: Sequence[mne.Evoked]) -> np.ndarray:
+    """Leave out a sum or difference of earlier conditions, whose noise would count twice."""
+    some = np.array([evoked.data[:, :SEGMENT_SAMPLES] for evoked in evokeds])
+    scale = np.abs(some).max(axis=(0, 2), keepdims=True)
+    columns = (some / np.where(scale > 0, scale, 1)).reshape(len(some), -1).T
+    kept = [0]
+    for index in range(1, len(some)):
+        column, basis = columns[:, index], np.linalg.qr(columns[:, kept])[0]
+        left = np.linalg.norm(column - basis @ (basis.T @ column))
+        kept += [index] if left >= DEPENDENT * np.linalg.norm(column) else []
+    return np.array(kept)
 
 
 def _read_epochs(

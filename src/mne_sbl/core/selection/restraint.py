@@ -12,7 +12,7 @@ from .model import Pick, log_bayes_factors, without
 #: Moments up to this many times the reference are ordinary.
 ORDINARY = 1.1
 #: The log Bayes factor asked for each further multiple of the reference.
-PRICE = 40.0
+PRICE = 50.0
 #: The relaxed prior variance, as a share of the sources' mean: one over the three axes.
 RELAXED_SHARE = 1 / 3
 #: The forward's error up to which the prior is fully relaxed.

@@ -54,6 +54,10 @@ class Candidates:
         """Whether these are single dipoles, whose gain is the locations' own array."""
         return type(self) is Candidates
 
+    def read_map(self, values: np.ndarray) -> np.ndarray:
+        """Return each component's value in a map of the locations. It needs ``centres``."""
+        return values[self.centres]
+
     def gain(self, whitened: np.ndarray) -> np.ndarray:
         """Turn the locations' gain into the components', shape (count, size, rank)."""
         return whitened

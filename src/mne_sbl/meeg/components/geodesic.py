@@ -64,11 +64,12 @@ class Sheet:
         lengths = np.linalg.norm(points[used[tails]] - points[used[heads]], axis=1)
         return cls(points[used], areas, normals, _graph(lengths, tails, heads, len(used)))
 
-    def distances(self, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def distances(self, limits: float | np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return (centre, member, distance) for all members within each centre's limit.
 
         The limits should take only a few values.
         """
+        limits = np.broadcast_to(limits, len(self.positions))
         cubes = np.floor(self.positions / _CUBE) @ [1, 1e3, 1e6]
         found = []
         for cube in np.unique(cubes):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -11,16 +12,41 @@ from scipy.spatial import KDTree
 from ..grid import Grid
 from .candidates import Candidates
 from .context import Context
+from .kinds import Kind
 
+#: The radii of patches, in metres. They cover about 3.5, 7 and 15 cm² of cortex. A smaller patch
+#: cannot be told from a dipole that lies between the points of the grid.
+RADII = (0.011, 0.016, 0.023)
+#: A larger radius covers a lobe, and was probably meant in millimetres.
+MAX_RADIUS = 0.05
 #: Patches are centred about this share of their radius apart, or on every location.
 CENTRE_SPACING = 0.2
 #: Balls need fewer centres than discs, since their fields do not turn with the folds.
 BALL_SPACING = 0.7
 
 
-def build_patches(context: Context, radii: Sequence[float]) -> list[Candidates]:
-    """Return the patches of the cortex and of the volumes, for increasing radii in metres."""
-    return [*_discs(context, radii), *_balls(context, radii)]
+@dataclass(frozen=True)
+class Patches(Kind):
+    """Coherent discs along the cortex, or balls in a volume. ``"patches"`` is dipoles and these.
+
+    Parameters
+    ----------
+    radii : sequence of float
+        In metres.
+    """
+
+    radii: Sequence[float] = RADII
+
+    def __post_init__(self) -> None:
+        radii = np.asarray(self.radii, dtype=float)
+        if radii.ndim != 1 or not radii.size or not np.all((radii > 0) & (radii <= MAX_RADIUS)):
+            raise ValueError(
+                f"radii must be lengths in metres, up to {MAX_RADIUS}, not {self.radii!r}."
+            )
+
+    def build(self, context: Context) -> list[Candidates]:
+        radii = sorted(self.radii)
+        return [*_discs(context, radii), *_balls(context, radii)]
 
 
 def _discs(context: Context, radii: Sequence[float]) -> list[Candidates]:
