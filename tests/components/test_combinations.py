@@ -114,6 +114,18 @@ def test_the_estimate_and_the_residual_add_up_to_the_data(benches, space, kind, 
         assert source.probability_map().data.sum() == pytest.approx(1)
 
 
+@pytest.mark.parametrize("kind", ["patches", "independent labels", "champagne", "minimum norm"])
+def test_a_forward_restricted_to_one_region(cortex, kind):
+    region = cortex.label(cortex.ball(cortex.left, 0.04), "region")
+    forward = mne.forward.restrict_forward_to_label(cortex.forward, region)
+    evoked, components = (
+        cortex.evoked((cortex.left, 60e-9, 0.1)),
+        components_of(cortex, "loose", kind),
+    )
+    source = fit_inverse(evoked, forward, cortex.cov, components=components).sources[0]
+    assert np.linalg.norm(source.position - cortex.places[cortex.left]) < 0.01
+
+
 @pytest.mark.parametrize("has_cov", [True, False])
 @pytest.mark.parametrize("kind", ["patches", "labels", "champagne", "all"])
 def test_pure_noise_gives_an_explained_empty_fit(cortex, kind, has_cov):

@@ -78,6 +78,16 @@ def test_the_active_label_of_a_parcellation_is_named(cortex, hyperprior, loose):
     assert source.latency == pytest.approx(0.1, abs=0.01) and source.area > 0
 
 
+@hyperpriors
+def test_a_planted_label_beats_the_dipoles_inside_it(cortex, hyperprior):
+    """The Lasso charges by moment, so it needs depth=1 to give unlike kinds an equal chance."""
+    ball = cortex.ball(cortex.left, 0.03)
+    options = {"components": ["dipoles", cortex.label(ball, "a")], "hyperprior": hyperprior}
+    options |= {"depth": 1} if hyperprior == "lasso" else {}
+    fit = fit_inverse(*cortex.problem((ball, 600e-9, 0.1)), loose=0, **options)
+    assert fit.sources[0].kind == "label"
+
+
 def test_the_evidence_tells_a_coherent_label_from_an_independent_one(cortex):
     ball = cortex.ball(cortex.left, 0.02)
     label = cortex.label(ball, "region")
@@ -196,6 +206,15 @@ def test_a_wrong_map_is_overruled_at_the_stated_cost(benches, kind):
     assert misled.log_evidence - plain.log_evidence == pytest.approx(np.log(0.01), abs=0.3)
     as_array = fit_inverse(*data, components=WeightMap(7 * stc.data[:, 0], trust=0.99))
     assert as_array.log_evidence - misled.log_evidence == pytest.approx(0, abs=1e-3)
+
+
+def test_a_map_weighs_both_sides_of_a_pair(cortex):
+    pair = [cortex.left, near(cortex.forward, cortex.places[cortex.left] * [-1, 1, 1])]
+    data = cortex.problem((pair, 80e-9, 0.1))
+    plain = fit_inverse(*data, components=Bilateral()).log_evidence
+    for side in pair:
+        helped = fit_inverse(*data, components=[Bilateral(), map_on(cortex, [side])])
+        assert helped.log_evidence - plain > 3
 
 
 def test_a_kind_named_twice_counts_once(cortex):

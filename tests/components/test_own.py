@@ -92,7 +92,7 @@ def test_own_components_compete_with_dipoles(cortex, own):
     [
         (np.ones((50, 2)), {}, ValueError, "have 50 rows"),
         (-sparse.identity(1284), {}, ValueError, "not positive semi-definite"),
-        (sparse.eye(1284, k=1), {}, ValueError, "not symmetric"),
+        ([np.ones((1284, 1)), sparse.eye(1284, k=1)], {}, ValueError, "1 is not symmetric"),
         (np.full((1284, 1), np.nan), {}, ValueError, "NaN"),
         (np.ones((1284, 1), complex), {}, ValueError, "real matrix"),
         ([np.ones((1284, 1)), np.zeros((1284, 1))], {}, ValueError, "Component 1 is zero"),

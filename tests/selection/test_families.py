@@ -55,6 +55,22 @@ def test_the_likelihood_is_that_of_the_returned_factor(shape, n_axes, seed, r, n
     assert np.all(scores.log_prior <= 0)
 
 
+@given(seed=seeds)
+def test_taking_a_source_out_of_a_whitened_fit_scores_as_the_fit_without_it(seed):
+    rng = np.random.default_rng(seed)
+    gain, data = rng.standard_normal((COUNT, 3, N_ROWS)), 4 * rng.standard_normal((N_ROWS, 4))
+    own, others = rng.standard_normal((2, N_ROWS, 2))
+    whitener = np.linalg.inv(np.linalg.cholesky(np.eye(N_ROWS) + own @ own.T + others @ others.T))
+    family = Oriented((gain @ whitener.T).astype(np.float32), np.zeros(COUNT), None)
+    scores = family.scan(Rest(whitener @ data, [whitener @ own], sign=-1), np.arange(COUNT), SCALE)
+    dense = [
+        log_likelihood(data, [others, g.T @ v]) for g, v in zip(gain, scores.factors, strict=True)
+    ]
+    np.testing.assert_allclose(
+        scores.log_likelihood, np.array(dense) - log_likelihood(data, [others]), atol=0.01
+    )
+
+
 @pytest.mark.parametrize("n_axes", [1, 3])
 @given(seed=seeds)
 def test_an_oriented_factor_is_the_optimum(n_axes, seed):

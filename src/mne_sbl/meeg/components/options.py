@@ -7,14 +7,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from ...core.components import Components
+from ...core.components import Components, read_matrices
+from .bilateral import Bilateral
 from .candidates import Candidates
 from .context import Context
 from .custom import Custom
-from .kinds import Bilateral, Dipoles, FullCovariance, Kind, Labels, MinimumNorm, Patches, WeightMap
+from .kinds import Dipoles, FullCovariance, Kind
+from .labels import Labels
 from .maps import ESTIMATES, LABELS
+from .patches import Patches
+from .weighted import MinimumNorm, WeightMap
 
 NAMED: dict[str, list[Kind]] = {
     "dipoles": [Dipoles()],
@@ -28,7 +31,8 @@ NAMED: dict[str, list[Kind]] = {
 def read_components(components: Any, context: Context) -> list[Candidates]:
     """Turn the option into sets of candidates, single dipoles first."""
     kinds: list[Kind] = []
-    labels, own, maps = [], [], []
+    own: list[Components] = []
+    labels, maps = [], []
     for item in _items(components):
         if isinstance(item, Kind):
             if not any(_is_same(item, kind) for kind in kinds):
@@ -38,7 +42,7 @@ def read_components(components: Any, context: Context) -> list[Candidates]:
         elif isinstance(item, (WeightMap, *ESTIMATES)):
             maps.append(item if isinstance(item, WeightMap) else WeightMap(item))
         else:
-            own.append(_own(item))
+            own.append(_own(item, sum(map(len, own))))
     kinds += [Labels(labels)] if labels else []
     kinds += [Custom(own)] if own else []
     if maps and not kinds:
@@ -53,13 +57,15 @@ def read_components(components: Any, context: Context) -> list[Candidates]:
         if all(each.centres is None for each in candidates):
             raise ValueError("A weight map applies to dipoles and patches. Add 'dipoles'.")
         prior = np.prod([each.prior(context) for each in maps], axis=0)
-        candidates = [
-            each
-            if each.centres is None
-            else replace(each, weights=prior[each.centres] / prior[each.centres].mean())
-            for each in candidates
-        ]
+        candidates = [_weighted(each, prior) for each in candidates]
     return sorted(candidates, key=lambda each: each.kind != "dipole")
+
+
+def _weighted(candidates: Candidates, prior: np.ndarray) -> Candidates:
+    if candidates.centres is None:
+        return candidates
+    weights = candidates.read_map(prior)
+    return replace(candidates, weights=weights / weights.mean())
 
 
 def _is_same(one: Kind, other: Kind) -> bool:
@@ -84,14 +90,9 @@ def _items(components: Any) -> Iterator[Any]:
         yield components
 
 
-def _own(item: Any) -> Components:
-    """Read a square matrix as a covariance and any other as a factor."""
-    if isinstance(item, Components):
-        return item
-    if not (sparse.issparse(item) or isinstance(item, np.ndarray)) or item.ndim != 2:
-        raise TypeError(
-            f"components cannot hold this {type(item).__name__}. Give a square covariance or a "
-            "factor with one column a waveform, or say what it is with WeightMap or Components."
-        )
-    is_square = item.shape[0] == item.shape[1]
-    return (Components.from_covariances if is_square else Components.from_factors)([item])
+def _own(item: Any, number: int) -> Components:
+    """Read each matrix alone, since their rows may differ, but name it by its place among all."""
+    try:
+        return read_matrices([item])
+    except ValueError as error:
+        raise ValueError(str(error).replace("Component 0", f"Component {number}")) from None
