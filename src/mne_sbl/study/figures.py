@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from ..viz.planes import PLANES
 from ..viz.scene import draw_cloud
-from ..viz.style import AMPLITUDE_COLORS, COLORS, FONT, new_axes, sides, tidy, time_axis
+from ..viz.style import AMPLITUDE_COLORS, COLORS, FONT, legend, new_axes, sides, tidy, time_axis
 from .morph import places_of
 
 #: The sites that are numbered on the map and have their time courses drawn.
@@ -73,7 +73,6 @@ def plot_sites(group: Any) -> Figure:
     for ax in axes[len(sites) :]:
         ax.set_axis_off()
     figure: Any = axes[0].figure
-    style = {"loc": "outside lower center", "ncols": 4, "frameon": False, "fontsize": FONT}
-    for text in figure.legend(lines.values(), lines.keys(), **style).get_texts():
-        text.set_parse_math(False)
+    place = {"loc": "outside lower center", "ncols": 4}
+    legend(figure, list(lines.values()), list(lines), fontsize=FONT, **place)
     return figure

@@ -86,3 +86,13 @@ def time_axis(ax: Axes, times: np.ndarray, window: tuple[float, float] | None) -
     for start, stop in ((times[0], window[0]), (window[1], times[-1])) if window else ():
         if stop > start:
             ax.axvspan(1e3 * start, 1e3 * stop, color="0.95", lw=0, zorder=0)
+
+
+def legend(owner: Axes | Figure, lines: list[Any], texts: list[str], **style: Any) -> None:
+    """Add a legend whose texts stay text.
+
+    They are set afterwards, since matplotlib before 3.10 drops a label that starts with ``_``.
+    """
+    box = owner.legend(lines, [" "] * len(lines), frameon=False, **style)
+    for entry, text in zip(box.get_texts(), texts, strict=True):
+        entry.set(text=text, parse_math=False)

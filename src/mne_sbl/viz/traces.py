@@ -14,7 +14,18 @@ from ..meeg.anatomy import Anatomy
 from ..meeg.fit import InverseFit
 from ..meeg.summary import LEVEL
 from .scene import Mark, Scene
-from .style import COLORS, FONT, GREY, finish, given_axes, heading, new_axes, tidy, time_axis
+from .style import (
+    COLORS,
+    FONT,
+    GREY,
+    finish,
+    given_axes,
+    heading,
+    legend,
+    new_axes,
+    tidy,
+    time_axis,
+)
 
 _MAX_COLUMNS = 4
 
@@ -136,6 +147,4 @@ def _frame(ax: Axes, scene: Scene, ylabel: str) -> None:
 
 
 def _legend(ax: Axes, lines: list[Line2D], texts: list[str], **place: Any) -> None:
-    legend = ax.legend(lines, texts, fontsize=FONT - 1, frameon=False, handlelength=1.2, **place)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+    legend(ax, lines, texts, fontsize=FONT - 1, handlelength=1.2, **place)
