@@ -2,9 +2,10 @@
 
     python examples/benchmarks/estimators.py [linear] [regression] [classification] [--quick]
 
-Each problem is split, or drawn, several times. Times are summed over the splits, each at the better
-of one and two BLAS threads. The error is the mean squared error as a share of the targets'
-variance, or the share of wrong labels. Its difference is paired, with one standard error.
+Each problem is split, or drawn, several times, and fewer if its fits are slow. Times are means over
+the splits, each at the better of one and two BLAS threads. The error is the mean squared error as a
+share of the targets' variance, or the share of wrong labels. Its difference is paired, with one
+standard error.
 """
 
 import argparse
@@ -19,14 +20,20 @@ from sklearn.base import clone, is_classifier
 from sklearn.linear_model import ARDRegression
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
-from threadpoolctl import threadpool_limits
-from timing import best_time, print_table, time_call
+from threadpoolctl import ThreadpoolController
+from timing import THREADS, print_table
 
 from mne_sbl.estimators import RVMClassifier, RVMRegressor, SBLRegressor
 
 N_TEST = 1000
 #: A fit slower than this many seconds is timed once. A quicker one is repeated.
 SLOW = 0.05
+REPEATS = 2
+#: A problem gets no further split after this many seconds.
+PROBLEM_BUDGET = 5.0
+#: A fit of this many iterations chooses the threads.
+PROBE_ITERATIONS = 3
+CONTROLLER = ThreadpoolController()
 
 
 def bundled(load, n_samples, seed):
@@ -132,36 +139,48 @@ def split(source, n_samples, seed):
     return scaler.transform(X), y, scaler.transform(X_test), y_test
 
 
-def measure(estimator, splits):
-    """Return the mean time to fit, and the test error of each split."""
-    X, y = splits[0][:2]
-    short = clone(estimator).set_params(max_iter=20)
-    threads = best_time(lambda: short.fit(X, y)).threads
-    seconds, errors = [], []
-    for X, y, X_test, y_test in splits:
-        fit = partial(clone(estimator).fit, X, y)
-        with threadpool_limits(threads):
-            start = time.perf_counter()
-            model = fit()
-            once = time.perf_counter() - start
-        seconds.append(once if once > SLOW else time_call(fit, threads).seconds)
-        guess = model.predict(X_test)
-        wrong = guess != y_test if is_classifier(model) else (guess - y_test) ** 2 / y_test.var()
-        errors.append(wrong.mean())
-    return np.mean(seconds), np.array(errors)
+def best_threads(estimator, X, y):
+    short = clone(estimator).set_params(max_iter=PROBE_ITERATIONS)
+    with warnings.catch_warnings(action="ignore"):
+        seconds = {count: fit_once(short, X, y, count) for count in (*THREADS, THREADS[0])}
+    return min(seconds, key=seconds.get)
+
+
+def fit_once(estimator, X, y, threads):
+    with CONTROLLER.limit(limits=threads):
+        start = time.perf_counter()
+        estimator.fit(X, y)
+        return time.perf_counter() - start
+
+
+def measure(model, threads, X, y, X_test, y_test):
+    """Return the time to fit, and the test error."""
+    seconds = fit_once(model, X, y, threads)
+    if seconds < SLOW:
+        seconds = min(seconds, *(fit_once(model, X, y, threads) for _ in range(REPEATS)))
+    guess = model.predict(X_test)
+    wrong = guess != y_test if is_classifier(model) else (guess - y_test) ** 2 / y_test.var()
+    return seconds, wrong.mean()
 
 
 def rows(ours, peer, target, problems, quick):
     for name, source, n_samples, n_splits, options in problems[: 3 if quick else None]:
-        splits = [split(source, n_samples, seed) for seed in range(2 if quick else n_splits)]
-        (our_time, our_errors), (peer_time, peer_errors) = (
-            measure(clone(estimator).set_params(**options), splits) for estimator in (ours, peer)
-        )
+        models = [clone(estimator).set_params(**options) for estimator in (ours, peer)]
+        threads = [best_threads(model, *split(source, n_samples, 0)[:2]) for model in models]
+        results, start = [], time.perf_counter()
+        for seed in range(2 if quick else n_splits):
+            data = split(source, n_samples, seed)
+            results.append([measure(*side, *data) for side in zip(models, threads, strict=True)])
+            if time.perf_counter() - start > PROBLEM_BUDGET:
+                break
+        times, (our_errors, peer_errors) = np.transpose(results)
+        our_time, peer_time = times.mean(axis=1)
         gap = our_errors - peer_errors
         spread = f" ± {gap.std(ddof=1) / np.sqrt(len(gap)):.4f}" if len(gap) > 1 else ""
         yield (
             name,
             n_samples,
+            len(gap),
             f"{our_time * 1e3:.1f}",
             f"{peer_time * 1e3:.1f}",
             f"{peer_time / our_time:.1f}× ({target}×)",
@@ -179,7 +198,7 @@ def main():
     if unknown := set(arguments.tables) - set(TABLES):
         parser.error(f"no table is called {', '.join(unknown)}")
     warnings.filterwarnings("ignore", module="fastrvm")
-    header = ["problem", "samples", "ours, ms", "peer, ms", "speed-up (target)"]
+    header = ["problem", "samples", "splits", "ours, ms", "peer, ms", "speed-up (target)"]
     header += ["our error", "peer's error", "difference (target ≤ 0)"]
     for name in arguments.tables or TABLES:
         ours, peer, target, problems = TABLES[name]

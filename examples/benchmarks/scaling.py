@@ -22,8 +22,13 @@ from threadpoolctl import threadpool_limits
 from timing import peak_memory, print_table
 
 from mne_sbl import fit_inverse, gamma_map
+from mne_sbl.core.gamma_map import pose, solve
+from mne_sbl.core.solvers.soc import ReweightedSOC
 
 LIMIT = 10
+#: Seconds. Below this a ratio shows the cost of calling NumPy, not that of the arithmetic.
+INSTANT = 0.06
+FIXED_COST = "fixed costs of some milliseconds, beside an even smaller floor"
 #: A call is repeated until it has had this many seconds or this many runs. The best run counts.
 BUDGET = 0.3
 MAX_RUNS = 5
@@ -36,7 +41,6 @@ def cpu_seconds():
     return time.process_time() + children.ru_utime + children.ru_stime
 
 
-@cache
 def seconds(call):
     runs = []
     while len(runs) < MAX_RUNS and sum(runs) < BUDGET:
@@ -46,10 +50,13 @@ def seconds(call):
     return min(runs)
 
 
+peer_seconds = cache(seconds)
+
+
 def measure(row):
-    ours, theirs = seconds(row.call), seconds(row.peer)
+    ours, theirs = seconds(row.call), peer_seconds(row.peer)
     ratio = ours / theirs
-    reason = (row.reason or "**none**") if ratio > LIMIT else ""
+    reason = (row.reason or (FIXED_COST if ours < INSTANT else "**none**")) if ratio > LIMIT else ""
     return row.name, row.size, f"{ours:.3g}", row.peer_name, f"{theirs:.3g}", f"{ratio:.2g}", reason
 
 
@@ -62,13 +69,13 @@ def growth():
         yield grown(f"{name}: s", sizes, map(seconds, calls), "at most 16")
         yield grown(f"{name}: MB", sizes, (peak_memory(call) / 1e6 for call in calls), "at most 16")
     gain, data = on_sphere(366, 5000).arrays
-    repeated = [data[:, [i % data.shape[1] for i in range(count)]] for count in SAMPLES]
-    whole = [seconds(partial(gamma_map, gain, each, group_size=3)) for each in repeated]
-    products = [seconds(lambda each=each: each @ each.T) for each in repeated]
     sizes = "1,000, 10,000, 100,000 samples"
-    yield grown("`gamma_map`: s", sizes, whole, "")
-    solves = (total - product for total, product in zip(whole, products, strict=True))
-    yield grown("`gamma_map` less the data's covariance: s", sizes, solves, "about 1")
+    repeated = [data[:, [i % data.shape[1] for i in range(count)]] for count in SAMPLES]
+    whole = (seconds(partial(gamma_map, gain, each, group_size=3)) for each in repeated)
+    yield grown("`gamma_map`, which copies and compresses the data: s", sizes, whole, "at most 100")
+    posed = (pose(gain, each, 1.0, group_size=3) for each in repeated)
+    solves = (seconds(partial(solve, *problem, ReweightedSOC())) for problem in posed)
+    yield grown("its solve: s", sizes, solves, "about 1")
 
 
 def grown(name, sizes, values, target):

@@ -22,10 +22,9 @@ import mne_sbl as sbl
 from mne_sbl import design, viz
 from mne_sbl.simulation import simulate_response
 
-FIXED_COST = "checking and recording the inputs takes milliseconds, however small they are"
 SEARCH = "the exact solution has many sources, and each Newton step is cubic in their number"
 DENSE = "every variance stays positive, so every step is a whitening and a scan"
-TEXTBOOK = "a first-order update from a dense start, kept for comparison with the default"
+TEXTBOOK = "a classical method with many more steps, kept for comparison with the default"
 
 
 class Row(NamedTuple):
@@ -45,7 +44,7 @@ def fits():
     for shape in [(19, 500), (19, 80_000), (64, 5000), (366, 500), (366, 20_000), (366, 80_000)]:
         case = on_sphere(*shape)
         call = partial(sbl.solve_inverse, *case.inputs)
-        yield over_floor("`solve_inverse`", case, call, FIXED_COST if shape[1] <= 500 else "")
+        yield over_floor("`solve_inverse`", case, call)
     cortex = on_cortex("meg+eeg", "ico4")
     for case in (on_sphere(19, 500), cortex):
         call = partial(sbl.solve_inverse, *case.inputs)
@@ -84,8 +83,7 @@ def components():
         kinds["20 own factors"] = list(rng.standard_normal((20, case.forward["nsource"], 2)))
         for name, kind in kinds.items():
             call = partial(sbl.fit_inverse, *case.inputs, components=kind)
-            reason = FIXED_COST if case.evoked.info["nchan"] < 20 else ""
-            yield over_floor(f"`fit_inverse`, {name}", case, call, reason)
+            yield over_floor(f"`fit_inverse`, {name}", case, call)
     case = on_sphere(64, 20_000)
     call = partial(sbl.fit_inverse, *case.inputs, components="patches")
     yield over_floor("`fit_inverse`, patches in a volume", case, call)
@@ -142,9 +140,9 @@ def _talk_rows(size, gain, data):
     call = partial(sbl.fit_classifier, gain, data > 0)
     yield Row("`fit_classifier`", size, call, "`LogisticRegression`", peer, reason)
     result = sbl.gamma_map(gain, data, 0.01, hyperprior=sbl.InverseGamma(0.01, 1e-4))
-    peer = partial(np.matmul, gain.T, gain)
-    yield Row("`design.next_row`", size, partial(design.next_row, result), "ΦᵀΦ", peer)
-    yield Row("`design.entropy`", size, partial(design.entropy, result), "ΦᵀΦ", peer)
+    peer, reason = partial(np.matmul, gain.T, gain), "it factors the full posterior covariance"
+    yield Row("`design.next_row`", size, partial(design.next_row, result), "ΦᵀΦ", peer, reason)
+    yield Row("`design.entropy`", size, partial(design.entropy, result), "ΦᵀΦ", peer, reason)
 
 
 def results():
@@ -162,11 +160,11 @@ def _with_regions(case):
 
 def _result_rows(case, folder):
     fit, operator, epochs = case.fit, case.operator, case.simulation.to_epochs()[:10]
-    raw = mne.io.RawArray(np.tile(case.evoked.data, 20), case.evoked.info)
+    raw = mne.io.RawArray(np.tile(case.evoked.data, 5), case.evoked.info)
     for name, data, peer in [
         ("an evoked", case.evoked, apply_inverse),
         ("10 epochs", epochs, apply_inverse_epochs),
-        ("6,000 raw samples", raw, apply_inverse_raw),
+        ("1,500 raw samples", raw, apply_inverse_raw),
     ]:
         peer = partial(peer, data, operator, 1 / 9)
         yield Row(f"`fit.apply`, {name}", case.size, partial(fit.apply, data), "dSPM's", peer)

@@ -47,7 +47,15 @@ def test_a_square_matrix_is_a_covariance_and_any_other_a_factor():
 def test_a_list_is_read_only_where_it_has_one_meaning():
     assert_array_equal(as_components([[0, 2], range(4)], 4).sizes, [2, 4])
     assert len(as_components([Components.groups(4), Components.groups(4, 2)], 4)) == 6
-    for unclear in (np.eye(4), [np.eye(4), [0, 1]], [[0, 1, 1, 0]], [np.ones(4)], [0, 1], [], "dipoles"):
+    for unclear in (
+        np.eye(4),
+        [np.eye(4), [0, 1]],
+        [[0, 1, 1, 0]],
+        [np.ones(4)],
+        [0, 1],
+        [],
+        "dipoles",
+    ):
         with pytest.raises(TypeError, match="from_indices"):
             as_components(unclear, 4)
 

@@ -270,3 +270,10 @@ GAIN, DATA = problem()
 def test_bad_input_is_refused_with_its_cause(change, message):
     with pytest.raises((ValueError, TypeError), match=message):
         gamma_map(**{"gain": GAIN, "data": DATA} | change)
+
+
+def test_a_working_set_far_from_sparse_is_refused(monkeypatch):
+    monkeypatch.setattr("mne_sbl.core.solvers.working_set.MAX_COMPONENTS", 50)
+    rng = np.random.default_rng(0)
+    with pytest.raises(ValueError, match="far from sparse"):
+        gamma_map(rng.standard_normal((20, 2000)), 10 * rng.standard_normal((20, 100)))

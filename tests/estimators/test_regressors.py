@@ -174,3 +174,23 @@ def test_named_callable_and_precomputed_kernels_agree(kind, kernel):
 def test_refusals(model, n_samples, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*draw(0, n_samples, 4))
+
+
+@pytest.mark.parametrize("n_features", [70, 300])
+def test_many_weak_features_get_the_ridge(n_features):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((100, n_features))
+    X = X + np.cumsum(X, axis=1) / 5
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    y = X @ rng.standard_normal(n_features)
+    y += y.std() / 20 * rng.standard_normal(100)
+    units = 10 ** rng.uniform(-3, 3, n_features)
+    model = SBLRegressor().fit(X * units, y)
+    assert len(model.support_) == n_features
+    gamma = model.gamma_ * units**2
+    np.testing.assert_allclose(gamma, gamma[0])
+    assert 0.5 < gamma[0] < 2
+    covariance = np.linalg.inv(X.T @ X / model.noise_var_ + np.diag(1 / gamma))
+    mean = covariance @ X.T @ y / model.noise_var_
+    np.testing.assert_allclose(model.coef_ * units, mean, atol=1e-6)
+    np.testing.assert_allclose(model.sigma_ * np.outer(units, units), covariance, atol=1e-6)

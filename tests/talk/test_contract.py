@@ -90,7 +90,7 @@ def test_pair(hyperprior, accepted, solver, name):
     else:
         penalty = hyperprior.prepare(np.array([block.shape[1] for block in blocks]), n_times)
     cost, slope = fit + penalty.value(gamma).sum(), penalty.slope(gamma)
-    if isinstance(hyperprior, sbl.LassoLimit):
+    if isinstance(hyperprior, sbl.LassoLimit | sbl.WeightMAP):
         cost, sensitivity = cost * NOISE_VAR * n_times, 0 * sensitivity
     else:
         cost += log_det
@@ -165,3 +165,24 @@ def test_bad_hyperpriors_are_refused_with_the_cause():
         sbl.CustomHyperprior(np.sqrt, concave=True)
     with pytest.raises(ValueError, match="each entry"):
         sbl.CustomHyperprior(lambda g: g[:1])
+
+
+@pytest.mark.parametrize("solver", ["em", "convex_bound"])
+@pytest.mark.parametrize("a, b", [(0.0, 0.0), (0.05, 1e-4)])
+def test_many_more_columns_than_rows(solver, a, b):
+    rng = np.random.default_rng(0)
+    gain = rng.standard_normal((15, 600))
+    data = gain[:, :6] @ rng.standard_normal((6, 4)) + 0.1 * rng.standard_normal((15, 4))
+    options = {"group_size": 2, "hyperprior": sbl.InverseGamma(a, b), "solver": solver}
+    result = sbl.gamma_map(gain, data, 0.01, **options)
+    assert result.converged
+    assert np.diff(result.history).max() < 1e-9
+    gamma = result.gamma
+    covariance = 0.01 * np.eye(15) + (gain * np.repeat(gamma, 2)) @ gain.T
+    solved = np.linalg.solve(covariance, gain)
+    power = np.square(solved.T @ data).reshape(300, -1).sum(axis=1) / 4
+    weight = (solved * gain).sum(axis=0).reshape(300, 2).sum(axis=1)
+    if b:
+        power, weight = power + b / gamma**2, weight + a / gamma
+    np.testing.assert_allclose((power / weight)[gamma > 0], 1, atol=1e-3)
+    assert (power / weight).max() < 1.001

@@ -2,12 +2,15 @@
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import lapack
 
 from .blas import add_to_diagonal, cholesky, lower_gram, matmul, solve_lower
 
 #: Forming FFᵀ loses digits in proportion to ‖F‖²/λ. Up to this ratio eight digits are left.
 #: Beyond it QR is used, which loses half as many.
 MAX_GRAM_CONDITION = 1e8
+#: Reflections applied at a time: LAPACK's usual block.
+QR_BLOCK = 32
 
 
 def _is_mild(loadings: np.ndarray, noise_var: float) -> bool:
@@ -19,9 +22,9 @@ def regularized_root(loadings: np.ndarray, noise_var: float) -> np.ndarray:
     if _is_mild(loadings, noise_var):
         return cholesky(add_to_diagonal(lower_gram(loadings.T), noise_var))
     n_rows = len(loadings)
-    stacked = np.vstack([loadings.T, np.sqrt(noise_var) * np.eye(n_rows)])
-    upper = linalg.qr(stacked, mode="r", overwrite_a=True, check_finite=False)[0]
-    return np.asfortranarray(upper[:n_rows].T)
+    diagonal = np.sqrt(noise_var) * np.eye(n_rows, order="F")
+    upper = lapack.dtpqrt(0, min(QR_BLOCK, n_rows), diagonal, loadings.T, overwrite_a=1)[0]
+    return np.asfortranarray(upper.T)
 
 
 class DataCovariance:

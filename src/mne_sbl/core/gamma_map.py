@@ -105,11 +105,12 @@ def pose(
             f"gain has shape {gain.shape} and data {data.shape}, but both need one row a channel. "
             "Pass gain as (n_rows, n_columns) and data as (n_rows, n_times)."
         )
-    check_scale("data", float(np.maximum(data.max(), -data.min())))
-    check_scale("the square root of noise_var", max(np.sqrt(noise_var), 1 / MAX_SCALE))
-    dictionary = Dictionary(gain, as_components(components, gain.shape[1], group_size))
     samples = data.reshape(len(data), -1)
     mean_square = float(np.einsum("ij,ij->", samples, samples)) / samples.size
+    if not MAX_SCALE**-2 <= mean_square <= MAX_SCALE**2 / samples.size:
+        check_scale("data", float(np.maximum(data.max(), -data.min())))
+    check_scale("the square root of noise_var", max(np.sqrt(noise_var), 1 / MAX_SCALE))
+    dictionary = Dictionary(gain, as_components(components, gain.shape[1], group_size))
     noise_var = max(noise_var, NOISE_FLOOR * (mean_square or MAX_SCALE**-2))
     factor = factor_data(samples, noise_var)
     return Problem(dictionary, factor, samples.shape[1], noise_var, as_hyperprior("sbl")), data

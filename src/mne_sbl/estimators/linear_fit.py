@@ -9,8 +9,14 @@ import numpy as np
 from ..core.blas import column_power
 from ..core.checks import MAX_ENTRIES, check_scale, non_negative_number, positive_integer
 from ..core.gram.centring import centre
-from .support import select_support
-from .system import System
+from .ridge import fit_ridge
+from .support import MAX_SHARE, select_support
+from .system import Posterior, System
+
+#: The ridge replaces a sparse model only on strong evidence, in −2 log probability: about 150 to 1.
+DENSE_MARGIN = 10.0
+#: The ridge's posterior covariance is formed in full: 200 MB at this many weights.
+MAX_DENSE = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,14 +101,11 @@ def fit_linear(
     divisors = np.where(scales > 0, scales, 1).reshape(n_designs, -1)
     scaled = [y / divisor for y, divisor in zip(data, divisors, strict=True)]
     system, chosen = System(gains, scaled, fit_intercept), np.arange(n_features)
+    options = {"solver": solver, "tol": tol, "max_iter": max_iter}
     if hyperprior == "auto":
-        hyperprior, chosen = "sbl", select_support(system)
-        if len(chosen):
-            system = system.take(chosen)
-        else:  # one silent feature leaves only the noise to estimate
-            chosen = np.zeros(1, int)
-            system = System([np.zeros((n, 1)) for n in n_samples], scaled, fit_intercept)
-    posterior = system.solve(hyperprior, noise_var, solver=solver, tol=tol, max_iter=max_iter)
+        chosen, posterior = _most_probable(system, noise_var, **options)
+    else:
+        posterior = system.solve(hyperprior, noise_var, **options)
 
     n_tasks, active = len(scales), np.flatnonzero(posterior.gamma)
     support, design_of = chosen[active], np.arange(n_tasks) % n_designs
@@ -129,6 +132,26 @@ def fit_linear(
         centre_var=fit_intercept * noise / n_samples[design_of],
         n_iter=max(posterior.n_iter, 1),
     )
+
+
+def _most_probable(system: System, noise_var: Any, **options: Any) -> tuple[np.ndarray, Posterior]:
+    """Return the features to use and their posterior: SBL's on a few, or the ridge's on all."""
+    chosen, score = select_support(system)
+    if isinstance(noise_var, str) and noise_var == "learn" and _may_be_dense(system):
+        ridge = fit_ridge(system)
+        if ridge.score + DENSE_MARGIN < score:
+            return np.arange(system.n_features), system.at(ridge.gamma, ridge.noise_var)
+    if len(chosen):
+        return chosen, system.take(chosen).solve("sbl", noise_var, **options)
+    silent = [np.zeros((len(x), 1)) for x in system.designs]  # leaves only the noise to estimate
+    empty = System(silent, system.targets, system.is_centred)
+    return np.zeros(1, int), empty.solve("sbl", noise_var, **options)
+
+
+def _may_be_dense(system: System) -> bool:
+    """Whether there is a signal to explain, and too many features for the selection to keep all."""
+    n_columns = system.n_features * system.width
+    return MAX_SHARE * system.n_rows < n_columns <= MAX_DENSE and bool(system.data.any())
 
 
 def _without_mean(

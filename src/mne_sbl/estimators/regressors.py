@@ -75,9 +75,10 @@ class SBLRegressor(_Regressor):
     Parameters
     ----------
     hyperprior : "auto", "sbl", "lasso" or Hyperprior
-        ``"auto"`` is SBL on the features whose evidence pays for the search among them. ``"sbl"``
-        is the model of ``ARDRegression``, which overfits when features outnumber samples. Neither
-        depends on the units of the features.
+        ``"auto"`` is SBL on the features whose evidence pays for the search among them, or
+        ridge regression on all of them if the evidence is strongly for that. ``"sbl"`` is the model
+        of ``ARDRegression``, which overfits when features outnumber samples. Neither depends on
+        the units of the features.
     noise_var : "learn" or float
         λ, in the squared units of y. ``"lasso"`` needs a number.
     fit_intercept : bool

@@ -25,10 +25,13 @@ RIDGE = 1e-12
 EXACT_FIT = 1e-10
 
 
-def select_support(system: System) -> np.ndarray:
-    """Return the most probable set of features among nested sets on SBL's path."""
+def select_support(system: System) -> tuple[np.ndarray, float]:
+    """Return the most probable set of features among nested sets on SBL's path, and its score.
+
+    The score is −2 log probability, less that of the data as noise alone.
+    """
     if not system.data.any():
-        return np.zeros(0, int)
+        return np.zeros(0, int), -np.inf
     most = min(int(MAX_SHARE * system.n_rows) // system.width, system.n_features)
     noise_var = total = float(column_power(system.data).mean())
     best, best_score = np.zeros(0, int), np.inf
@@ -48,9 +51,9 @@ def select_support(system: System) -> np.ndarray:
             break
     if most == system.n_features:  # the path never reaches weak features, but all may matter
         everything = np.arange(most)
-        if nested_scores(system, explained_shares(system, everything))[-1] < best_score:
-            return everything
-    return np.sort(best)
+        if (score := nested_scores(system, explained_shares(system, everything))[-1]) < best_score:
+            return everything, score
+    return np.sort(best), best_score
 
 
 def explained_shares(system: System, ranked: np.ndarray) -> np.ndarray:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from ..core.gamma_map import gamma_map
+from ..core.gamma_map import gamma_map, pose
 from ..core.gram.centring import contrasts
 from ..core.gram.evidence import EvidenceSearch
 from ..core.hyperpriors import as_hyperprior
+from ..core.posterior import GammaMapResult
 
 #: The default limit on the scans of the Gram search. It seldom needs fifty.
 MAX_SCANS = 500
@@ -82,8 +83,19 @@ class System:
         result = self._general(
             noise_var, hyperprior=hyperprior, solver=solver, tol=tol, max_iter=max_iter
         )
+        return self._posterior(result, as_hyperprior(hyperprior).point_estimate)
+
+    def at(self, gamma: np.ndarray, noise_var: float) -> Posterior:
+        """Return the posterior at given variances."""
+        problem, data = pose(*self._independent_rows, noise_var, group_size=self.width)
+        history = np.array([np.nan])
+        return self._posterior(
+            GammaMapResult(problem, data, gamma, history=history, violation=0.0, converged=True)
+        )
+
+    def _posterior(self, result: GammaMapResult, point_estimate: bool = False) -> Posterior:
         active, covariances = np.flatnonzero(result.gamma), None
-        if not as_hyperprior(hyperprior).point_estimate:
+        if not point_estimate:
             blocks = [result.covariance(active * self.width + i) for i in range(self.width)]
             covariances = np.array(blocks)
         mean = result.mean.reshape(self.n_features, -1)[active]

@@ -36,8 +36,8 @@ class Scanner:
         """Return the chosen columns of ΦᵀΦ, in Fortran order."""
         wanted = indices.tolist()
         if new := [index for index in wanted if index not in self._products]:
-            products = matmul(self.matrix.T, self.matrix[:, new])
-            self._products.update(zip(new, products.T, strict=True))
+            products = matmul(self.matrix[:, new].T, self.matrix)
+            self._products.update(zip(new, np.ascontiguousarray(products), strict=True))
         return np.array([self._products[i] for i in wanted]).reshape(-1, len(self.power)).T
 
     def scan(

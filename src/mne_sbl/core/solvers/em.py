@@ -4,11 +4,8 @@ import numpy as np
 
 from ..tabulated import Conjugate
 from .fixed_point import FixedPoint
-from .moments import Moments
+from .moments import PROBE, Moments
 from .surrogate import minimize_surrogate
-
-#: The relative change in the second moment from which the M-step's response is measured.
-PROBE = 1e-4
 
 
 class EM(FixedPoint):

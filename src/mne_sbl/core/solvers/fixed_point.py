@@ -2,7 +2,8 @@
 
 Each of them multiplies every variance by a factor, so none reaches zero or leaves it. This search
 drops a fading component once zero is its best value, and admits again any that would lower the
-cost. It also extrapolates, by L-BFGS in log γ with the update as its preconditioner.
+cost. It also extrapolates in log γ: by Newton steps on a few components, or on the strongest of
+many, and otherwise by L-BFGS with the update as its preconditioner.
 """
 
 from abc import abstractmethod
@@ -10,11 +11,15 @@ from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg import lapack
 
+from ..blas import add_to_diagonal, matmul, submatrix
 from ..checks import MAX_SCALE
-from ..objective import Problem, statistics, violation
+from ..covariance import regularized_root
+from ..objective import Problem, statistics
 from .driver import Iterate, Solver
-from .moments import ActiveSet, Moments, balance
+from .moments import ActiveSet, Moments
+from .quadratic import make_convex
 
 #: A component may be dropped once the data determine less than this much of one weight.
 FADED = 1e-2
@@ -32,6 +37,17 @@ SCAN_SHARE = 0.3
 MIN_ENTRANTS = 10
 #: Entrants' variances are divided by four until the cost falls, at most this many times.
 MAX_SHRINKS = 20
+#: The strong components are solved to this share of the violation, in at most this many steps.
+INNER_SHARE = 0.1
+INNER_STEPS = 8
+#: Added to the Hessian's unit diagonal, which duplicate columns make singular.
+RIDGE = 1e-8
+#: A diagonal entry of the Hessian below this share of the largest is rounding error.
+FAINT = 1e-14
+#: The shares of a Newton step to try.
+NEWTON_LENGTHS = (1.0, 0.4, 0.1)
+
+Memory = deque[tuple[np.ndarray, np.ndarray]]
 
 
 class FixedPoint(Solver):
@@ -40,7 +56,7 @@ class FixedPoint(Solver):
     Parameters
     ----------
     accelerate : bool
-        Whether to extrapolate from past updates whenever that lowers the cost. Without it each
+        Whether to extrapolate whenever that lowers the cost. Without it each
         iteration is the textbook update.
     """
 
@@ -59,7 +75,9 @@ class FixedPoint(Solver):
 
     def violation(self, problem: Problem, gamma: np.ndarray) -> float:
         terms = statistics(problem, gamma)
-        return violation(gamma, balance(terms.power, terms.sensitivity, terms.slope))
+        active = np.flatnonzero(gamma)
+        point = Moments(ActiveSet(problem, active), gamma[active])
+        return max(point.violation, float(terms.ratio[gamma == 0].max(initial=0)) - 1)
 
     def iterate(self, problem: Problem, start: np.ndarray | None, tol: float) -> Iterator[Iterate]:
         zero = np.zeros(len(problem.dictionary))
@@ -69,17 +87,20 @@ class FixedPoint(Solver):
         start = _checked_start(problem, start, may_vanish)
         active = np.flatnonzero(start)
         point = Moments(ActiveSet(problem, active), start[active])
-        memory: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=MEMORY)
-        outside = 1.0
+        memory: Memory = deque(maxlen=MEMORY)
+        outside, last_cost = 1.0, np.inf
         while True:
             gamma = zero.copy()
             gamma[point.members.indices] = point.gamma
             inactive = np.flatnonzero(gamma == 0)
-            inside, entry = violation(point.gamma, point.ratio), None
+            inside, entry = point.violation, None
             if len(inactive) and inside <= max(tol, SCAN_SHARE * outside):
                 outside, entry = _scan(problem, gamma, inactive, tol)
             worst = max(inside, outside) if len(inactive) else inside
             yield Iterate(gamma, point.cost + float(at_zero[inactive].sum()), worst)
+            if tol < inside <= point.resolution and point.cost >= last_cost - point.rounding:
+                return
+            last_cost = point.cost
             if entry is not None:
                 if (larger := _admit(point, *entry, at_zero)) is not None:
                     point = larger
@@ -87,25 +108,62 @@ class FixedPoint(Solver):
                     continue
                 if inside <= tol:
                     return
-            point = self._step(point, memory)
+            if (swept := self._sweep(point)) is not None:
+                memory.clear()
+            point = swept or self._step(point, memory)
             point, kept = _prune(point, may_vanish, at_zero)
             if kept is not None:
                 memory = deque(((move[kept], turn[kept]) for move, turn in memory), MEMORY)
 
-    def _step(self, point: Moments, memory: deque[tuple[np.ndarray, np.ndarray]]) -> Moments:
-        """Take the extrapolated step if it descends, and the update otherwise."""
+    def _directions(self, point: Moments) -> tuple[np.ndarray, np.ndarray]:
+        """Return the update as a step in log γ, plain and stretched."""
         updated = self.update(point)
         with np.errstate(divide="ignore"):
             plain = np.clip(np.log(updated / point.gamma), -MAX_PLAIN_STEP, MAX_PLAIN_STEP)
+        return plain, np.clip(plain * self.stretch(point, updated), -MAX_LOG_STEP, MAX_LOG_STEP)
+
+    def _sweep(self, point: Moments) -> Moments | None:
+        """Update the many weak components once, and solve for the few strong ones beside them.
+
+        Returns None if the set does not divide so, or if the cost would rise.
+        """
+        members = point.members
+        if not self.accelerate or members.is_narrow:
+            return None
+        order = np.argsort(-point.determined * np.maximum(point.ratio, 1))
+        strong = np.zeros(len(order), bool)
+        strong[order[np.cumsum(members.blocks.sizes[order]) <= members.budget]] = True
+        if members.blocks.sizes[strong].sum() < len(members.columns):
+            return None
+        gamma = point.gamma * np.exp(self._directions(point)[1] * ~strong)
+        root = regularized_root(members.loadings(gamma * ~strong), 1.0)
+        inner = Moments(members.beside(strong, root), gamma[strong])
+        enough = INNER_SHARE * min(point.violation, 1)
+        for _ in range(INNER_STEPS):
+            inner = self._step(inner, deque())
+            if (np.abs(inner.ratio - 1) * np.minimum(inner.determined / FADED, 1)).max() <= enough:
+                break
+        gamma[strong] = inner.gamma
+        trial = Moments(members, gamma, matmul(root, inner.root))
+        return trial if trial.cost <= point.cost + point.rounding else None
+
+    def _step(self, point: Moments, memory: Memory) -> Moments:
+        """Take the extrapolated step if it descends, and the update otherwise."""
+        plain, direction = self._directions(point)
         if not self.accelerate:
             return _moved(point, plain)
-        direction = np.clip(plain * self.stretch(point, updated), -MAX_LOG_STEP, MAX_LOG_STEP)
-        leap = np.clip(_quasi_newton(point, direction, memory), -MAX_LOG_STEP, MAX_LOG_STEP)
-        for step in (leap, leap / 4, direction / 2, plain, plain / 2):
+        if point.members.is_narrow:
+            # Near-copies trade variance along a line in γ, which is a curve in log γ.
+            change, reach = _newton(point, direction), np.expm1([-MAX_LOG_STEP, MAX_LOG_STEP])
+            leaps = [np.log1p(np.clip(change * length, *reach)) for length in NEWTON_LENGTHS]
+        else:
+            leap = np.clip(_quasi_newton(point, direction, memory), -MAX_LOG_STEP, MAX_LOG_STEP)
+            leaps = [leap, leap / 4]
+        for step in (*leaps, direction / 2, plain, plain / 2):
             trial = _moved(point, step)
             if trial.cost <= point.cost + point.rounding:
                 break
-        if step is not leap and len(memory) and not np.array_equal(step, leap / 4):
+        if not any(step is leap for leap in leaps):
             memory.clear()
         memory.append((step, trial.gradient - point.gradient))
         return trial
@@ -120,9 +178,27 @@ def _moved(point: Moments, step: np.ndarray) -> Moments:
     return Moments(point.members, point.gamma * np.exp(step))
 
 
-def _quasi_newton(
-    point: Moments, direction: np.ndarray, memory: deque[tuple[np.ndarray, np.ndarray]]
-) -> np.ndarray:
+def _newton(point: Moments, direction: np.ndarray) -> np.ndarray:
+    """Return Newton's relative change in γ, damped by the gradient.
+
+    Components too faint to show in the Hessian follow ``direction``, a step in log γ.
+    """
+    damping = np.abs(point.gradient)
+    hessian = add_to_diagonal(point.curvature(), damping)
+    add_to_diagonal(hessian, np.maximum(damping / MAX_LOG_STEP - hessian.diagonal(), 0))
+    seen = np.flatnonzero(hessian.diagonal() > FAINT * hessian.diagonal().max(initial=0))
+    change = np.expm1(direction)
+    if len(seen):
+        unit = 1 / np.sqrt(hessian.diagonal()[seen])
+        hessian = submatrix(hessian, seen) * unit * unit[:, None]
+        hessian = make_convex(add_to_diagonal(hessian, RIDGE))
+        _, step, failed = lapack.dposv(hessian, -point.gradient[seen] * unit, lower=1)
+        if not failed:
+            change[seen] = step * unit
+    return change
+
+
+def _quasi_newton(point: Moments, direction: np.ndarray, memory: Memory) -> np.ndarray:
     """Return the L-BFGS step from the diagonal inverse Hessian that ``direction`` implies."""
     gradient = point.gradient
     diagonal = np.divide(-direction, gradient, out=np.zeros_like(gradient), where=gradient != 0)

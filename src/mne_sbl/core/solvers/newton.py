@@ -52,6 +52,12 @@ def stationarity(point: Point) -> float:
     return _Model(point).violation
 
 
+def ratio_rounding(power: np.ndarray, weight: np.ndarray, fit: float) -> float:
+    """Return the rounding error in qᵢ/zᵢ, from each ‖Lᵢ‖²/λ, each zᵢ and tr(SΣ⁻¹)."""
+    exposure = power_ratio(power, weight).max(initial=0.0)
+    return float(DOUBLE_ERROR * np.sqrt(exposure * (1 + abs(fit))))
+
+
 class _Model:
     """The gradient and the curvature of the cost at one point."""
 
@@ -65,8 +71,7 @@ class _Model:
         self.sensitivity = np.zeros_like(self.power) if self.convex else point.sensitivity()
         self.weight = self.sensitivity + self.slope
         self.ratio = power_ratio(self.power, self.weight)
-        exposure = power_ratio(members.power, self.weight).max(initial=0.0)
-        self.rounding = float(DOUBLE_ERROR * np.sqrt(exposure * (1 + abs(point.fit))))
+        self.rounding = ratio_rounding(members.power, self.weight, point.fit)
         self.violation = max(violation(point.gamma, self.ratio), self.rounding)
 
     def step(self) -> Point | None:

@@ -18,6 +18,9 @@ from ..objective import Problem
 
 #: A Newton step holds about six square matrices of the working set's size: 5 GB at this one.
 MAX_SIDE = 10_000
+#: A step's time is cubic in the components. A set grows to this many within seconds, and to
+#: ``MAX_SIDE`` in minutes. Twice the rows are allowed in any case: such a fit can still be sparse.
+MAX_COMPONENTS = 4000
 
 
 class WorkingSet:
@@ -30,11 +33,12 @@ class WorkingSet:
         n_columns, n_rows = int(self.blocks.offsets[-1]), problem.dictionary.n_rows
         n_squares = len(indices) * max(n_rows**2, len(indices))
         self._wide = n_columns**2 > n_squares
-        if min(n_columns**2, n_squares) > MAX_SIDE**2:
+        most = min(max(MAX_COMPONENTS, 2 * n_rows), MAX_SIDE)
+        if len(indices) > most or min(n_columns**2, n_squares) > MAX_SIDE**2:
             raise ValueError(
                 f"The fit needs {len(indices)} components with {n_columns} columns at once, above "
-                f"the limit of {MAX_SIDE}: it is far from sparse. Check noise_var, use fewer "
-                'components, or use solver="convex_bound".'
+                f"the limit of {most} components and {MAX_SIDE} columns: it is far from sparse. "
+                'Check the noise level, use fewer components, or use solver="convex_bound".'
             )
         self.hyperprior = problem.hyperprior.restrict(indices)
         self.columns = problem.dictionary.columns(indices)
@@ -104,11 +108,11 @@ class Point(ABC):
 
     def fit_curvature(self) -> np.ndarray:
         """Return half the Hessian of tr(SΣ⁻¹): the block sums of K ∘ BBᵀ, as a lower triangle."""
-        return _block_sums(self.members.blocks, self.coupling * lower_gram(self.correlation.T))
+        return block_sums(self.members.blocks, self.coupling * lower_gram(self.correlation.T))
 
     def log_det_curvature(self) -> np.ndarray:
         """Return minus the Hessian of log|Σ|: the block sums of K ∘ K, as a lower triangle."""
-        return _block_sums(self.members.blocks, self.coupling * self.coupling)
+        return block_sums(self.members.blocks, self.coupling * self.coupling)
 
     def loadings(self) -> np.ndarray:
         """Return F, with Σ/λ = I + FFᵀ."""
@@ -179,7 +183,7 @@ class WidePoint(RootPoint):
         return [slice(*ends) for ends in pairwise(self.members.blocks.offsets)]
 
 
-def _block_sums(blocks: Blocks, lower: np.ndarray) -> np.ndarray:
+def block_sums(blocks: Blocks, lower: np.ndarray) -> np.ndarray:
     """Sum a symmetric matrix, given as its lower triangle and zeros, over each pair of blocks."""
     if blocks.width == 1:
         return lower
