@@ -22,6 +22,9 @@ CHECKED_LOCATIONS = 40
 MISSTATED = 20.0
 #: Components below this share of the data's power are rounding error.
 SILENT = 1e-12
+#: A window shorter than either of these holds too little noise to measure.
+BRIEF_SAMPLES = 16
+BRIEF_SECONDS = 0.06
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,12 +155,23 @@ def check_stated_noise(
 def _learn(
     recording: Recording, matrix: np.ndarray, gain: np.ndarray, layout: Layout
 ) -> LearnedNoise:
-    """Learn the noise in the coordinates that ``matrix`` gives."""
-    window = np.tensordot(matrix, recording.segments, 1)
+    """Learn the noise in the coordinates of ``matrix``, from around the window if that is brief."""
+    segments, moment, n_samples = recording.segments, recording.moment, np.inf
+    evoked, window = recording.evokeds[0], recording.window
+    brief = max(BRIEF_SAMPLES, round(BRIEF_SECONDS * evoked.info["sfreq"]))
+    if recording.fitted in ("evoked", "conditions") and segments.shape[2] < brief < len(
+        evoked.times
+    ):
+        around = slice(max(window.start - 4 * brief, 0), window.stop + 4 * brief)
+        n_samples = segments[0].size
+        moment = recording.samples / np.sqrt(n_samples)
+        pairs = zip(recording.evokeds, recording.weights, strict=True)
+        segments = np.stack([each.data[:, around] * weight for each, weight in pairs], axis=1)
     return learn_noise(
-        window,
+        np.tensordot(matrix, segments, 1),
         None if recording.baseline is None else np.tensordot(matrix, recording.baseline, 1),
         (matrix.astype(np.float32) @ gain.astype(np.float32)).astype(float),
         layout,
-        None if recording.moment is None else matrix @ recording.moment,
+        None if moment is None else matrix @ moment,
+        n_samples,
     )

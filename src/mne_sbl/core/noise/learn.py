@@ -1,6 +1,6 @@
 """Learn the noise and the signal's time courses in turn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.fft import dct
@@ -71,6 +71,7 @@ def learn_noise(
     gain: np.ndarray,
     layout: Layout,
     moment: np.ndarray | None = None,
+    n_samples: float = np.inf,
 ) -> LearnedNoise:
     """Fit sensor noise and brain background to everything in the data that is not signal.
 
@@ -85,7 +86,9 @@ def learn_noise(
     layout : Layout
         Which coordinates share a variance.
     moment : ndarray, shape (n, k) | None
-        If ``window`` is only an excerpt, a factor of the mean second moment of all the data.
+        If ``window`` is not itself the data to fit, a factor of their mean second moment.
+    n_samples : float
+        The number of samples behind ``moment``, if they are fewer than those of ``window``.
     """
     learner = _Learner(window, gain, layout)
     before = _independent(baseline, learner.background.T)
@@ -94,7 +97,7 @@ def learn_noise(
     else:
         view, is_loud = learner.without_baseline(), False
 
-    signal, noise_variance, n_independent = view.signal(moment)
+    signal, noise_variance, n_independent = view.signal(moment, n_samples)
     shares = view.powers / view.powers.sum()
     return LearnedNoise(
         whitener=view.whitener / np.sqrt(view.level),
@@ -139,7 +142,7 @@ class _Learner:
         samples = view.noise_samples()
         if samples.shape[1] < MIN_SAMPLES:
             return view
-        whitener = self._fit(samples)
+        whitener = self._fit(samples, view)
         if is_known and self.excess < TRUSTED_EXCESS:
             return self._look(whitener, COVARIANCE)
         is_plain = self.excess < PLAIN_EXCESS
@@ -156,11 +159,17 @@ class _Learner:
         samples = np.hstack([view.noise_samples(), before])
         if samples.shape[1] < MIN_SAMPLES or view.is_noise_free:
             return view
-        whitener = self._fit(samples)
+        whitener = self._fit(
+            samples, None if view.trust is BASELINE and quiet is not None else view
+        )
         return self._look(shrink(whitener @ before) @ whitener, trust)
 
-    def _fit(self, samples: np.ndarray) -> np.ndarray:
-        self.variances = fit_variances(samples, self.background, self.layout, self.variances)
+    def _fit(self, samples: np.ndarray, view: View | None = None) -> np.ndarray:
+        """Samples from ``view`` say nothing of the noise along the signal's own fields."""
+        layout = self.layout
+        if view is not None:
+            layout = replace(layout, removed=np.hstack([layout.removed, view.signal_fields()]))
+        self.variances = fit_variances(samples, self.background, layout, self.variances)
         return whitener_of(self.variances.covariance(self.background), self.basis)
 
     def _look(self, whitener: np.ndarray, trust: Trust) -> View:

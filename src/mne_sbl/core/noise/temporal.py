@@ -16,8 +16,10 @@ from .rank import descending_eigh
 #: Frequencies whose noise is below this share of the pass band's are a filter's stop band. They
 #: are not amplified, since they hold only leakage from the ends of the window.
 STOP_BAND = 0.1
-#: The weight, in samples, of the neighbouring frequencies in the estimate at one frequency.
-NEIGHBOUR_SAMPLES = 20.0
+#: The width, in coefficients, and the weight, in samples, of the neighbouring frequencies in the
+#: estimate at one frequency. A spectrum that followed the data closely would absorb weak signals.
+NEIGHBOURHOOD = 2.0
+NEIGHBOUR_SAMPLES = 200.0
 #: Noise is estimated from at least half of the samples, unless there are so few that this many
 #: signal components could fill them all.
 FEW_COMPONENTS = 5
@@ -59,6 +61,11 @@ class Spectrum:
         return self.power * self.weights**2
 
     @property
+    def in_band(self) -> np.ndarray:
+        """Whether each coefficient is in the pass band."""
+        return self.passed > 0.99
+
+    @property
     def n_independent(self) -> float:
         """The number of independent samples in one segment."""
         return float(self.passed.sum())
@@ -85,18 +92,19 @@ class Split:
 
     @property
     def strengths(self) -> np.ndarray:
-        """The mean power of each component's signal, in units of the noise along its field.
-
-        In the spiked covariance model, a signal of energy θ shows (θ + n)(θ + t)/θ.
-        """
-        n, t = self.n_dimensions, self.n_independent
-        half = (self.energies - n - t) / 2
-        return (half + np.sqrt(np.maximum(half**2 - n * t, 0))) / t
+        """The mean power of each component's signal, in units of the noise along its field."""
+        return strength(self.energies, self.n_dimensions, self.n_independent)
 
     @property
     def most_removable(self) -> int:
         """How many components can be taken out and still leave a sample of the noise."""
         return int(min(max(self.n_independent / 2, FEW_COMPONENTS), self.n_dimensions / 2))
+
+
+def strength(energies: np.ndarray, n: float, t: float) -> np.ndarray:
+    """Return θ/t, where a signal of energy θ in (n, t) unit noise shows (θ + n)(θ + t)/θ."""
+    half = (energies - n - t) / 2
+    return (half + np.sqrt(np.maximum(half**2 - n * t, 0))) / t
 
 
 def split_signal(weighted: np.ndarray, n_independent: float) -> Split:
@@ -114,7 +122,7 @@ def unevenness(split: Split, spectrum: Spectrum) -> np.ndarray:
     one domain or both, whichever gives more. Times half the independent samples, that is the log
     likelihood ratio of Bartlett's test. With too few samples to tell, it is infinite.
     """
-    in_band = spectrum.passed > 0.99
+    in_band = spectrum.in_band
     if in_band.sum() < 2 * BLOCKS or not split.energies.size:
         return np.full(len(split.energies), np.inf)
     courses = split.courses.T.reshape(len(split.energies), -1, len(in_band))
@@ -152,7 +160,7 @@ def noise_samples(
 ) -> np.ndarray:
     """Return independent samples of the noise, shape (n, n_samples), free of the ``courses``."""
     weighted = (coefficients * spectrum.weights).reshape(len(coefficients), -1)
-    in_band = np.tile(spectrum.passed > 0.99, coefficients.shape[1])
+    in_band = np.tile(spectrum.in_band, coefficients.shape[1])
     samples, n_courses = weighted[:, in_band], 0 if courses is None else courses.shape[1]
     if courses is None or not 0 < n_courses < in_band.sum():
         return samples[:, n_courses:]
@@ -168,7 +176,7 @@ def noise_samples(
 
 
 def _smoothed(total: np.ndarray, count: np.ndarray, floor: float) -> Spectrum:
-    nearby = gaussian_filter1d(total, 1.0) / gaussian_filter1d(count, 1.0)
+    nearby = gaussian_filter1d(total, NEIGHBOURHOOD) / gaussian_filter1d(count, NEIGHBOURHOOD)
     power = np.maximum((total + NEIGHBOUR_SAMPLES * nearby) / (count + NEIGHBOUR_SAMPLES), floor)
     level = float(power.mean())
     if len(power) > 1:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.fft import idct
 
+from .bursts import find_bursts
+from .rank import complement
 from .spatial import principal_fields
 from .temporal import (
     Spectrum,
@@ -21,6 +23,8 @@ from .trust import COVARIANCE, Trust
 #: source, and the fewest such directions that can measure the noise at one frequency.
 LEAD_POWER = 0.95
 MIN_LEAD = 20
+#: If the lead fields reach fewer directions than this, others are added to measure the noise in.
+MIN_FOCUS = 32
 #: The most components taken for signal at each step of estimating the spectrum. Starting with few
 #: keeps slow noise, which fills every dimension of its band, from passing for many components.
 COMPONENT_STEPS = (3, 5, 8, None)
@@ -71,6 +75,9 @@ class View:
     ) -> "View":
         """Whiten, then estimate the spectrum and the time courses in turn."""
         focus, powers = principal_fields(whitener @ background, 1 - 1e-9)
+        if (missing := min(len(whitener), MIN_FOCUS) - len(powers)) > 0:
+            focus = np.hstack([focus, complement(focus)[:, :missing]])
+            powers = np.append(powers, np.full(missing, 1e-9 * powers[0]))
         n_lead = int(np.searchsorted(np.cumsum(powers), LEAD_POWER * powers.sum())) + 1
         lead = focus[:, : max(n_lead, MIN_LEAD)].T @ whitener
         leading = np.tensordot(lead, coefficients, 1)
@@ -78,7 +85,7 @@ class View:
         # The directions that lead fields barely reach give a first spectrum with little signal.
         faint = focus[:, min(len(lead), 2 * len(powers) // 3) :].T @ whitener
         spectrum = plain_spectrum(np.tensordot(faint, coefficients, 1), floor)
-        for most in COMPONENT_STEPS:
+        for most in COMPONENT_STEPS if trust.margin else (None, None, None):
             courses = _removable(_split(leading, spectrum), spectrum, trust)[:, :most]
             spectrum = residual_spectrum(leading, spectrum, courses, floor)
         is_noise_free = bool(np.median(spectrum.power[:10]) <= floor)
@@ -99,42 +106,52 @@ class View:
         courses = _removable(self.split, self.spectrum, self.trust)
         return noise_samples(self.coefficients, self.spectrum, courses)
 
+    def signal_fields(self) -> np.ndarray:
+        """Return the fields, shape (n, k), along which :meth:`noise_samples` hold no noise."""
+        return self._weighted() @ _removable(self.split, self.spectrum, self.trust)
+
+    def _weighted(self) -> np.ndarray:
+        return (self.coefficients * self.spectrum.weights).reshape(len(self.coefficients), -1)
+
     def residual(self) -> np.ndarray:
         """Return the data, shape (n, n_segments, n_times), less the components that are signal."""
-        courses, weights = self.split.courses[:, self._is_uneven()], self.spectrum.weights
-        weighted = (self.coefficients * weights).reshape(len(self.coefficients), -1)
+        courses, weighted = self.split.courses[:, self._is_uneven()], self._weighted()
         left = (weighted - weighted @ courses @ courses.T).reshape(self.coefficients.shape)
-        return idct(left / weights, norm="ortho")
+        return idct(left / self.spectrum.weights, norm="ortho")
 
     def _is_uneven(self) -> np.ndarray:
         least = max(2 * UNEVEN / self.split.n_independent, STEADY)
         return unevenness(self.split, self.spectrum) > least
 
-    def signal(self, moment: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, float]:
+    def signal(
+        self, moment: np.ndarray | None, n_samples: float
+    ) -> tuple[np.ndarray, np.ndarray, float]:
         """Return the components' fields, their noise variances and the independent samples.
 
         If the data were an excerpt, the components come from ``moment``, a factor of the second
-        moment of the whole.
+        moment of the ``n_samples`` to fit.
         """
         power, split = self.spectrum.power, self.split
         if moment is None:
-            weighted = (self.coefficients * self.spectrum.weights).reshape(
-                len(self.coefficients), -1
-            )
-            is_sure = self._is_uneven()
+            weighted, is_sure = self._weighted(), self._is_uneven()
         else:
             # The noise is known only as well as the excerpt shows it, so more data add no samples.
             count = self.coefficients.shape[1] * power.sum() ** 2 / np.sum(power**2)
+            count = max(count * min(n_samples / self.coefficients[0].size, 1), 1.0)
             weighted = moment * np.sqrt(count / self.level)
             split = split_signal(self.lead @ weighted, count)
             is_sure = split.strengths > self.trust.doubt
         is_sure |= split.strengths > self.trust.overwhelming
         kept = slice(None if is_sure.any() else 0)
+        courses, strengths = split.courses[:, kept], split.strengths[kept]
+        if moment is None and self.trust is COVARIANCE:
+            leading = (self.lead @ weighted).reshape(len(self.lead), *self.coefficients.shape[1:])
+            more, their_strengths = find_bursts(leading, courses, int(self.spectrum.in_band.sum()))
+            courses, strengths = np.hstack([courses, more]), np.append(strengths, their_strengths)
         # A component near the edge was chosen partly for its noise. In the spiked covariance model
         # that raises the noise across its field by this factor.
-        variance = (1 + self.trust.doubt / split.strengths) ** 2
-        fields = self.focus @ (self.whitener @ (weighted @ split.courses[:, kept]))
-        return fields, variance[kept], split.n_independent
+        variance = (1 + self.trust.doubt / strengths) ** 2
+        return self.focus @ (self.whitener @ (weighted @ courses)), variance, split.n_independent
 
 
 def _split(leading: np.ndarray, spectrum: Spectrum) -> Split:

@@ -6,7 +6,7 @@ which is an exponential hyperprior on γ = |v|². Laplace's method integrates v 
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -91,39 +91,51 @@ class Family(ABC):
             self._neighbours[key] = np.flatnonzero(squares <= radius**2 - centre @ centre)
         return self._neighbours[key]
 
-    def scan(self, rest: Rest, subset: np.ndarray, scale: float) -> Scores:
-        """Score the components in ``subset`` as additions to ``rest``, with s² = ``scale``."""
-        chosen = slice(None) if len(subset) == len(self) else subset
-        sensitivity, power, gram = self._statistics(rest, chosen)
-        scores = self._score(sensitivity, power, gram, rest.n_samples, scale)
-        return Scores(
-            scores.log_likelihood, scores.log_prior + self.log_prior[chosen], scores.factors
-        )
+    def scan(
+        self, rest: Rest, subset: np.ndarray, scale: float, physical: np.ndarray | None = None
+    ) -> Scores:
+        """Score the components in ``subset`` as additions to ``rest``, with s² = ``scale``.
 
-    def _statistics(
-        self, rest: Rest, chosen: slice | np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return K, Q and LᵀL, each of shape (n_axes, n_axes, m)."""
+        If the data's components were reweighted, ``physical`` holds the factors that undo that on
+        their power. Each candidate's s² then follows how its time course spreads over them.
+        """
+        chosen = slice(None) if len(subset) == len(self) else subset
         gain, gram = self.gain[chosen], self.gram[:, :, chosen]
         seen = (rest.probe.T @ gain.reshape(-1, gain.shape[2]).T).reshape(-1, *gain.shape[:2])
         seen = np.ascontiguousarray(seen.transpose(2, 0, 1))
         shared, residual = seen[:, : rest.n_fields], seen[:, rest.n_fields :]
         explained = rest.sign * np.einsum("akm,bkm->abm", shared, shared)
         power = np.einsum("akm,bkm->abm", residual, residual)
-        return gram * (1 + _RESOLUTION) - explained, power, gram
+        scales = np.full(len(gain), scale, dtype=np.float32)
+        if physical is not None:
+            spread = np.einsum("akm,akm->km", residual, residual) + 1e-20
+            scales *= spread.sum(axis=0) / (physical.astype(np.float32) @ spread)
+        sensitivity = gram * (1 + _RESOLUTION) - explained
+        scores = self._score(sensitivity, power, gram, rest.n_samples, scales)
+        return replace(scores, log_prior=scores.log_prior + self.log_prior[chosen])
 
     @abstractmethod
     def _score(
-        self, sensitivity: np.ndarray, power: np.ndarray, gram: np.ndarray, r: int, scale: float
+        self,
+        sensitivity: np.ndarray,
+        power: np.ndarray,
+        gram: np.ndarray,
+        r: int,
+        scale: np.ndarray,
     ) -> Scores:
-        """Score from K, Q and LᵀL, each of shape (n_axes, n_axes, m)."""
+        """Score from K, Q and LᵀL, each of shape (n_axes, n_axes, m), and s², shape (m,)."""
 
 
 class Oriented(Family):
     """Sources with one time course along one learned direction, among one or three axes."""
 
     def _score(
-        self, sensitivity: np.ndarray, power: np.ndarray, gram: np.ndarray, r: int, scale: float
+        self,
+        sensitivity: np.ndarray,
+        power: np.ndarray,
+        gram: np.ndarray,
+        r: int,
+        scale: np.ndarray,
     ) -> Scores:
         direction = np.ones_like(gram[0])
         if len(gram) == 3:
@@ -153,13 +165,18 @@ class Cortical(Oriented):
     """
 
     def _score(
-        self, sensitivity: np.ndarray, power: np.ndarray, gram: np.ndarray, r: int, scale: float
+        self,
+        sensitivity: np.ndarray,
+        power: np.ndarray,
+        gram: np.ndarray,
+        r: int,
+        scale: np.ndarray,
     ) -> Scores:
         m = gram.shape[2]
         tight = np.array([CLOSE_TO_NORMAL, CLOSE_TO_NORMAL, 1], dtype=np.float32)
         outer = np.outer(tight, tight)[:, :, None]
         k, q, g = (np.concatenate([each, each * outer], 2) for each in (sensitivity, power, gram))
-        both = super()._score(k, q, g, r, scale)
+        both = super()._score(k, q, g, r, np.tile(scale, 2))
         both.factors[m:] *= tight[:, None]
         total = both.total
         best = np.arange(m) + m * (total[m:] > total[:m])
@@ -172,18 +189,23 @@ class Rotating(Family):
     """Sources with a full covariance among their axes: as many time courses as the data support."""
 
     def _score(
-        self, sensitivity: np.ndarray, power: np.ndarray, gram: np.ndarray, r: int, scale: float
+        self,
+        sensitivity: np.ndarray,
+        power: np.ndarray,
+        gram: np.ndarray,
+        r: int,
+        scale: np.ndarray,
     ) -> Scores:
-        n_axes = len(gram)
+        n_axes, scale = len(gram), scale[:, None]
         k, q, g = (each.transpose(2, 0, 1).astype(float) for each in (sensitivity, power, gram))
-        ridge = 1 / (r * scale) + _RESOLUTION * np.einsum("maa->m", g)[:, None, None]
+        ridge = (1 / (r * scale) + _RESOLUTION * np.einsum("maa->m", g)[:, None])[:, None]
         root = np.linalg.inv(np.linalg.cholesky(k + ridge * np.eye(n_axes)))
         directions = root.transpose(0, 2, 1) @ np.linalg.eigh(root @ q @ root.transpose(0, 2, 1))[1]
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
         # These directions are conjugate in K, so each adds its own share of the likelihood.
         k, q = (np.sum(directions * (each @ directions), axis=1) for each in (k, q))
         ray = _Ray(k, q, r, scale)
-        spread = np.eye(n_axes) + r * scale * g
+        spread = np.eye(n_axes) + r * scale[:, None] * g
         inverse = np.sum(directions * np.linalg.solve(spread, directions), axis=1)
         log_prior = ray.log_prior - np.log(np.linalg.det(spread)[:, None] * inverse) / 2
         kept = ray.log_likelihood + log_prior > 0
@@ -199,12 +221,18 @@ class Scaled(Family):
     """Sources whose covariance is fixed up to its size, γLLᵀ, at any rank."""
 
     def _score(
-        self, sensitivity: np.ndarray, power: np.ndarray, gram: np.ndarray, r: int, scale: float
+        self,
+        sensitivity: np.ndarray,
+        power: np.ndarray,
+        gram: np.ndarray,
+        r: int,
+        scale: np.ndarray,
     ) -> Scores:
         k, axes = np.linalg.eigh(sensitivity.transpose(2, 0, 1).astype(float))
         k = np.maximum(k, 0)
         q = np.sum(axes * (power.transpose(2, 0, 1) @ axes), axis=1)
-        gamma = np.full((len(k), 1), scale)
+        scale = scale[:, None].astype(float)
+        gamma = scale.copy()
         for _ in range(30):
             share = 1 / (1 + gamma * k)
             pull = np.sum(q * share**2, axis=1, keepdims=True)
@@ -212,14 +240,14 @@ class Scaled(Family):
             gamma += 1e-12 * scale
         likelihood = np.sum(gamma * q / (1 + gamma * k) - r * np.log1p(gamma * k), axis=1) / 2
         n_samples = r * np.sum((gamma * k / (1 + gamma * k)) ** 2, axis=1)
-        log_prior = _log_prior_of_size(gamma[:, 0], np.maximum(n_samples, r), scale)
+        log_prior = _log_prior_of_size(gamma[:, 0], np.maximum(n_samples, r), scale[:, 0])
         return Scores(likelihood, log_prior, np.sqrt(gamma)[:, :, None] * np.eye(len(gram)))
 
 
 class _Ray:
     """The best γ along a unit direction with sensitivity k and power q, in closed form."""
 
-    def __init__(self, k: np.ndarray, q: np.ndarray, r: int, scale: float) -> None:
+    def __init__(self, k: np.ndarray, q: np.ndarray, r: int, scale: np.ndarray) -> None:
         k, q = np.maximum(k, 1e-12), np.maximum(q, 0)
         # y = 1 + γk solves y²/s² + rky = q.
         y = np.maximum(2 * q / (r * k + np.sqrt((r * k) ** 2 + 4 * q / scale)), 1 + 1e-4)
@@ -229,7 +257,7 @@ class _Ray:
         self.ridge = 1 / (scale * (q * self.gamma / y**2 + r / y))
 
 
-def _log_prior_of_size(gamma: np.ndarray, n_samples: np.ndarray, scale: float) -> np.ndarray:
+def _log_prior_of_size(gamma: np.ndarray, n_samples: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """The prior mass of the sizes |v| that fit about as well as the best."""
     return -gamma / (2 * scale) - np.log1p(2 * n_samples * scale / gamma) / 2
 

@@ -9,7 +9,7 @@ there are both, that factor is fitted.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +31,18 @@ LEAST_ERROR = 0.005
 MOST_ERROR = 0.4
 #: The sources absorb about half of the error, so it is this many times what the residual shows.
 UNSEEN = 2.0
+#: Components whose variances are within this factor count alike in the prior on amplitude.
+SLACK = 5.0
+#: To see whether the model is nearly exact, the sources are moved as if its error were each of
+#: these in turn, with no prior on their amplitudes.
+TRIAL_ERRORS = (0.05, 0.015)
+#: The residual counts only beyond this many standard deviations of what noise alone leaves.
+CHANCE = 2.5
+#: The error spreads over at least this many directions. With fewer, as in a clinical EEG, most of
+#: it shifts the sources and cannot call for more of them.
+FEWEST_DIRECTIONS = 20.0
+#: The energy, in units of the noise, at which a source can just be detected.
+DETECTABLE = 60.0
 #: The numbers that place and orient a source, less the one that its time course repeats.
 FREE_PARAMETERS = 4
 #: The prior standard deviation of the EEG's gain: a skull's conductivity is known to a factor of 2.
@@ -48,8 +60,8 @@ class Selection:
 
     Attributes
     ----------
-    error : float
-        The relative error of the fields, learned from the residual.
+    error, usual_error : float
+        The relative error of the fields, learned from the residual and expected beforehand.
     eeg_gain : float
         The factor on the EEG's lead field that matches it to the MEG's.
     """
@@ -58,6 +70,7 @@ class Selection:
     picks: list[Pick]
     converged: bool
     error: float
+    usual_error: float
     eeg_gain: float
 
 
@@ -79,26 +92,87 @@ def select(
     energies = np.sum(noise.signal**2, axis=0)
     usual = noise.trust.model_error**2 + min(GRID_ERROR * spacing, MOST_GRID_ERROR) ** 2
     misfit, most = usual * energies, MOST_ERROR**2 * energies
-    signal, gain = noise.signal, 1.0
-    last = start
+    signal, gain, last = noise.signal, 1.0, None
+    picks = None if start is None else start.picks
     for _ in range(ROUNDS):
-        variance = noise.noise_variance + misfit / noise.n_effective
-        search = Search(signal / np.sqrt(variance), families, noise.margin)
-        picks = search.settle(search.start(solver) if last is None else last.picks)
+        variance = _variance(noise, misfit)
+        search = _weighted(noise, signal, variance, families)
+        picks = search.settle(search.start(solver) if picks is None else picks)
         picks, converged = search.improve(picks)
-        last = Selection(search, picks, converged, np.sqrt(misfit.sum() / energies.sum()), gain)
-        fields = np.hstack([signal[:, :0], *(pick.fields for pick in picks)])
+        if not picks and last is not None:
+            break  # error is a share of the sources' fields, so it cannot explain them all away
+        error = float(np.sqrt(misfit.sum() / energies.sum()))
+        is_first, last = last is None, Selection(search, picks, converged, error, usual**0.5, gain)
         if eeg_fields is not None and picks:
             from_eeg = np.hstack([eeg_fields(pick) for pick in picks])
-            gain, signal = _balanced(noise.signal, variance, fields, from_eeg, gain)
-        excess, chance = _excess(signal, noise.noise_variance, fields, len(picks))
-        proven = max(PROOF * np.sum(excess.clip(0) + 2 * chance) / energies.sum(), LEAST_ERROR**2)
-        misfit = np.clip(UNSEEN * (excess - chance), min(usual, proven) * energies, most)
-        change = np.log((noise.noise_variance + misfit / noise.n_effective) / variance)
-        if np.abs(change).max() < np.log(TOLERANCE) and abs(gain - last.eeg_gain) < GAIN_TOLERANCE:
+            gain, signal = _balanced(noise.signal, variance, _fields(signal, picks), from_eeg, gain)
+        if is_first:
+            picks = _if_exact(noise, signal, families, picks, usual)
+        excess, chance = _excess(noise, signal, picks)
+        least = min(usual, _proven(noise, signal, picks)) * energies
+        misfit = np.clip(UNSEEN * (excess - CHANCE * chance), least, most)
+        change = np.abs(np.log(_variance(noise, misfit) / variance)).max()
+        if change < np.log(TOLERANCE) and abs(gain - last.eeg_gain) < GAIN_TOLERANCE:
             break
     assert last is not None
     return last
+
+
+def _if_exact(
+    noise: LearnedNoise,
+    signal: np.ndarray,
+    families: Sequence[Family],
+    picks: list[Pick],
+    usual: float,
+) -> list[Pick]:
+    """Return the sources of a nearly exact model if there is one nearby, and else ``picks``.
+
+    Under the usual error the prior can hold a source off its exact place, and the residual that
+    this leaves would then confirm the error.
+    """
+    energies, moved = np.sum(signal**2, axis=0), picks
+    for error in TRIAL_ERRORS:
+        variance = _variance(noise, error**2 * energies)
+        if not picks or np.all(variance < 2 * noise.noise_variance):
+            break
+        data = signal / np.sqrt(variance)
+        moved = Search(data, families, learned_scale=float(np.vdot(data, data))).settle(moved)
+        proven = _proven(noise, signal, moved)
+        if proven < usual:
+            picks = moved
+        elif proven > PROOF * usual / 4:
+            break
+    return picks
+
+
+def _proven(noise: LearnedNoise, signal: np.ndarray, picks: list[Pick]) -> float:
+    """Return the squared error that the residual proves to be enough."""
+    excess, chance = _excess(noise, signal, picks)
+    return max(
+        PROOF * np.sum(excess.clip(0) + 2 * chance) / np.vdot(signal, signal), LEAST_ERROR**2
+    )
+
+
+def _variance(noise: LearnedNoise, misfit: np.ndarray) -> np.ndarray:
+    """Return each component's variance, with an error of energy ``misfit`` added to its noise."""
+    return noise.noise_variance + misfit / max(noise.n_effective, FEWEST_DIRECTIONS)
+
+
+def _fields(signal: np.ndarray, picks: list[Pick]) -> np.ndarray:
+    return np.hstack([signal[:, :0], *(pick.fields for pick in picks)])
+
+
+def _weighted(
+    noise: LearnedNoise, signal: np.ndarray, variance: np.ndarray, families: Sequence[Family]
+) -> Search:
+    """Set up the search on components scaled to unit variance."""
+    physical = np.minimum(SLACK * variance / variance.max(), 1)
+    search = Search(signal / np.sqrt(variance), families, noise.margin, None, physical)
+    # The tight prior guards against the forward's error. Where noise outweighs that, it would only
+    # hide weak sources, so a source at the threshold of detection is made ordinary.
+    noisiness = float(np.min(noise.noise_variance / variance))
+    scale = search.scale + DETECTABLE * noisiness**2 / len(variance)
+    return replace(search, learned_scale=scale)
 
 
 def _balanced(
@@ -117,11 +191,11 @@ def _balanced(
 
 
 def _excess(
-    signal: np.ndarray, variance: np.ndarray, fields: np.ndarray, n_sources: int
+    noise: LearnedNoise, signal: np.ndarray, picks: list[Pick]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the energy left in each component above its noise, and the chance spread of that."""
-    n, r = signal.shape
-    basis = np.linalg.qr(fields)[0]
+    (n, r), variance = signal.shape, noise.noise_variance
+    basis = np.linalg.qr(_fields(signal, picks))[0]
     residual = signal - basis @ (basis.T @ signal)
-    free = max(n - basis.shape[1] - n_sources * FREE_PARAMETERS / r, n / 4)
+    free = max(n - basis.shape[1] - len(picks) * FREE_PARAMETERS / r, n / 4)
     return n * (np.sum(residual**2, axis=0) / free - variance), n * variance * np.sqrt(2 / free)

@@ -13,10 +13,11 @@ from .model import Pick, log_bayes_factors, without
 ORDINARY = 1.1
 #: The log Bayes factor asked for each further multiple of the reference.
 PRICE = 50.0
+#: No more than this is asked in all, and nothing of a source with this share of the fitted field.
+MOST_PRICE = 60.0
+MAJOR_SHARE = 0.25
 #: The relaxed prior variance, as a share of the sources' mean: one over the three axes.
 RELAXED_SHARE = 1 / 3
-#: The forward's error up to which the prior is fully relaxed.
-SMALL_ERROR = 0.15
 
 
 @one_thread()
@@ -25,7 +26,7 @@ def relaxed(selection: Selection) -> Selection:
 
     The search's tight prior keeps deep sources from cancelling one another, but it also pulls a
     real deep source toward the sensors. Cancelling sources feed on the forward's error, so the
-    larger that error, the less the prior is relaxed.
+    further that is above the usual, the less the prior is relaxed.
     """
     search, picks = selection.search, selection.picks
     if not picks:
@@ -33,8 +34,8 @@ def relaxed(selection: Selection) -> Selection:
     fields = np.hstack([pick.fields for pick in picks])
     means = np.linalg.solve(fields.T @ fields + np.eye(fields.shape[1]), fields.T @ search.data)
     sizes = np.concatenate([np.sum(pick.factor**2, axis=0) for pick in picks])
-    scale = RELAXED_SHARE * np.sum(sizes * np.mean(means**2, axis=1)) / len(picks)
-    scale *= min(SMALL_ERROR / selection.error, 1) ** 2
+    scale = RELAXED_SHARE * np.sum(sizes * np.mean(means**2 * search.weights, axis=1)) / len(picks)
+    scale *= min(selection.usual_error / selection.error, 1) ** 2
     search = replace(search, learned_scale=max(float(scale), search.scale))
     return replace(selection, search=search, picks=search.settle(picks))
 
@@ -60,7 +61,11 @@ def restrained(
         sizes = np.array([_moment(pattern_of(p), x) for p, x in zip(picks, parts, strict=True)])
         factors = log_bayes_factors(search.data, picks)
         reference = np.exp(np.average(np.log(sizes), weights=factors))
-        margins = factors - PRICE * (sizes / reference - ORDINARY)
+        prices = np.minimum(PRICE * (sizes / reference - ORDINARY), MOST_PRICE)
+        energies = np.array(
+            [np.sum((p.fields @ x) ** 2) for p, x in zip(picks, parts, strict=True)]
+        )
+        margins = factors - prices * (energies < MAJOR_SHARE * energies.sum())
         if margins.min() > 0:
             break
         picks = search.settle(without(picks, int(margins.argmin())))

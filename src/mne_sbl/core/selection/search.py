@@ -33,6 +33,8 @@ HEIR = 0.25
 PATIENCE = 2.0
 #: A change in the log evidence too small to be worth another sweep.
 SETTLED = 0.3
+#: The share of the data's energy that single-precision scans get wrong.
+ROUNDING = 1e-6
 #: The most sources in a fit, and the most rounds of moves.
 MAX_SOURCES = 40
 MAX_ROUNDS = 100
@@ -52,18 +54,27 @@ class Search:
         The log Bayes factor that a source must have to spare.
     learned_scale : float | None
         s², once the sources have shown it.
+    physical : ndarray, shape (r,) | None
+        What turns each component's power back into physical power, relative to the largest. The
+        prior is on physical amplitude, whatever weights the components have been given.
     """
 
     data: np.ndarray
     families: Sequence[Family]
     margin: float = 0.0
     learned_scale: float | None = None
+    physical: np.ndarray | None = None
 
     @cached_property
     def scale(self) -> float:
         """s², the prior variance of a source's factor."""
-        power = float(np.vdot(self.data, self.data)) / self.data.shape[1]
+        power = float(np.mean(np.sum(self.data**2, axis=0) * self.weights))
         return self.learned_scale or AMPLITUDE_SHARE * power
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """``physical``, or ones."""
+        return np.ones(self.data.shape[1]) if self.physical is None else self.physical
 
     def start(self, solver: str) -> list[Pick]:
         """Fit all the sources at once by γ-MAP, which correlated sources do not mislead."""
@@ -76,7 +87,7 @@ class Search:
                 self.data,
                 START_NOISE,
                 group_size=n_axes,
-                hyperprior=Exponential(n_axes / (r * self.scale)),
+                hyperprior=Exponential(n_axes * self.weights.mean() / (r * self.scale)),
                 solver=solver,
                 tol=START_TOLERANCE,
             )
@@ -88,7 +99,9 @@ class Search:
             # Each becomes the source that best explains its own share of the fit.
             only = subset[active[row : row + 1]]
             picks.append(
-                self._pick(0, only, family.scan(Rest(fields[row], []), only, self.scale))[0]
+                self._pick(
+                    0, only, family.scan(Rest(fields[row], []), only, self.scale, self.physical)
+                )[0]
             )
         return picks
 
@@ -99,12 +112,13 @@ class Search:
     def improve(self, picks: list[Pick]) -> tuple[list[Pick], bool]:
         """Add and drop settled sources while that pays. Also tell whether it came to an end."""
         for _ in range(MAX_ROUNDS):
-            target = log_evidence(self.data, picks) + SETTLED
+            target = log_evidence(self.data, picks) + self._tolerance
             trials = (t for t in self._trials(picks, target) if log_evidence(self.data, t) > target)
-            better = next(trials, None)
+            settled = (self.settle(trial) for trial in trials)
+            better = next((t for t in settled if log_evidence(self.data, t) > target), None)
             if better is None:
                 return picks, True
-            picks = self.settle(better)
+            picks = better
         return picks, False
 
     def centre(self, pick: Pick) -> np.ndarray | None:
@@ -118,10 +132,14 @@ class Search:
         """Score every component near ``centre``: (family, indices, scores) for each family."""
         subsets = [family.near(centre, radius) for family in self.families]
         return [
-            (number, subset, self.families[number].scan(rest, subset, self.scale))
+            (number, subset, self.families[number].scan(rest, subset, self.scale, self.physical))
             for number, subset in enumerate(subsets)
             if len(subset)
         ]
+
+    @cached_property
+    def _tolerance(self) -> float:
+        return SETTLED + ROUNDING * float(np.vdot(self.data, self.data))
 
     @property
     def _most(self) -> int:
@@ -153,12 +171,12 @@ class Search:
                 last = current
                 picks[index], current = self._best(without(picks, index), self.centre(picks[index]))
                 stirred.discard(index)
-                if current > last + SETTLED:
+                if current > last + self._tolerance:
                     stirred.update(_coupled(picks, picks[index]))
             queue = sorted(stirred)
             if not queue or current + PATIENCE * (current - before) < target:
                 break
-            if current < before + SETTLED:
+            if current < before + self._tolerance:
                 break
         return picks
 
@@ -179,7 +197,9 @@ class Search:
         """Return the best source to add anywhere: the best of a coarse grid, moved to its peak."""
         rest = Rest(self.data, [pick.fields for pick in picks])
         found = (
-            self._pick(number, family.coarse, family.scan(rest, family.coarse, self.scale))
+            self._pick(
+                number, family.coarse, family.scan(rest, family.coarse, self.scale, self.physical)
+            )
             for number, family in enumerate(self.families)
         )
         pick = max(found, key=lambda best: best[1])[0]
