@@ -88,7 +88,10 @@ def estimate_noise(
         gain = lead.sample(CHECKED_LOCATIONS)
         seen = stated @ gain
     if prewhitener.is_complete and trust and seen.any():
-        matrix = principal_fields(seen, 1 - 1e-9)[0][:, :CHECKED_DIRECTIONS].T @ stated
+        matrix = (
+            principal_fields(seen, 1 - 1e-9, CHECKED_DIRECTIONS)[0][:, :CHECKED_DIRECTIONS].T
+            @ stated
+        )
         alike = np.zeros(len(matrix), int)
         layout = Layout(alike, alike, np.empty((len(matrix), 0)), is_known=True)
         learned = _learn(recording, matrix, gain, layout)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from .rank import descending_eigh
+from .rank import complement, descending_eigh
 
 #: The weight, in samples, of a family's mean in the variance of one of its groups.
 FAMILY_SAMPLES = 10.0
@@ -116,15 +116,24 @@ def shrink(samples: np.ndarray) -> np.ndarray:
     return np.eye(n) - (fields * (1 - 1 / np.sqrt(1 + beta * energies))) @ fields.T
 
 
-def principal_fields(gain: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return the orthonormal fields that hold ``share`` of a gain's power, and their powers."""
+def principal_fields(
+    gain: np.ndarray, share: float, fewest: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the orthonormal fields that hold ``share`` of a gain's power, and their powers.
+
+    If they are fewer than ``fewest``, other directions are added, with next to no power.
+    """
     if gain.shape[1] < len(gain):
         powers, mixtures = descending_eigh(gain.T @ gain)
     else:
         powers, mixtures = descending_eigh(gain @ gain.T)
     count = int(np.searchsorted(np.cumsum(powers), share * powers.sum())) + 1
     powers, mixtures = powers[:count], mixtures[:, :count]
-    return (gain @ mixtures / np.sqrt(powers) if gain.shape[1] < len(gain) else mixtures), powers
+    fields = gain @ mixtures / np.sqrt(powers) if gain.shape[1] < len(gain) else mixtures
+    if (missing := min(fewest, len(gain)) - count) > 0:
+        fields = np.hstack([fields, complement(fields)[:, :missing]])
+        powers = np.append(powers, np.full(missing, 1e-9 * powers[0]))
+    return fields, powers
 
 
 def _pooled(

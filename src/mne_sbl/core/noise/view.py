@@ -6,7 +6,6 @@ import numpy as np
 from scipy.fft import idct
 
 from .bursts import find_bursts
-from .rank import complement
 from .spatial import principal_fields
 from .temporal import (
     Spectrum,
@@ -22,9 +21,9 @@ from .trust import COVARIANCE, Trust
 #: The share of the lead fields' power that defines the directions in which noise can pass for a
 #: source, and the fewest such directions that can measure the noise at one frequency.
 LEAD_POWER = 0.95
-MIN_LEAD = 20
+MIN_LEAD = 26
 #: If the lead fields reach fewer directions than this, others are added to measure the noise in.
-MIN_FOCUS = 32
+MIN_FOCUS = 40
 #: The most components taken for signal at each step of estimating the spectrum. Starting with few
 #: keeps slow noise, which fills every dimension of its band, from passing for many components.
 COMPONENT_STEPS = (3, 5, 8, None)
@@ -74,10 +73,7 @@ class View:
         cls, whitener: np.ndarray, background: np.ndarray, coefficients: np.ndarray, trust: Trust
     ) -> "View":
         """Whiten, then estimate the spectrum and the time courses in turn."""
-        focus, powers = principal_fields(whitener @ background, 1 - 1e-9)
-        if (missing := min(len(whitener), MIN_FOCUS) - len(powers)) > 0:
-            focus = np.hstack([focus, complement(focus)[:, :missing]])
-            powers = np.append(powers, np.full(missing, 1e-9 * powers[0]))
+        focus, powers = principal_fields(whitener @ background, 1 - 1e-9, MIN_FOCUS)
         n_lead = int(np.searchsorted(np.cumsum(powers), LEAD_POWER * powers.sum())) + 1
         lead = focus[:, : max(n_lead, MIN_LEAD)].T @ whitener
         leading = np.tensordot(lead, coefficients, 1)
@@ -119,6 +115,19 @@ class View:
         left = (weighted - weighted @ courses @ courses.T).reshape(self.coefficients.shape)
         return idct(left / self.spectrum.weights, norm="ortho")
 
+    def _worth(self, n_samples: float) -> tuple[float, float]:
+        """Return how many independent samples ``n_samples`` are, and the variance of their noise."""
+        power, n_seen = self.spectrum.power, self.coefficients[0].size
+        if n_samples >= n_seen:
+            # The noise is known only as well as the excerpt shows it, so more data add no samples.
+            return self.coefficients.shape[1] * power.sum() ** 2 / np.sum(power**2), self.level
+        # Much of the slow power around a brief window is unexplained response, and some is noise.
+        rate = self.spectrum.n_independent / len(power)
+        without_slow = np.median(power[self.spectrum.in_band]) * rate
+        return max(n_samples * rate, 1.0), float(
+            np.sqrt(self.level * min(without_slow, self.level))
+        )
+
     def _is_uneven(self) -> np.ndarray:
         least = max(2 * UNEVEN / self.split.n_independent, STEADY)
         return unevenness(self.split, self.spectrum) > least
@@ -131,14 +140,12 @@ class View:
         If the data were an excerpt, the components come from ``moment``, a factor of the second
         moment of the ``n_samples`` to fit.
         """
-        power, split = self.spectrum.power, self.split
+        split = self.split
         if moment is None:
             weighted, is_sure = self._weighted(), self._is_uneven()
         else:
-            # The noise is known only as well as the excerpt shows it, so more data add no samples.
-            count = self.coefficients.shape[1] * power.sum() ** 2 / np.sum(power**2)
-            count = max(count * min(n_samples / self.coefficients[0].size, 1), 1.0)
-            weighted = moment * np.sqrt(count / self.level)
+            count, level = self._worth(n_samples)
+            weighted = moment * np.sqrt(count / level)
             split = split_signal(self.lead @ weighted, count)
             is_sure = split.strengths > self.trust.doubt
         is_sure |= split.strengths > self.trust.overwhelming

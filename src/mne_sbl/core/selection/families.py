@@ -15,6 +15,8 @@ from .model import Rest
 
 #: Single-precision scans resolve K down to this share of LᵀL.
 _RESOLUTION = 1e-6
+#: An axis with less than this share of a component's power takes no part in its direction.
+_SILENT = 3e-5
 #: What "close to the normal" does to the tangential moments. With MNE's usual loose value of 0.2
 #: it leaves about 9 degrees, the bend of the cortex between neighbouring points of a fine grid.
 CLOSE_TO_NORMAL = 0.25
@@ -111,6 +113,8 @@ class Family(ABC):
             spread = np.einsum("akm,akm->km", residual, residual) + 1e-20
             scales *= spread.sum(axis=0) / (physical.astype(np.float32) @ spread)
         sensitivity = gram * (1 + _RESOLUTION) - explained
+        # Along a silent axis both are rounding error, whose ratio must not pass for signal.
+        np.einsum("aam->am", power)[:] -= _RESOLUTION * np.einsum("aam->m", power)
         scores = self._score(sensitivity, power, gram, rest.n_samples, scales)
         return replace(scores, log_prior=scores.log_prior + self.log_prior[chosen])
 
@@ -139,14 +143,14 @@ class Oriented(Family):
     ) -> Scores:
         direction = np.ones_like(gram[0])
         if len(gram) == 3:
-            ridge = 1 / (r * scale) + _RESOLUTION * np.einsum("aam->m", gram)
+            ridge = 1 / (r * scale) + _SILENT * np.einsum("aam->m", gram)
             for _ in range(2):
                 # Where the gradient vanishes, v is the top eigenvector of (K + τI)⁻¹Q.
                 step = _normalised(_product(_adjugate(sensitivity + ridge * _EYE), power))
                 step = _product(step, step)
                 direction = _unit(np.einsum("abm,bm->am", _product(step, step), direction))
                 ray = _Ray(_form(sensitivity, direction), _form(power, direction), r, scale)
-                ridge = np.maximum(ray.ridge, _RESOLUTION * np.einsum("aam->m", gram))
+                ridge = np.maximum(ray.ridge, _SILENT * np.einsum("aam->m", gram))
             # The volume of the directions that fit as well: the determinant across the ray.
             spread = _EYE + r * scale * gram
             across = _form(_adjugate(spread), direction)
@@ -198,7 +202,7 @@ class Rotating(Family):
     ) -> Scores:
         n_axes, scale = len(gram), scale[:, None]
         k, q, g = (each.transpose(2, 0, 1).astype(float) for each in (sensitivity, power, gram))
-        ridge = (1 / (r * scale) + _RESOLUTION * np.einsum("maa->m", g)[:, None])[:, None]
+        ridge = (1 / (r * scale) + _SILENT * np.einsum("maa->m", g)[:, None])[:, None]
         root = np.linalg.inv(np.linalg.cholesky(k + ridge * np.eye(n_axes)))
         directions = root.transpose(0, 2, 1) @ np.linalg.eigh(root @ q @ root.transpose(0, 2, 1))[1]
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
@@ -230,7 +234,7 @@ class Scaled(Family):
     ) -> Scores:
         k, axes = np.linalg.eigh(sensitivity.transpose(2, 0, 1).astype(float))
         k = np.maximum(k, 0)
-        q = np.sum(axes * (power.transpose(2, 0, 1) @ axes), axis=1)
+        q = np.maximum(np.sum(axes * (power.transpose(2, 0, 1) @ axes), axis=1), 0)
         scale = scale[:, None].astype(float)
         gamma = scale.copy()
         for _ in range(30):

@@ -29,6 +29,8 @@ PROOF = 16.0
 LEAST_ERROR = 0.005
 #: The most that is put down to error, so that a poor fit cannot explain a strong response away.
 MOST_ERROR = 0.4
+#: Nor may it cap a component's energy, in units of its variance, below what a few sources cost.
+LEAST_ENERGY = 300.0
 #: The sources absorb about half of the error, so it is this many times what the residual shows.
 UNSEEN = 2.0
 #: Components whose variances are within this factor count alike in the prior on amplitude.
@@ -91,7 +93,8 @@ def select(
     """
     energies = np.sum(noise.signal**2, axis=0)
     usual = noise.trust.model_error**2 + min(GRID_ERROR * spacing, MOST_GRID_ERROR) ** 2
-    misfit, most = usual * energies, MOST_ERROR**2 * energies
+    most = max(min(MOST_ERROR**2, noise.n_effective / LEAST_ENERGY), usual) * energies
+    misfit = usual * energies
     signal, gain, last = noise.signal, 1.0, None
     picks = None if start is None else start.picks
     for _ in range(ROUNDS):
