@@ -103,7 +103,7 @@ def main():
         parser.error(f"no group is named {unknown[0]!r}. Choose from: {' '.join(groups)}")
     mne.set_log_level("error")
     matplotlib.use("agg")
-    warnings.simplefilter("ignore", RuntimeWarning)
+    warnings.filterwarnings("ignore", "The learned noise variance fell")
     threadpool_limits(1)
     names = options.groups or groups
     rows = (

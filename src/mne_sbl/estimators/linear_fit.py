@@ -9,6 +9,7 @@ import numpy as np
 from ..core.blas import column_power
 from ..core.checks import MAX_ENTRIES, check_scale, non_negative_number, positive_integer
 from ..core.gram.centring import centre
+from ..core.threads import one_thread
 from .ridge import fit_ridge
 from .support import MAX_SHARE, select_support
 from .system import Posterior, System
@@ -62,6 +63,7 @@ class LinearFit:
         return np.sqrt(np.maximum(spread, 0) + self.centre_var[task] + self.noise_var[task])
 
 
+@one_thread()
 def fit_linear(
     designs: Sequence[np.ndarray],
     targets: Sequence[np.ndarray],

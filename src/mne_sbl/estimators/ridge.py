@@ -25,7 +25,7 @@ def fit_ridge(system: System) -> Ridge:
     """Maximise the evidence over λ and one γ, which each feature divides by its own power."""
     power = column_power(system.gain).reshape(-1, system.width).sum(axis=1)
     shares = np.divide(1, power, out=np.zeros_like(power), where=power > 0)
-    shares *= system.n_rows / max(np.count_nonzero(power), 1)
+    shares *= system.n_rows / max(int(np.count_nonzero(power)), 1)
     gain = system.gain * np.repeat(np.sqrt(shares), system.width)
     is_wide = gain.shape[1] >= len(gain)
     gram = lower_gram(gain.T if is_wide else gain)
