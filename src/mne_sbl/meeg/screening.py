@@ -18,8 +18,12 @@ from .reading import each_epoch, each_piece, good_spans
 # Amplitudes are standard deviations over time, relative to the median of the channel's type.
 #: Below this a channel is dead.
 DEAD = 1e-6
-#: Below this it is dead too, unless it follows its neighbours, as on the zero line of a field.
+#: Below this it is dead too, unless it follows its neighbours, as on the zero line of a field,
 FAINT = 0.02
+#: or has this share of the noise of a typical channel, which is all that the zero line shows.
+LIVE_NOISE = 1 / 3
+#: Data that vary by less than this share of their level are constant: single precision's rounding.
+CONSTANT = 1e-6
 #: A channel is broken if this much of it is shared with no neighbour. A source, however focal,
 #: reaches several sensors.
 UNSHARED = 4.0
@@ -50,8 +54,14 @@ def peek(inst: Any, sensors: Sensors) -> np.ndarray:
         pieces = list(each_piece(inst, rows, span[:SCREENED_SAMPLES]))
     for piece in pieces:
         check_finite(piece, sensors.names)
-    pieces = [p - p.mean(axis=1, keepdims=True) if p.shape[1] > 1 else p for p in pieces]
-    return np.hstack(pieces) if pieces else np.zeros((len(rows), 1))
+    return np.hstack([_centred(piece) for piece in pieces]) if pieces else np.zeros((len(rows), 1))
+
+
+def _centred(piece: np.ndarray) -> np.ndarray:
+    """Subtract each channel's mean, unless the means are all there is."""
+    means = piece.mean(axis=1, keepdims=True)
+    centred = piece - means
+    return means if np.all(amplitudes(centred) <= CONSTANT * np.abs(means[:, 0])) else centred
 
 
 def amplitudes(data: np.ndarray) -> np.ndarray:
@@ -128,9 +138,12 @@ def _outliers(
     flat, huge = sizes <= DEAD * usual, np.zeros(len(data), bool)
     if np.sum(~flat) <= NEIGHBOURS:
         return flat, huge
-    for index in np.flatnonzero(~flat & (sizes < FAINT * usual)).tolist():
-        near = _nearest(index, positions, ~flat)
-        flat[index] = _unshared(data[index], data[near]) > sizes[index] / 2
+    faint = ~flat & (sizes < FAINT * usual)
+    if faint.any():
+        own = np.zeros(len(data))
+        for index in np.flatnonzero(~flat).tolist():
+            own[index] = _unshared(data[index], data[_nearest(index, positions, ~flat)])
+        flat |= faint & (own > sizes / 2) & (sizes < LIVE_NOISE * np.median(own[~flat & ~faint]))
     if is_eeg:  # against the median electrode, so that the reference does not matter
         data = data - np.median(data[~flat], axis=0)
         sizes = amplitudes(data)
