@@ -12,6 +12,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
 
 from .. import __version__
@@ -48,7 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     try:
         with mne.use_log_level("warning"), warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
+            tell_once = cache(_tell)
+            warnings.showwarning = lambda message, *_, **__: tell_once(f"warning: {message}")
             return arguments.run(arguments) or 0
     except KeyboardInterrupt:
         _tell("interrupted")

@@ -127,6 +127,11 @@ def check_types(evoked: Any, forward: Any, noise_cov: Any) -> tuple[list[Any], s
     """Return the data as a list, and what they are."""
     is_list = isinstance(evoked, list | tuple)
     insts = list(evoked) if is_list else [evoked]
+    if is_list and any(isinstance(inst, mne.BaseEpochs | mne.io.BaseRaw) for inst in insts):
+        raise TypeError(
+            "A list must hold Evokeds, one for each condition. Average the epochs, or join them "
+            "with mne.concatenate_epochs (Raw with mne.concatenate_raws) and pass the one object."
+        )
     allowed = mne.Evoked if is_list else mne.Evoked | mne.BaseEpochs | mne.io.BaseRaw
     for name, value, kind, reader in (
         *(("evoked", inst, allowed, "read_evokeds") for inst in insts or [evoked]),
