@@ -38,6 +38,10 @@ def assemble(problem: InverseProblem, solution: Solution, settings: dict[str, An
             solution.active, parts, solution.log_bayes_factors, strict=True
         )
     ]
+    if recording.fitted == "raw":
+        sources = [replace(source, peak=source.rms, latency=np.nan) for source in sources]
+    elif recording.fitted == "epochs" and sources:
+        sources = _over_trials(problem, sources)
     if solution.uncertainty is not None:
         sources = [
             replace(source, uncertainty=partial(solution.uncertainty, index, sources))
@@ -119,6 +123,24 @@ def _source(
         readout=readout,
         grid=grid,
     )
+
+
+def _over_trials(problem: InverseProblem, sources: list[Source]) -> list[Source]:
+    """Describe sources by their rms over trials: what is not locked in phase averages to zero."""
+    recording = problem.recording
+    assert recording.each_trial is not None
+    filters = problem.sensors.project(np.array([s.readout @ s.kernel for s in sources]).T).T
+    average, window = recording.evokeds[0], recording.window
+    power = sum((filters @ trial) ** 2 for trial in recording.each_trial())
+    return [
+        replace(
+            source,
+            rms_course=course,
+            peak=float(course[window].max()),
+            latency=float(average.times[window][course[window].argmax()]),
+        )
+        for source, course in zip(sources, np.sqrt(power / average.nave), strict=True)
+    ]
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

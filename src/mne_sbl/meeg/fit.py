@@ -116,8 +116,17 @@ class InverseFit:
             residual.data -= self.topographies @ (self.kernel @ residual.data)
         return self._one_or_all(residuals)
 
-    def condition(self, index: int) -> InverseFit:
-        """Give one condition of a joint fit, with the shared sources, as a fit of its own."""
+    def condition(self, index: int | str) -> InverseFit:
+        """Give one condition of a joint fit, with the shared sources, as a fit of its own.
+
+        ``index`` is its number from 0, or its ``comment``.
+        """
+        names = [evoked.comment for evoked in self.evokeds]
+        if isinstance(index, str) and names.count(index) == 1:
+            index = names.index(index)
+        if isinstance(index, str) or not -len(names) <= index < len(names):
+            known = ", ".join(f"{number}: {name!r}" for number, name in enumerate(names))
+            raise ValueError(f"{index!r} does not name one condition. Choose among {known}.")
         evoked = self.evokeds[index]
         if self.fitted != "conditions":
             return self
@@ -188,19 +197,26 @@ class InverseFit:
         return self.grid.estimate(locations, values, tmin, 1 / sfreq, active_only=active_only)
 
     def to_dipoles(self) -> list[Any]:
-        """Give one :class:`mne.Dipole` for each source, with the whole fit's goodness of fit."""
+        """Give one :class:`mne.Dipole` for each source, with the whole fit's goodness of fit.
+
+        For Epochs the amplitude is ``rms_course``, and for Raw it is ``rms``, at one time. Their
+        goodness of fit is the explained variance of all the fitted data.
+        """
         if self.fitted == "conditions":
             return [self.condition(index).to_dipoles() for index in range(len(self.evokeds))]
-        power = np.sum((self.noise.whitener @ self.evokeds[0].data) ** 2, axis=0)
-        misfit = np.sum((self.noise.whitener @ self.residual.data) ** 2, axis=0)
-        goodness = 100 * np.divide(power - misfit, power, out=np.zeros_like(power), where=power > 0)
+        times = self.times[:1] if self.fitted == "raw" else self.times
+        share = np.full(len(times), self.explained_variance)
+        if self.fitted == "evoked":
+            power = np.sum((self.noise.whitener @ self.evokeds[0].data) ** 2, axis=0)
+            misfit = np.sum((self.noise.whitener @ self.residual.data) ** 2, axis=0)
+            share = np.divide(power - misfit, power, out=np.zeros_like(power), where=power > 0)
         return [
             mne.Dipole(
-                self.times.copy(),
-                np.tile(source.position, (len(self.times), 1)),
-                source.time_course.copy(),
-                np.tile(source.orientation, (len(self.times), 1)),
-                goodness.copy(),
+                times.copy(),
+                np.tile(source.position, (len(times), 1)),
+                np.array([source.rms] if self.fitted == "raw" else source.shown_course),
+                np.tile(source.orientation, (len(times), 1)),
+                100 * share,
                 name=source.name or f"source {number}",
             )
             for number, source in enumerate(self.sources, 1)

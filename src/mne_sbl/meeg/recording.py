@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +41,8 @@ class Recording:
     baseline : ndarray, shape (n_channels, n_segments, n_baseline) | None
     moment : ndarray, shape (n_channels, n_channels) | None
         If ``segments`` is an excerpt, a factor of the mean second moment of all the fitted data.
+    each_trial : callable | None
+        For Epochs, reads them again, less their offsets and not projected.
     """
 
     fitted: str
@@ -51,6 +53,7 @@ class Recording:
     segments: np.ndarray
     baseline: np.ndarray | None
     moment: np.ndarray | None
+    each_trial: Callable[[], Iterator[np.ndarray]] | None = None
 
     @property
     def samples(self) -> np.ndarray:
@@ -122,7 +125,12 @@ def _read_epochs(
         offset = average[:, baseline or (before if before.any() else slice(None))].mean(axis=1)
     evoked = _shown(epochs, sensors, average, epochs.times[0], trials.count)
     weights = np.sqrt([trials.count])
-    return Recording("epochs", (evoked,), weights, nave, window, *trials.arrays(sensors, offset))
+
+    def each_trial() -> Iterator[np.ndarray]:
+        return (trial - offset[:, None] for trial in each_epoch(epochs, rows))
+
+    arrays = trials.arrays(sensors, offset)
+    return Recording("epochs", (evoked,), weights, nave, window, *arrays, each_trial)
 
 
 def _read_raw(

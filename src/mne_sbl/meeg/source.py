@@ -50,11 +50,12 @@ class Source:
         A unit vector in head coordinates that points outward.
     time_course : ndarray, shape (n_times,)
         The signed total moment along ``orientation``, in A·m. For a joint fit the shape is
-        (n_conditions, n_times).
+        (n_conditions, n_times). For Epochs it is that of their average.
     peak : float
-        The largest absolute value of ``time_course`` in the fitted window, in A·m.
+        The largest absolute value of ``time_course`` in the fitted window, in A·m. For Epochs it is
+        that of ``rms_course``, and for Raw it is ``rms``.
     latency : float
-        The time of that peak, in seconds.
+        The time of that peak, in seconds. NaN for Raw.
     rms : float
         The root mean square moment of all the fitted samples, in A·m.
     vertices : ndarray of int, shape (n_vertices,)
@@ -78,6 +79,9 @@ class Source:
         The source space.
     uncertainty : callable | None
         Computes :attr:`error_bars` on first use. None for the Lasso limit.
+    rms_course : ndarray, shape (n_times,) | None
+        For Epochs, the root mean square of the moment over the trials, in A·m. It includes the
+        noise that passes the filter.
     """
 
     kind: str
@@ -98,13 +102,21 @@ class Source:
     readout: np.ndarray
     grid: Grid
     uncertainty: Callable[[], ErrorBars] | None = field(default=None)
+    rms_course: np.ndarray | None = None
 
     def __repr__(self) -> str:
         x, y, z = self.position * 1e3
-        return (
-            f"<Source | {self.kind} at ({x:.0f}, {y:.0f}, {z:.0f}) mm, "
-            f"{self.peak * 1e9:.1f} nAm at {self.latency * 1e3:.0f} ms>"
-        )
+        size = f"{self.peak * 1e9:.1f} nAm"
+        if self.rms_course is not None or np.isnan(self.latency):
+            size += " rms"
+        if not np.isnan(self.latency):
+            size += f" at {self.latency * 1e3:z.0f} ms"
+        return f"<Source | {self.kind} at ({x:z.0f}, {y:z.0f}, {z:z.0f}) mm, {size}>"
+
+    @property
+    def shown_course(self) -> np.ndarray:
+        """What figures and dipoles show: ``rms_course`` if there is one, else ``time_course``."""
+        return self.time_course if self.rms_course is None else self.rms_course
 
     @cached_property
     def error_bars(self) -> ErrorBars:
@@ -140,7 +152,7 @@ class Source:
         bars = self.error_bars
         order = np.argsort(bars.locations)
         return self.grid.estimate(
-            bars.locations[order], bars.probability[order, None], self.latency, 1.0
+            bars.locations[order], bars.probability[order, None], np.nan_to_num(self.latency), 1.0
         )
 
 

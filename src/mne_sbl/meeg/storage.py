@@ -28,7 +28,7 @@ from .storage_parts import (
 )
 
 #: Raise it with any change to what is written, and keep reading the older versions.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _HEADER, _BODY = "mne_sbl_header", "mne_sbl_fit"
 _SOURCE_NUMBERS = ("peak", "latency", "rms", "area", "log_bayes_factor", "explained_variance")
@@ -131,6 +131,8 @@ def _pack(fit: InverseFit) -> dict[str, Any]:
         for key in _SOURCE_NUMBERS
     }
     sources |= {key: pack_ragged([getattr(s, key) for s in fit.sources]) for key in _SOURCE_ARRAYS}
+    courses = [source.rms_course for source in fit.sources if source.rms_course is not None]
+    sources["rms_course"] = np.array(courses)
     bars = [source.error_bars for source in fit.sources if source.uncertainty is not None]
     return {
         "description": json.dumps(description, default=float),
@@ -187,6 +189,8 @@ def _unpack_sources(body: dict[str, Any], description: dict[str, Any], grid: Gri
     bars = zip(*(unpack_ragged(body["error_bars"][key]) for key in _ERROR_BARS), strict=True)
     stored = [partial(ErrorBars, *arrays) for arrays in bars]
     columns["uncertainty"] = stored or [None] * len(columns["kind"])
+    courses = list(body["sources"].get("rms_course", ()))  # version 1 has none
+    columns["rms_course"] = courses or [None] * len(columns["kind"])
     return [
         Source(grid=grid, **dict(zip(columns, row, strict=True)))
         for row in zip(*columns.values(), strict=True)

@@ -57,7 +57,7 @@ def source_table(
         - ``region_mm``: how far the 95% region reaches from the position or, for a bilateral
           source, from the nearer of its two vertices.
         - ``area_cm2``, ``peak_nAm``, ``latency_ms``, ``rms_nAm``, ``log_bayes_factor`` and
-          ``explained_variance`` (a fraction): as in :class:`~mne_sbl.Source`.
+          ``explained_variance`` (a fraction): as in :class:`~mne_sbl.Source`. Raw has no peak.
     """
     anatomy = Anatomy.find(fit.grid, subjects_dir)
     rows = []
@@ -70,7 +70,9 @@ def source_table(
             *([None] * 3 if mni is None else mni.tolist()),
             anatomy.label(centre(source)),
             _reach(source) if has_region else None,
-            *(source.area, 1e9 * source.peak, 1e3 * source.latency, 1e9 * source.rms),
+            source.area,
+            *([None] * 2 if fit.fitted == "raw" else [1e9 * source.peak, 1e3 * source.latency]),
+            1e9 * source.rms,
             None if np.isnan(source.log_bayes_factor) else source.log_bayes_factor,
             source.explained_variance,
         )

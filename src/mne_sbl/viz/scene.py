@@ -216,7 +216,9 @@ def draw_cloud(ax: Axes, points: np.ndarray, radius: float, color: Any, alpha: f
 def _marks_of_fit(fit: InverseFit) -> tuple[list[Mark], str]:
     is_average = fit.fitted in ("evoked", "conditions")
     marks = [
-        Mark(s.position, centre(s), 1e9 * (s.peak if is_average else s.rms), 1e9 * s.time_course, s)
+        Mark(
+            s.position, centre(s), 1e9 * (s.peak if is_average else s.rms), 1e9 * s.shown_course, s
+        )
         for s in fit.sources
     ]
     return marks, "Peak amplitude" if is_average else "RMS amplitude"
