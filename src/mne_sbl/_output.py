@@ -63,7 +63,11 @@ def _cell(value: Any) -> Any:
 
 @contextmanager
 def output_folder(
-    folder: str | Path, names: Iterable[str] = (), *, overwrite: bool = False
+    folder: str | Path,
+    names: Iterable[str] = (),
+    *,
+    overwrite: bool = False,
+    earlier: Iterable[str] = (),
 ) -> Iterator[Path]:
     """Yield a scratch folder whose files move into ``folder`` once all of them are written.
 
@@ -78,9 +82,12 @@ def output_folder(
         those that it does not write are removed, so that two runs are never mixed.
     overwrite : bool
         Replace files of the same name.
+    earlier : iterable of str
+        The files of an earlier run. They are replaced or removed even without ``overwrite``.
     """
     folder, owned = Path(folder).expanduser(), [Path(name) for name in names]
-    _check_free(folder, owned, overwrite)
+    stale = {Path(name) for name in earlier}
+    _check_free(folder, owned, overwrite, stale)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         scratch = tempfile.TemporaryDirectory(prefix=".writing-", dir=folder)
@@ -92,12 +99,12 @@ def output_folder(
         draft = Path(scratch.name)
         yield draft
         written = sorted(path.relative_to(draft) for path in draft.rglob("*") if path.is_file())
-        _check_free(folder, written, overwrite)
+        _check_free(folder, written, overwrite, stale)
         for name in written:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
         for name in written:
             (draft / name).replace(folder / name)
-        for name in set(owned) - set(written) if overwrite else ():
+        for name in stale.union(owned if overwrite else ()) - set(written):
             (folder / name).unlink(missing_ok=True)
 
 
@@ -109,11 +116,12 @@ def output_file(path: str | Path, *, overwrite: bool = False) -> Iterator[Path]:
         yield draft / path.name
 
 
-def _check_free(folder: Path, names: list[Path], overwrite: bool) -> None:
-    for path in (folder / name for name in names):
+def _check_free(folder: Path, names: list[Path], overwrite: bool, stale: set[Path]) -> None:
+    for name in names:
+        path = folder / name
         if path.is_dir():
             raise IsADirectoryError(f"{path} is a folder. Move it, or write somewhere else.")
-        if path.exists() and not overwrite:
+        if path.exists() and not overwrite and name not in stale:
             raise FileExistsError(
                 f"{path} exists. Write somewhere else, or replace it with overwrite=True "
                 "(--overwrite on the command line)."

@@ -34,7 +34,7 @@ def register(commands: Any) -> None:
         action="append",
         metavar="NAME",
         help="a condition's name, or its number from 0; may be repeated (default: all but "
-        "combinations of earlier ones)",
+        "combinations of others)",
     )
 
     add = parser.add_argument_group("MNE-BIDS-Pipeline, in place of the patterns").add_argument
@@ -82,7 +82,7 @@ def run(arguments: argparse.Namespace) -> int:
             radius=radius,
             morph=not arguments.no_morph,
         )
-        group.save(arguments.out / "group", overwrite=True)
+        group.save(arguments.out / "group", overwrite=arguments.overwrite, update=True)
         print(f"Report: {arguments.out / 'group' / 'report.html'}")
     return 1 if result.failed else 0
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import mne
 
 from ..meeg.anatomy import Anatomy
-from ..meeg.files import choose_conditions, read_file
+from ..meeg.files import choose_conditions, read_evokeds, read_file
 from ..meeg.grid import Grid
 
 
@@ -25,9 +25,7 @@ class Inputs:
 
 def read_inputs(arguments: argparse.Namespace) -> Inputs:
     """Read what ``add_inputs`` asked for."""
-    everything = read_file(
-        mne.read_evokeds, arguments.evoked, "EVOKED", "evoked responses (-ave.fif)"
-    )
+    everything = read_file(read_evokeds, arguments.evoked, "EVOKED", "evoked responses (-ave.fif)")
     chosen = choose_conditions(everything, arguments.condition, arguments.evoked)
     forward = read_file(
         mne.read_forward_solution, arguments.forward, "FORWARD", "a forward model (-fwd.fif)"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import html
+import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -27,6 +29,14 @@ def read_file(reader: Callable[[Path], Any], path: Path, role: str, kind: str) -
                 f"{role}: cannot read {kind} from {path}. The file is of another kind, truncated "
                 f"or damaged: check the order of the arguments, or copy it again. ({error})"
             ) from error
+
+
+def read_evokeds(path: Path) -> list[mne.Evoked]:
+    """Read averages, and restore the letters beyond Latin-1 that MNE stores as ``&#26085;``."""
+    evokeds = mne.read_evokeds(path)
+    for evoked in evokeds:
+        evoked.comment = re.sub(r"&#\d{3,7};", lambda code: html.unescape(code[0]), evoked.comment)
+    return evokeds
 
 
 def choose_conditions(evokeds: list[mne.Evoked], wanted: list[str] | None, path: Path) -> list[int]:

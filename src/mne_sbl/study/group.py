@@ -18,6 +18,7 @@ from ..meeg.summary import COLUMNS
 from .morph import CommonSubject, places_of
 from .run import StudyRun
 from .sites import MorphedSource, Site, find_sites, group_maps
+from .subject import DIGEST
 
 #: Metres: about the error of a location plus the variation of a functional area between people.
 RADIUS = 0.015
@@ -25,6 +26,8 @@ RADIUS = 0.015
 MAX_RADIUS = 0.1
 #: Positions, in metres, and times, in seconds, that differ by less are the same.
 ROUNDING = 1e-6
+#: Lists the files of a saved group, so that the next save can tell them from the user's.
+_WRITTEN = ".mne-sbl-files"
 _COMMON = ("common_x_mm", "common_y_mm", "common_z_mm")
 _COLUMNS = ("subject", "condition", *COLUMNS, *_COMMON, "site")
 
@@ -76,21 +79,34 @@ class GroupResult:
 
         return group_report(self)
 
-    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
-        """Write ``report.html``, ``sources.csv`` and the maps, all of them or none."""
-        earlier = [path.name for path in Path(folder).expanduser().glob("group-*")]
-        names = ["report.html", "sources.csv", *earlier]
-        with output_folder(folder, names, overwrite=overwrite) as draft:
+    def save(self, folder: str | Path, *, overwrite: bool = False, update: bool = False) -> None:
+        """Write ``report.html``, ``sources.csv`` and the maps, all of them or none.
+
+        ``update`` replaces the files of an earlier save. ``overwrite`` also replaces any other
+        file that has the name of a new one. Nothing else in the folder is touched.
+        """
+        earlier = _saved_in(Path(folder).expanduser()) if overwrite or update else []
+        names = ["report.html", "sources.csv"]
+        with output_folder(folder, names, overwrite=overwrite, earlier=earlier) as draft:
             write_table(draft / "sources.csv", self.table, _COLUMNS)
             self.report().save(draft / "report.html", open_browser=False, verbose="error")
-            if self.grid is None:
-                return
-            stems = ["prevalence", *(f"moment-{name}" for name in safe_names(self.moments))]
-            for stem, stc in zip(stems, [self.prevalence, *self.moments.values()], strict=True):
-                stc.save(draft / f"group-{stem}", ftype="h5", verbose="error")
-            if self.grid.src.kind == "volume":
-                image = self.prevalence.as_volume(self.grid.src, dest="mri")
-                image.to_filename(draft / "group-prevalence.nii.gz")
+            if self.grid is not None:
+                stems = ["prevalence", *(f"moment-{name}" for name in safe_names(self.moments))]
+                for stem, stc in zip(stems, [self.prevalence, *self.moments.values()], strict=True):
+                    stc.save(draft / f"group-{stem}", ftype="h5", verbose="error")
+                if self.grid.src.kind == "volume":
+                    image = self.prevalence.as_volume(self.grid.src, dest="mri")
+                    image.to_filename(draft / "group-prevalence.nii.gz")
+            written = sorted(path.name for path in draft.iterdir())
+            (draft / _WRITTEN).write_text("\n".join(written) + "\n", encoding="utf-8")
+
+
+def _saved_in(folder: Path) -> list[str]:
+    """List the files that an earlier save left in a folder."""
+    if not (folder / _WRITTEN).is_file():
+        return []
+    listed = {_WRITTEN, *(folder / _WRITTEN).read_text(encoding="utf-8").splitlines()}
+    return [path.name for path in folder.iterdir() if path.name in listed]
 
 
 def group_result(
@@ -134,6 +150,11 @@ def group_result(
     sources, owners = [], []
     for subject, item in given.items():
         fit = _loaded(item)  # each holds a whole cortex, so only one is in memory at a time
+        if isinstance(fits, StudyRun) and fit.settings.get(DIGEST) != fits.digests[subject]:
+            raise ValueError(
+                f"The fit of {subject} was replaced after this run, with other options or inputs. "
+                "Use the later run, or run again with a folder for each analysis."
+            )
         names = condition_names(fit)
         group.subjects.append(_subject_row(subject, fit, names))
         for index, condition in enumerate(names):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import shutil
+from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,8 @@ from .patterns import Study
 from .runners import on_dask, on_joblib
 from .subject import Job, Outcome
 
+_COLUMNS = ("subject", "status", "reason", "left_out")
+
 
 @dataclass(frozen=True, repr=False)
 class StudyRun:
@@ -32,18 +35,29 @@ class StudyRun:
         Those of them whose saved fit was already current.
     failed : dict of str to str
         The other subjects, with the reasons.
+    left_out : dict of str to tuple of str
+        For each subject that has any, the stored averages that combine others and were not fitted.
+    digests : dict of str to str
+        Identifies the inputs and options of each fit, to notice if a later run replaces it.
     """
 
     fits: dict[str, Path]
     reused: tuple[str, ...]
     failed: dict[str, str]
+    left_out: dict[str, tuple[str, ...]]
+    digests: dict[str, str]
 
     def __repr__(self) -> str:
         return f"<StudyRun | {self._counts}>"
 
     def __str__(self) -> str:
         failures = (f"  {subject}: {reason}" for subject, reason in self.failed.items())
-        return "\n".join([f"Subjects: {self._counts}.", *failures])
+        omissions = (
+            f"Left out, as combinations of other conditions: {', '.join(map(repr, names))} "
+            f"({count} of {len(self.fits)} subjects)."
+            for names, count in Counter(self.left_out.values()).items()
+        )
+        return "\n".join([f"Subjects: {self._counts}.", *failures, *omissions])
 
     @property
     def _counts(self) -> str:
@@ -76,7 +90,7 @@ def run_study(
     scheduler : str | distributed.Client | None
         A Dask scheduler's address, or a client, to use instead.
     overwrite : bool
-        Redo every subject.
+        Redo every subject, and replace files of the same names that no study wrote.
     progress : bool
         Show a progress bar.
     **options
@@ -96,7 +110,7 @@ def run_study(
         for name in study.subjects
     ]
     # An interrupted run then leaves no stale list, and an unwritable folder fails before any fit.
-    _write_outcomes(out, [Outcome(name, "unfinished") for name in study.subjects])
+    _write_outcomes(out, [Outcome(name, "unfinished") for name in study.subjects], overwrite)
     running = on_joblib(jobs, n_jobs) if scheduler is None else on_dask(jobs, scheduler)
     outcomes: dict[str, Outcome] = {}
     with closing(running):
@@ -105,7 +119,7 @@ def run_study(
             if outcome.status == "failed":
                 logger.warning(f"Subject {outcome.subject} failed. {outcome.reason}")
     ordered = [outcomes[name] for name in study.subjects]
-    _write_outcomes(out, ordered)
+    _write_outcomes(out, ordered, overwrite)
     for job in jobs:
         for draft in job.path.parent.glob(".writing-*"):  # left by a process that was killed
             shutil.rmtree(draft, ignore_errors=True)
@@ -113,12 +127,18 @@ def run_study(
         fits={o.subject: _path(out, o.subject) for o in ordered if o.status != "failed"},
         reused=tuple(o.subject for o in ordered if o.status == "reused"),
         failed={o.subject: o.reason for o in ordered if o.status == "failed"},
+        left_out={o.subject: o.left_out for o in ordered if o.left_out},
+        digests={o.subject: o.digest for o in ordered if o.digest},
     )
 
 
-def _write_outcomes(out: Path, outcomes: list[Outcome]) -> None:
-    with output_file(out / "subjects.csv", overwrite=True) as draft:
-        write_table(draft, map(vars, outcomes))
+def _write_outcomes(out: Path, outcomes: list[Outcome], overwrite: bool) -> None:
+    """Write the list of subjects, over that of an earlier run but not over a table of the user's."""
+    path = out / "subjects.csv"
+    is_ours = path.is_file() and path.read_bytes().splitlines()[:1] == [",".join(_COLUMNS).encode()]
+    with output_file(path, overwrite=overwrite or is_ours) as draft:
+        rows = (vars(each) | {"left_out": "; ".join(each.left_out)} for each in outcomes)
+        write_table(draft, rows, _COLUMNS)
 
 
 def _path(out: Path, subject: str) -> Path:
