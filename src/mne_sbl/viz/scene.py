@@ -28,6 +28,8 @@ MAX_INK = 10
 MAX_GAP = 0.02
 #: An estimate with more active locations than this is not sparse; its strongest are drawn.
 MAX_MARKS = 2000
+#: What the amplitudes of a fit of Epochs or Raw are.
+RMS = "RMS amplitude"
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,7 +223,7 @@ def _marks_of_fit(fit: InverseFit) -> tuple[list[Mark], str]:
         )
         for s in fit.sources
     ]
-    return marks, "Peak amplitude" if is_average else "RMS amplitude"
+    return marks, "Peak amplitude" if is_average else RMS
 
 
 def _marks_of_map(active: ActiveMap) -> list[Mark]:

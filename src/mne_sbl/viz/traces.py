@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from ..meeg.anatomy import Anatomy
 from ..meeg.fit import InverseFit
 from ..meeg.summary import LEVEL
-from .scene import Mark, Scene
+from .scene import RMS, Mark, Scene
 from .style import (
     COLORS,
     FONT,
@@ -73,7 +73,7 @@ def plot_time_courses(
         for condition, name in enumerate(condition_names(fit)):
             color = COLORS[condition % len(COLORS)] if fit.fitted == "conditions" else mark.color
             _draw_mark(ax, scene, mark, condition, level, color, name)
-        _frame(ax, scene, "Moment (nAm)" if index % columns == 0 else "")
+        _frame(ax, scene, _ylabel(scene) if index % columns == 0 else "")
         heading(ax, f"Source {mark.number}")
     if not scene.numbered:
         draw_time_courses(panels[0], scene, 0, level)
@@ -101,7 +101,7 @@ def draw_time_courses(ax: Axes, scene: Scene, condition: int, level: float | Non
         ax.autoscale_view()
     for mark in reversed(scene.numbered):
         _draw_mark(ax, scene, mark, condition, level, mark.color, f"source {mark.number}")
-    _frame(ax, scene, "Moment (nAm)")
+    _frame(ax, scene, _ylabel(scene))
     if not scene.marks:
         ax.set(ylim=(-1, 1), yticks=[0])
         text = "No source was found. This does not show that the brain was silent."
@@ -111,7 +111,8 @@ def draw_time_courses(ax: Axes, scene: Scene, condition: int, level: float | Non
 def add_source_legend(ax: Axes, scene: Scene, anatomy: Anatomy) -> None:
     """List the numbered sources to the right of the axes."""
     lines = [Line2D([], [], c=mark.color, lw=2) for mark in scene.numbered]
-    texts = [_describe(mark, anatomy) for mark in scene.numbered]
+    unit = "nAm rms" if scene.quantity == RMS else "nAm"
+    texts = [_describe(mark, anatomy, unit) for mark in scene.numbered]
     if rest := scene.n_sources - len(lines):
         lines.append(Line2D([], [], c=GREY, lw=0.6))
         texts.append(f"{rest} {'weaker' if texts else 'in all'}")
@@ -119,8 +120,8 @@ def add_source_legend(ax: Axes, scene: Scene, anatomy: Anatomy) -> None:
         _legend(ax, lines, texts, loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0)
 
 
-def _describe(mark: Mark, anatomy: Anatomy) -> str:
-    parts = [f"{mark.amplitude:.2g} nAm" if mark.amplitude < 10 else f"{mark.amplitude:.0f} nAm"]
+def _describe(mark: Mark, anatomy: Anatomy, unit: str) -> str:
+    parts = [f"{mark.amplitude:{'.2g' if mark.amplitude < 10 else '.0f'}} {unit}"]
     if mark.source and mark.source.area:
         parts.append(f"{mark.source.area:.1f} cm²")
     if mark.source and mark.is_diffuse:
@@ -134,10 +135,15 @@ def _draw_mark(
     ax: Axes, scene: Scene, mark: Mark, condition: int, level: float | None, color: Any, name: str
 ) -> None:
     times, course = 1e3 * scene.times, np.atleast_2d(mark.time_course)[condition]
-    if level and mark.source and mark.source.uncertainty:
+    if level and mark.source and mark.source.uncertainty and mark.source.rms_course is None:
         low, high = (1e9 * np.atleast_2d(edge)[condition] for edge in mark.source.band(level))
         ax.fill_between(times, low, high, color=color, alpha=0.2, lw=0, zorder=2)
     ax.plot(times, course, c=color, lw=1.1, marker="o" if len(times) == 1 else "", gid=name)
+
+
+def _ylabel(scene: Scene) -> str:
+    is_rms = any(mark.source and mark.source.rms_course is not None for mark in scene.marks)
+    return "RMS of trials (nAm)" if is_rms else "Moment (nAm)"
 
 
 def _frame(ax: Axes, scene: Scene, ylabel: str) -> None:
