@@ -51,7 +51,8 @@ def fits():
         yield Row("`solve_inverse`", case.size, call, "dSPM", case.dspm)
     for n_times in (1, 10_000, 100_000):
         case = on_sphere(64, 5000, n_times)
-        yield over_floor("`fit_inverse`", case, partial(sbl.fit_inverse, *case.inputs))
+        reason = "it copies, checks and filters every sample, where the floor reads each once"
+        yield over_floor("`fit_inverse`", case, partial(sbl.fit_inverse, *case.inputs), reason)
     for snr in ("low", "usual", "high"):
         case = on_cortex("meg+eeg", "ico4", snr)
         for hyperprior in ("auto", "sbl", "lasso"):
