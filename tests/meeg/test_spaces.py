@@ -158,9 +158,9 @@ def test_dipoles(eeg, tmp_path):
     assert dipole.amplitude[peak] == pytest.approx(PEAKS[0], rel=0.2)
     assert dipole.ori[peak] @ eeg.truth.orientations[0] > 0.9
     assert 50 < dipole.gof[peak] <= 100
-    dipole.save(tmp_path / "first.bdip")
-    read = mne.read_dipole(tmp_path / "first.bdip")
-    np.testing.assert_allclose(read.pos, dipole.pos, atol=1e-6)
+    dipole.save(tmp_path / "first.dip")
+    read = mne.read_dipole(tmp_path / "first.dip")
+    np.testing.assert_allclose(read.pos, dipole.pos, atol=1e-5)
 
 
 def test_surface_estimate_saves_subtracts_morphs_and_gives_labels(eeg, tmp_path):

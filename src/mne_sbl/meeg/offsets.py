@@ -16,6 +16,13 @@ MIN_DURATION = 0.05
 ROUGH_SHARE = 0.1
 #: In those directions, offsets are at least this many times the amplitude of the fluctuations.
 STEADY = 2.0
+#: Under few channels a shallow source is rough too. So the levels are the brain's if a few dipoles
+#: leave less than this share of their power: one dipole for so many channels, up to a limit.
+DIPOLAR_MISFIT = 0.05
+CHANNELS_A_DIPOLE = 9
+MAX_DIPOLES = 4
+#: Those dipoles are sought among about this many locations.
+SEARCHED_LOCATIONS = 3000
 #: The resting level is the mean of this share of the samples: those that are most alike.
 RESTING_SHARE = 1 / 3
 
@@ -53,7 +60,22 @@ def _has_offsets(data: np.ndarray, rows: np.ndarray, sensors: Sensors, lead: Lea
     fields /= np.maximum(np.linalg.norm(fields, axis=0), 1e-300)
     faint = np.linalg.eigh(fields @ fields.T)[1][:, : len(data) // 2].T @ data
     rough = np.sum(faint.mean(axis=1) ** 2)
-    return bool(rough > ROUGH_SHARE * means @ means and rough > STEADY**2 * faint.var(1).sum())
+    if rough <= max(ROUGH_SHARE * means @ means, STEADY**2 * faint.var(1).sum()):
+        return False
+    gain = sensors.project(lead.sample(SEARCHED_LOCATIONS))[rows]
+    return not _is_dipolar(means, gain.T.reshape(-1, lead.gain.shape[1], len(means)))
+
+
+def _is_dipolar(field: np.ndarray, gain: np.ndarray) -> bool:
+    """Tell if a few locations of ``gain``, (n_locations, n_axes, n_channels), give the field."""
+    inverses = np.linalg.pinv(gain @ gain.transpose(0, 2, 1), 1e-8, hermitian=True)
+    chosen, left = [], field
+    for _ in range(min(len(field) // CHANNELS_A_DIPOLE, MAX_DIPOLES)):
+        matches = gain @ left
+        chosen.append(np.einsum("la,lab,lb->l", matches, inverses, matches).argmax())
+        columns = gain[chosen].reshape(-1, len(field)).T
+        left = field - columns @ np.linalg.lstsq(columns, field, rcond=None)[0]
+    return bool(left @ left < DIPOLAR_MISFIT * field @ field)
 
 
 def _resting(data: np.ndarray) -> np.ndarray:

@@ -133,7 +133,7 @@ def run_study(
 
 
 def _write_outcomes(out: Path, outcomes: list[Outcome], overwrite: bool) -> None:
-    """Write the list of subjects, over that of an earlier run but not over a table of the user's."""
+    """Write the list of subjects, over an earlier run's but not over a table of the user's."""
     path = out / "subjects.csv"
     is_ours = path.is_file() and path.read_bytes().splitlines()[:1] == [",".join(_COLUMNS).encode()]
     with output_file(path, overwrite=overwrite or is_ours) as draft:
