@@ -1,5 +1,6 @@
 """γ-MAP on arrays: check the input, pose the problem, and hand it to a solver."""
 
+import warnings
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -22,6 +23,8 @@ TOLERANCE = 1e-4
 #: The least noise variance, as a share of the data's mean square. The fit then matches the data to
 #: about this share, and stationarity can still be told from rounding error in float64.
 NOISE_FLOOR = 1e-10
+#: A fit that leaves more than this share of the norm of the data is not exact.
+INEXACT = 1e-3
 
 
 def gamma_map(
@@ -79,6 +82,8 @@ def gamma_map(
     -----
     ConvergenceWarning
         If the solver stops short of ``tol``.
+    RuntimeWarning
+        If ``noise_var`` is zero and the fit is not exact.
     """
     hyperprior = as_hyperprior(hyperprior)
     method = as_solver(solver, hyperprior)
@@ -90,7 +95,21 @@ def gamma_map(
         method = NoiseLearning(method, problem)
     if gamma_init is None and problem.convex and not isinstance(hyperprior, LassoLimit):
         gamma_init = point_estimate_start(problem)
-    return solve(problem, data, method, gamma_init=gamma_init, tol=tol, max_iter=max_iter)
+    result = solve(problem, data, method, gamma_init=gamma_init, tol=tol, max_iter=max_iter)
+    if not learn and noise_var == 0 and result.converged and not problem.convex:
+        _check_exact(np.asarray(gain), data, result)
+    return result
+
+
+def _check_exact(gain: np.ndarray, data: np.ndarray, result: GammaMapResult) -> None:
+    left = np.linalg.norm(data - gain[:, result.support] @ result.mean[result.support])
+    if left > INEXACT * np.linalg.norm(data):
+        warnings.warn(
+            f"noise_var=0 asks for an exact fit, but {100 * left / np.linalg.norm(data):.2g}% of "
+            'the data\'s norm is left. Give the noise variance, or noise_var="learn".',
+            RuntimeWarning,
+            stacklevel=3,
+        )
 
 
 def pose(
