@@ -253,3 +253,44 @@ def test_another_montage(eeg):
         fitted(eeg)
     eeg.evoked.set_montage(None)  # with no positions there is nothing to contradict the forward
     assert_same(fitted(eeg), expected)
+
+
+@with_and_without
+def test_channels_on_the_zero_line_of_a_very_strong_source_are_kept(both, has_cov):
+    gain = both.forward["sol"]["data"][:, 3 * both.truth.locations[0] :][:, :3]
+    silent = [rows_of(both.evoked, kind)[10] for kind in ("mag", "grad")]
+    field = gain @ np.linalg.svd(gain[silent])[2][-1]
+    sizes = np.sqrt(np.diag(both.cov.data)) / 300
+    noise = np.random.default_rng(0).normal(size=both.evoked.data.shape) * sizes[:, None]
+    both.evoked.data = noise + 2e-6 * field[:, None] * bumps(both.evoked.times, (0.1,))
+    both.evoked.nave, both.cov = 1, covariance(np.diag(sizes**2), both.cov.ch_names)
+    assert not left_out(both, fitted(both, has_cov, hyperprior="lasso"))
+    both.evoked.data[silent] = 0.01 * noise[silent]
+    assert left_out(both, fitted(both, has_cov, hyperprior="lasso")) == sorted(silent)
+
+
+def test_a_constant_field_with_no_noise(both):
+    location = both.truth.locations[0]
+    field = both.forward["sol"]["data"][:, 3 * location :][:, :3] @ both.truth.orientations[0]
+    both.evoked.data[:] = 50e-9 * field[:, None].astype(float)
+    both.evoked.baseline = None
+    fit = fitted(both)
+    assert not left_out(both, fit) and not noted(fit, "offsets")
+    assert fit.sources[0].vertices.tolist() == [location]
+    both.evoked.data *= 1e15
+    with pytest.raises(ValueError, match="unit is wrong"):
+        fitted(both)
+
+
+def test_steady_sources_under_few_electrodes_are_not_offsets(heads):
+    head, rng = heads("10-20"), np.random.default_rng(0)
+    gain = head.forward["sol"]["data"].astype(float)
+    focal = np.argsort(np.abs(gain).max(axis=0) / np.linalg.norm(gain, axis=0))[-5:]
+
+    def is_removed(field):
+        data = field[:, None] + 1e-8 * rng.normal(size=(len(gain), 100))
+        evoked = mne.EvokedArray(data, head.info, nave=100)
+        return noted(fit_inverse(evoked, head.forward, head.noise_cov), "offsets")
+
+    assert not any(is_removed(50e-9 * gain[:, column]) for column in focal)
+    assert all(is_removed(1e-5 * rng.normal(size=len(gain))) for _ in range(5))

@@ -1,5 +1,6 @@
 import csv
 import dataclasses
+import itertools
 import multiprocessing
 import os
 import shutil
@@ -17,7 +18,8 @@ from joblib.externals.loky import get_reusable_executor
 
 from mne_sbl import fit_inverse, read_fit
 from mne_sbl.cli import main
-from mne_sbl.study import Study, run_study, runners
+from mne_sbl.study import Study, group_result, run_study, runners
+from mne_sbl.study.combinations import independent
 from mne_sbl.study.subject import Outcome
 
 
@@ -196,7 +198,7 @@ def test_the_command_lists_a_failure_and_reports_the_rest(data, patterns, tmp_pa
     assert "<b>absent" not in page
     assert main([*arguments, "s1", "s2", "--no-morph"]) == 0
     assert "2 reused" in capsys.readouterr().out
-    assert {path.name for path in (out / "group").iterdir()} == {"report.html", "sources.csv"}
+    assert {path.name for path in (out / "group").glob("[!.]*")} == {"report.html", "sources.csv"}
 
 
 def test_the_command_reads_mne_bids_pipeline(originals, tmp_path, capsys):
