@@ -1,10 +1,12 @@
 import csv
+import warnings
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mne_sbl._output import output_folder, safe_name, safe_names, write_table
+from mne_sbl.cli import main
 
 
 @given(st.lists(st.text() | st.sampled_from(["a", "A", "a_2", "../a", "NUL", "é" * 300, "-x"])))
@@ -51,3 +53,14 @@ def test_overwriting_drops_stale_results_and_keeps_other_files(tmp_path):
     with output_folder(tmp_path, "ab", overwrite=True) as draft:
         (draft / "a").write_text("new")
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "new", "c": "old"}
+
+
+def test_the_command_prints_a_warning_once(monkeypatch, capsys):
+    def run(arguments):
+        warnings.simplefilter("always")
+        for text in ("first", "second", "first"):
+            warnings.warn(text, stacklevel=1)
+
+    monkeypatch.setattr("mne_sbl.cli.solve.run", run)
+    assert main(["solve", "a-ave.fif", "a-fwd.fif", "--out", "unused"]) == 0
+    assert capsys.readouterr().err == "mne-sbl: warning: first\nmne-sbl: warning: second\n"

@@ -277,3 +277,9 @@ def test_a_working_set_far_from_sparse_is_refused(monkeypatch):
     rng = np.random.default_rng(0)
     with pytest.raises(ValueError, match="far from sparse"):
         gamma_map(rng.standard_normal((20, 2000)), 10 * rng.standard_normal((20, 100)))
+
+
+def test_an_exact_fit_that_does_not_exist_is_not_silent():
+    rng = np.random.default_rng(0)
+    with pytest.warns(RuntimeWarning, match="asks for an exact fit"):
+        gamma_map(rng.normal(size=(20, 5)), rng.normal(size=20), 0)

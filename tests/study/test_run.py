@@ -212,3 +212,45 @@ def test_the_command_reads_mne_bids_pipeline(originals, tmp_path, capsys):
     assert main([*arguments, "--task", "tones", "--datatype", "eeg", "--condition", "1"]) == 0
     fit = read_fit(tmp_path / "out/subjects/01/fit-sbl.h5")
     assert (fit.evokeds[0].comment, fit.noise.origin) == ("softer", "covariance")
+
+
+@pytest.mark.parametrize("name", ["subjects.csv", "group/report.html", "group/sources.csv"])
+def test_the_command_keeps_the_users_files(originals, patterns, tmp_path, capsys, name):
+    own = [tmp_path / name, tmp_path / "group/group-contrast-stc.h5"]
+    (tmp_path / "group").mkdir()
+    for path in own:
+        path.write_text("subject,age")
+    arguments = ["batch", *patterns(originals)[:2], "--out", str(tmp_path), "--subjects", "s1"]
+    assert main([*arguments, "--no-morph"]) == 1
+    assert "--overwrite" in capsys.readouterr().err
+    assert [path.read_text() for path in own] == ["subject,age"] * 2
+    assert main([*arguments, "--no-morph", "--overwrite"]) == 0
+    assert [path.read_text(encoding="utf-8") == "subject,age" for path in own] == [False, True]
+
+
+@pytest.mark.parametrize("nave", [200, 37])
+def test_combinations_are_left_out_in_any_order(originals, nave):
+    pair = mne.read_evokeds(originals / "s1-ave.fif")
+    pair[1].nave = nave
+    pooled, contrast = (mne.combine_evoked(pair, weights) for weights in ("nave", [1, -1]))
+    pooled.comment = "all"
+    for evokeds in itertools.permutations([*pair, pooled, contrast]):
+        assert {evokeds[index].comment for index in independent(evokeds)} == {"loud", "softer"}
+
+
+def test_a_run_names_what_it_left_out_and_notices_a_later_run(data, patterns, tmp_path):
+    pair = mne.read_evokeds(data / "s1-ave.fif")
+    pooled = mne.combine_evoked(pair, "nave")
+    pooled.comment, pair[0].comment = "all", "日本語"
+    mne.write_evokeds(data / "s1-ave.fif", [pooled, *pair], overwrite=True)
+    study, out = Study(*patterns(data), subjects=["s1"]), tmp_path / "out"
+    for result in (run(study, out), run(study, out)):
+        assert "conditions: 'all'" in str(result)
+    assert (out / "subjects.csv").read_text().splitlines()[1] == "s1,reused,,all"
+    fit = read_fit(result.fits["s1"])
+    assert fit.condition("日本語").evokeds[0] is fit.evokeds[0]
+    with pytest.raises(ValueError, match="Choose among 0: '日本語', 1: 'softer'"):
+        fit.condition("all")
+    run(study, out, tmax=0.3)
+    with pytest.raises(ValueError, match="s1 was replaced after this run"):
+        group_result(result, morph=False)
