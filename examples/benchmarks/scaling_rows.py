@@ -176,7 +176,8 @@ def _result_rows(case, folder):
         "`fit.summary`": partial(fit.summary, case.subjects_dir),
         "`to_nifti`": partial(sbl.to_nifti, fit, subjects_dir=case.subjects_dir),
     }.items():
-        yield Row(name, case.size, call, "`apply_inverse`", dspm)
+        reason = "it fills a whole MRI volume, however few the locations" if "nifti" in name else ""
+        yield Row(name, case.size, call, "`apply_inverse`", dspm, reason)
     yield over_floor("`fit_inverse` and every `region`", case, partial(_with_regions, case))
     ours, theirs = folder / "fit-sbl.h5", folder / "mne-inv.fif"
     save = partial(fit.save, ours, overwrite=True)
