@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.selection.families import Cortical, Family, Oriented, Rotating, Scaled
-from .components.candidates import Candidates
+from .components.candidates import Candidates, Coherent
 from .grid import Grid
 from .leadfield import LeadField
 
@@ -20,10 +20,8 @@ _SHAPES: dict[str, type[Family]] = {
 #: A block with less than this share of the typical power is the rounding error of a silent place,
 #: such as the centre of a sphere.
 SILENT = 1e-10
-#: The expected moment of a patch grows as this power of its area, from that of a dipole at this
-#: many cm². With a constant current density the power would be 1, and with a constant moment 0.
-DIPOLE_AREA = 1.0
-AREA_EXPONENT = 0.5
+#: A patch is taken to leave at least this share of its moment uncancelled.
+LEAST_NET = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +68,8 @@ class Families:
             if each.is_single:
                 unit = single_unit
             elif tiles:
-                unit = _normalise(gain, depth, _expected_moment(each))
+                unit = single_unit[each.centres] * _expected_moment(each)
+                gain *= unit.astype(np.float32)[:, None, None]
             else:
                 unit = _normalise(gain, 1.0)
             n_alike = sum(other.count for other in candidates if other.kind == each.kind)
@@ -92,17 +91,21 @@ def depth_weights(power: np.ndarray, depth: float) -> np.ndarray:
 
 
 def _expected_moment(candidates: Candidates) -> np.ndarray | float:
-    """Return the prior's scale for each component's moment, relative to a dipole of like gain."""
-    if candidates.areas is None:
+    """Return the prior's scale for each component's total moment, relative to a dipole's.
+
+    Most of a patch's moment cancels across the folds, so the prior is on what is left.
+    """
+    if not isinstance(candidates, Coherent) or candidates.areas is None:
         return 1.0
-    return np.maximum(candidates.areas / DIPOLE_AREA, 1) ** AREA_EXPONENT
+    net = np.linalg.norm(candidates.members @ candidates.normals, axis=1)
+    return 1 / np.maximum(net, LEAST_NET)
 
 
-def _normalise(gain: np.ndarray, depth: float, moment: np.ndarray | float = 1.0) -> np.ndarray:
+def _normalise(gain: np.ndarray, depth: float) -> np.ndarray:
     """Scale the blocks of a gain in place, and return the factors."""
     power = np.einsum("man,man->m", gain, gain).astype(float)
     unit = depth_weights(power, depth)
-    unit *= moment / np.sqrt(typical_power(power * unit**2))
+    unit /= np.sqrt(typical_power(power * unit**2))
     gain *= unit.astype(np.float32)[:, None, None]
     return unit
 

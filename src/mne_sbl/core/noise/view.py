@@ -116,7 +116,7 @@ class View:
         return idct(left / self.spectrum.weights, norm="ortho")
 
     def _worth(self, n_samples: float) -> tuple[float, float]:
-        """Return how many independent samples ``n_samples`` are, and the variance of their noise."""
+        """Return how many independent samples ``n_samples`` are, and their noise's variance."""
         power, n_seen = self.spectrum.power, self.coefficients[0].size
         if n_samples >= n_seen:
             # The noise is known only as well as the excerpt shows it, so more data add no samples.

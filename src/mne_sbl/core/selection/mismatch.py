@@ -24,9 +24,9 @@ from .search import Search
 GRID_ERROR = 25.0
 MOST_GRID_ERROR = 0.22
 #: An error below the usual one is believed only if the residual shows this many times less power
-#: than that, as it does for a phantom or a simulation. Single precision sets the very least.
+#: than that, as it does for a phantom or a simulation. Sources absorb errors below the very least whole.
 PROOF = 16.0
-LEAST_ERROR = 0.005
+LEAST_ERROR = 0.01
 #: The most that is put down to error, so that a poor fit cannot explain a strong response away.
 MOST_ERROR = 0.4
 #: Nor may it cap a component's energy, in units of its variance, below what a few sources cost.

@@ -16,8 +16,9 @@ PRICE = 50.0
 #: No more than this is asked in all, and nothing of a source with this share of the fitted field.
 MOST_PRICE = 60.0
 MAJOR_SHARE = 0.25
-#: The relaxed prior variance, as a share of the sources' mean: one over the three axes.
-RELAXED_SHARE = 1 / 3
+#: The relaxed prior variance, as a share of the sources' mean. At a third, the empirical Bayes
+#: value, the forward's error would leak into the axis that MEG barely sees.
+RELAXED_SHARE = 0.1
 
 
 @one_thread()
