@@ -6,6 +6,7 @@ import pytest
 from planted import bumps, noted
 
 from mne_sbl import fit_inverse, read_fit
+from mne_sbl.meeg.maps import shown_estimate
 
 
 @pytest.fixture
@@ -33,6 +34,7 @@ def test_epochs(eeg, induced, tmp_path):
         assert row["peak_nAm"] == pytest.approx(200, rel=0.2)
         assert row["latency_ms"] == pytest.approx(200, abs=10)
         assert each.to_dipoles()[0].amplitude.max() == source.peak
+        assert shown_estimate(each).data.max() == source.peak
     lines = [line for ax in fit.plot(show=False).axes for line in ax.lines]
     drawn = next(line for line in lines if line.get_gid() == "source 1")
     assert drawn.get_ydata().max() == pytest.approx(row["peak_nAm"])

@@ -137,7 +137,8 @@ def test_saved_files(fits, tmp_path):
 
 
 def test_a_group_with_no_source(fits, tmp_path):
-    group = group_result({"a": dataclasses.replace(fits["s1"], sources=[])})
+    no_fields = fits["s1"].topographies[:, :0]
+    group = group_result({"a": dataclasses.replace(fits["s1"], sources=[], topographies=no_fields)})
     assert not group.prevalence.data.any()
     assert not group.sites
     group.save(tmp_path)

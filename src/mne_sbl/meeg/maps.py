@@ -46,7 +46,7 @@ class ActiveMap:
         if isinstance(result, InverseFit):
             if result.fitted == "conditions":
                 raise ValueError("This fit has several conditions. Pass fit.condition(index).")
-            grid, stc = result.grid, result.to_stc(active_only=True)
+            grid, stc = result.grid, shown_estimate(result, active_only=True)
         elif hasattr(result, "vertices") and isinstance(forward, mne.Forward):
             grid, stc = Grid.from_forward(forward), result
         else:
@@ -162,6 +162,20 @@ def to_nifti(
     if np.size(time) > 1 and np.allclose(np.diff(time), time[1] - time[0]):
         image.header["toffset"], image.header["pixdim"][4] = time[0], abs(time[1] - time[0])
     return image
+
+
+def shown_estimate(fit: InverseFit, *, active_only: bool = False) -> Any:
+    """Give ``fit.to_stc()`` or, for Epochs, the sources' rms over the trials."""
+    if not fit.sources or fit.sources[0].rms_course is None:
+        return fit.to_stc(active_only=active_only)
+    locations = np.unique(np.concatenate([source.vertices for source in fit.sources]))
+    values = np.zeros((len(locations), len(fit.times)))
+    for source in fit.sources:
+        values[locations.searchsorted(source.vertices)] += np.outer(
+            source.weights, source.shown_course
+        )
+    step = 1 / fit.evokeds[0].info["sfreq"]
+    return fit.grid.estimate(locations, values, fit.times[0], step, active_only=active_only)
 
 
 def _rms_map(fit: InverseFit) -> ActiveMap:

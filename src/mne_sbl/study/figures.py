@@ -7,10 +7,23 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.spatial import KDTree
 
+from ..meeg.anatomy import Anatomy
+from ..viz.cortex import PANELS, CortexView
 from ..viz.planes import PLANES
 from ..viz.scene import draw_cloud
-from ..viz.style import AMPLITUDE_COLORS, COLORS, FONT, legend, new_axes, sides, tidy, time_axis
+from ..viz.style import (
+    AMPLITUDE_COLORS,
+    COLORS,
+    FONT,
+    heading,
+    legend,
+    new_axes,
+    sides,
+    tidy,
+    time_axis,
+)
 from .morph import places_of
 
 #: The sites that are numbered on the map and have their time courses drawn.
@@ -18,10 +31,45 @@ N_SITES = 6
 
 
 def plot_prevalence(group: Any) -> Figure:
-    """Draw the prevalence in three projections, with every source and the first sites."""
-    places, values = 1e3 * places_of(group.grid), 100 * group.prevalence.data[:, 0]
+    """Draw the prevalence with every source and the first sites, on the cortex if there is one."""
+    places, values = 1e3 * places_of(group.grid), group.prevalence.data[:, 0]
     dots = np.reshape([[row[f"common_{a}_mm"] for a in "xyz"] for row in group.table], (-1, 3))
-    step, scale = max(0.8e3 * group.grid.spacing, 3.0), mpl.colors.Normalize(0, 100)
+    sites = np.reshape([1e3 * site.position for site in group.sites[:N_SITES]], (-1, 3))
+    cortex = CortexView(Anatomy(group.grid, None)) if group.grid.kind == "surface" else None
+    if cortex is not None and cortex.is_possible:
+        nearest = KDTree(places).query
+        axes = _on_cortex(cortex, values, nearest(dots)[1], nearest(sites)[1])
+    else:
+        axes = _in_projection(places, max(0.8e3 * group.grid.spacing, 3.0), values, dots, sites)
+    figure: Any = axes[0].figure
+    scale = mpl.cm.ScalarMappable(mpl.colors.Normalize(0, 100), AMPLITUDE_COLORS)
+    bar = figure.colorbar(scale, ax=axes, shrink=0.7, aspect=14, pad=0.015)
+    bar.set_label("Subjects (%)", fontsize=FONT)
+    bar.ax.tick_params(labelsize=FONT - 1, length=2)
+    return figure
+
+
+def _on_cortex(cortex: CortexView, values: np.ndarray, dots: np.ndarray, sites: np.ndarray) -> Any:
+    """Draw the inflated hemispheres. ``dots`` and ``sites`` are indices into the grid."""
+    axes = new_axes(1, len(PANELS), 1.6)
+    for ax, (hemi, title, eye) in zip(axes, PANELS, strict=True):
+        ax.set_axis_off()
+        if (side := cortex.sides.get((hemi, eye))) is None:
+            continue
+        side.draw_map(ax, values, AMPLITUDE_COLORS)
+        _draw_dots(ax, [side.place(dot)[:2] for dot in dots if cortex.shows(hemi, eye, dot)])
+        for number, site in enumerate(sites, 1):
+            if cortex.shows(hemi, eye, site):
+                _draw_number(ax, side.place(site)[:2], number)
+        heading(ax, title)
+        sides(ax, *("PA" if eye > 0 else "AP"))
+    return axes
+
+
+def _in_projection(
+    places: np.ndarray, step: float, values: np.ndarray, dots: np.ndarray, sites: np.ndarray
+) -> Any:
+    """Draw the largest value along each line of sight. Positions and the step are in mm."""
     half = np.ptp(places, axis=0).max() / 2 + step + 5
     order = np.argsort(values)[np.sum(values == 0) :]
     axes = new_axes(1, len(PLANES), 2.4)
@@ -32,25 +80,28 @@ def plot_prevalence(group: Any) -> Figure:
             [mpl.patches.Circle(point, 0.7 * step) for point in points[order]],
             array=values[order],
             cmap=AMPLITUDE_COLORS,
-            norm=scale,
+            norm=mpl.colors.Normalize(0, 1),
             linewidths=0,
             zorder=3,
         )
         ax.add_collection(discs)
-        ax.plot(*plane.flat(dots).T, "ko", ms=2, mec="white", mew=0.2, zorder=4)
-        for index, site in enumerate(group.sites[:N_SITES], 1):
-            x, y = plane.flat(1e3 * site.position)
-            box = {"boxstyle": "circle,pad=0.15", "fc": "white", "lw": 0.5}
-            ax.text(x + 12, y + 12, str(index), size=FONT - 2, bbox=box, zorder=5)
+        _draw_dots(ax, plane.flat(dots))
+        for number, site in enumerate(sites, 1):
+            _draw_number(ax, plane.flat(site), number)
         x, y = (points.min(axis=0) + points.max(axis=0)) / 2
         ax.set(xlim=(x - half, x + half), ylim=(y - half, y + half), aspect="equal")
-        tidy(ax, f"{'xyz'[plane.across]} (mm)", f"{'xyz'[plane.up]} (mm)", plane.name)
+        tidy(ax, f"MRI {'xyz'[plane.across]} (mm)", f"MRI {'xyz'[plane.up]} (mm)", plane.name)
         sides(ax, *plane.sides)
-    figure: Any = axes[0].figure
-    bar = figure.colorbar(discs, ax=axes, shrink=0.7, aspect=14, pad=0.015)
-    bar.set_label("Subjects (%)", fontsize=FONT)
-    bar.ax.tick_params(labelsize=FONT - 1, length=2)
-    return figure
+    return axes
+
+
+def _draw_dots(ax: Any, points: Any) -> None:
+    ax.plot(*np.reshape(points, (-1, 2)).T, "ko", ms=2, mec="white", mew=0.2, zorder=4)
+
+
+def _draw_number(ax: Any, point: np.ndarray, number: int) -> None:
+    box = {"boxstyle": "circle,pad=0.15", "fc": "white", "lw": 0.5}
+    ax.text(*(point + 12), str(number), size=FONT - 2, bbox=box, zorder=5)
 
 
 def plot_sites(group: Any) -> Figure:

@@ -33,8 +33,8 @@ def group_report(group: GroupResult) -> mne.Report:
         add("Failed subjects", paragraph("They count in no map or table."), table(rows))
     if group.grid is not None:
         key = (
-            f"Colour is the share of subjects with a source within {1e3 * group.radius:g} mm, the "
-            "largest along the line of sight. Each dot is one subject's source, on "
+            f"Colour is the share of subjects with a source within {1e3 * group.radius:g} mm (in "
+            "a projection, the largest along the line of sight). Each dot is one subject's source, on "
             f"{group.grid.subject or 'the shared grid'} (surface RAS). {SILENCE}"
         )
         add("Where subjects agree", image(plot_prevalence(group), "Group map"), paragraph(key))

@@ -64,12 +64,14 @@ def process(job: Job) -> Outcome:
             return Outcome(job.subject, "reused", "", tuple(saved.get("left_out", ())), digest)
         with threadpool_limits(1), _collected_warnings() as notes:
             fit, left_out = _fit(job)
-            notes += [f"{name!r} is left out: it combines other conditions." for name in left_out]
+            omissions = [
+                f"{name!r} is left out: it combines other conditions." for name in left_out
+            ]
             settings = fit.settings | {f"{name}_file": str(p) for name, p in job.files.items()}
             # The digest is in the fit's own file, so that no interruption can part the two.
             fit = replace(
                 fit,
-                notes=tuple(dict.fromkeys([*notes, *fit.notes])),
+                notes=tuple(dict.fromkeys([*omissions, *notes, *fit.notes])),
                 settings=settings | {DIGEST: digest, "left_out": list(left_out)},
             )
             fit.save(job.path, overwrite=True)

@@ -197,7 +197,7 @@ def _add_key(ax: Axes, scene: Scene, drawn: list[Mark], level: float | None, ban
     parts = []
     if any(mark.region is not None for mark in scene.marks):
         parts.append(f"Outlines: {level:.0%} regions.")
-        parts += [f"Bands: {level:.0%}."] if bands else []
+        parts += [f"Bands: {level:.0%}."] if bands and not scene.is_over_trials else []
     parts += ["Tints: extents."] if any(mark.extent for mark in scene.marks) else []
     parts += ["Crosses: true sources."] if len(scene.truth) else []
     seen = {id(mark.time_course) for mark in [*drawn, *(m for m in scene.marks if m.is_diffuse)]}

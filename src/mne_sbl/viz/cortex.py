@@ -130,10 +130,22 @@ class Side:
                 if image is not None and image.max() > 0.5:
                     line: dict[str, Any] = {"colors": [mark.color], "linewidths": 0.9, "zorder": 3}
                     ax.contour(raster.x, raster.y, image, [0.5], **line)
+        self._show(ax, colors)
+
+    def draw_map(self, ax: Axes, values: np.ndarray, colormap: Any) -> None:
+        """Draw the cortex, coloured where a value of the grid, from 0 to 1, is not zero."""
+        on_mesh = np.append(values, 0.0)[self.mesh.owners]
+        layers = self.raster.paint(np.column_stack([on_mesh, on_mesh > 0]))
+        inside, grey = layers[..., 1:], self.grey[..., None]
+        colors = colormap(layers[..., 0] / layers[..., 1].clip(1e-9))[..., :3]
+        self._show(ax, grey + inside * (colors - grey))
+
+    def _show(self, ax: Axes, colors: np.ndarray) -> None:
+        raster = self.raster
         picture = np.dstack([colors * self.light[..., None], self.covered]).clip(0, 1)
         extent = (raster.x[0], raster.x[-1], raster.y[0], raster.y[-1])
         ax.imshow((255 * picture).astype(np.uint8), origin="lower", extent=extent)
-        ax.set(xlim=extent[:2], ylim=(extent[2] - 0.08 * np.ptp(raster.y), extent[3]))
+        ax.set(xlim=extent[:2], ylim=(extent[2] - 0.2 * np.ptp(raster.y), extent[3]))
 
     def _spread(self, scene: Scene, locations: np.ndarray, values: Any) -> np.ndarray | None:
         on_grid = np.zeros(len(scene.grid) + 1)  # the last is for vertices with no owner
@@ -182,17 +194,18 @@ class CortexView:
             if (side := self.sides.get((hemi, eye))) is None:
                 continue
             side.draw(ax, scene)
-            marks = [mark for mark in scene.discs if self._shows(hemi, eye, mark.location)]
+            marks = [mark for mark in scene.discs if self.shows(hemi, eye, mark.location)]
             points = np.reshape([side.place(mark.location)[:2] for mark in marks], (-1, 2))
             scene.draw_marks(ax, marks, points)
-            crosses = [side.place(place)[:2] for place in truth if self._shows(hemi, eye, place)]
+            crosses = [side.place(place)[:2] for place in truth if self.shows(hemi, eye, place)]
             scene.draw_truth(ax, np.array(crosses))
             heading(ax, title)
             sides(ax, *("PA" if eye > 0 else "AP"))
             drawn += marks
         return drawn
 
-    def _shows(self, hemi: str, eye: int, location: int) -> bool:
+    def shows(self, hemi: str, eye: int, location: int) -> bool:
+        """Tell whether this is the side from which a location is best seen."""
         side, other = self.sides[hemi, eye], self.sides[hemi, -eye]
         if not side.mesh.holds(location):
             return False

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..meeg.anatomy import Anatomy, hemisphere
 from ..meeg.fit import InverseFit
+from ..meeg.maps import shown_estimate
 from .scene import Scene
 
 #: Sources below this share of the strongest do not pull the colour limits down.
@@ -49,7 +50,7 @@ def plot_interactive(
             "The 3D brain needs a source space built on a FreeSurfer subject, and its "
             "subjects_dir. fit.plot() needs neither."
         )
-    stc = fit.to_stc() * 1e9
+    stc = shown_estimate(fit) * 1e9
     peaks = np.abs(stc.data).max(axis=1)
     strongest = peaks.max() or 1.0
     weakest = max(peaks[peaks > 0].min(initial=strongest), FAINTEST * strongest)

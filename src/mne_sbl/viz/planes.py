@@ -13,7 +13,7 @@ from scipy.ndimage import map_coordinates
 
 from ..meeg.anatomy import Anatomy
 from .scene import Mark, Scene, draw_cloud
-from .style import heading, sides, tidy
+from .style import FONT, GREY, heading, sides, tidy
 
 #: Millimetres. A slice also shows the other sources that lie this near it.
 SLICE_REACH = 6.0
@@ -95,14 +95,20 @@ class HeadView:
         return 1, len(PLANES), 2.35
 
     def draw(self, axes: list[Axes], scene: Scene) -> list[Mark]:
-        """Draw every source over the shadow of the source space."""
+        """Draw every source over the shadow of the source space, between the fiducials."""
         parts = [s["rr"] if s["type"] == "surf" else s["rr"][s["vertno"]] for s in self.grid.src]
         brain = 1e3 * np.vstack(parts)
         radius = 3.0 if self.grid.kind == "surface" else 0.8e3 * self.grid.spacing
-        middle = (brain.min(axis=0) + brain.max(axis=0)) / 2
-        half = max(np.ptp(brain, axis=0).max() / 2 + radius + 6, 50)
+        shown = np.vstack([brain, *(1e3 * point for point in scene.landmarks.values())])
+        middle = (shown.min(axis=0) + shown.max(axis=0)) / 2
+        half = max(np.ptp(shown, axis=0).max() / 2 + radius + 10, 50)
         for ax, plane in zip(axes, PLANES, strict=True):
             draw_cloud(ax, plane.flat(brain), radius, "0.9", alpha=1)
+            for name, point in scene.landmarks.items():
+                if np.abs(point).argmax() != plane.normal:  # or it would seem to lie in the brain
+                    x, y = plane.flat(1e3 * point)
+                    ax.plot(x, y, "^", c=GREY, ms=3)
+                    ax.text(x, y - 5, name, c=GREY, size=FONT - 2.5, ha="center", va="top")
             draw_sources(ax, scene, plane, lambda positions: 1e3 * positions)
             x, y = plane.flat(middle)
             ax.set(xlim=(x - half, x + half), ylim=(y - half, y + half), aspect="equal")

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.patheffects import withStroke
+from mne.io.constants import FIFF
 from scipy.ndimage import distance_transform_edt, gaussian_filter
 
 from ..meeg.fit import InverseFit
@@ -30,6 +31,11 @@ MAX_GAP = 0.02
 MAX_MARKS = 2000
 #: What the amplitudes of a fit of Epochs or Raw are.
 RMS = "RMS amplitude"
+_LANDMARKS = {
+    FIFF.FIFFV_POINT_LPA: "LPA",
+    FIFF.FIFFV_POINT_NASION: "nasion",
+    FIFF.FIFFV_POINT_RPA: "RPA",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +94,8 @@ class Scene:
         What the amplitudes are.
     truth : ndarray, shape (n_true, 3)
         Known positions to cross, in head coordinates.
+    landmarks : dict of str to ndarray
+        The nasion and the ears in head coordinates, if the data have them.
     """
 
     grid: Grid
@@ -99,6 +107,7 @@ class Scene:
     by_amplitude: bool
     truth: np.ndarray
     n_sources: int
+    landmarks: dict[str, np.ndarray]
     marker_scale: float = 1.0
 
     @classmethod
@@ -137,7 +146,10 @@ class Scene:
             region = source.region(level) if level and source and has_region else None
             marks[index] = replace(mark, color=tint, number=index + 1, region=region)
         places = np.reshape(() if truth is None else getattr(truth, "positions", truth), (-1, 3))
-        scene = cls(grid, marks, times, window, 1.0, quantity, color == "amplitude", places, count)
+        by_amplitude, landmarks = color == "amplitude", _landmarks(result)
+        scene = cls(
+            grid, marks, times, window, 1.0, quantity, by_amplitude, places, count, landmarks
+        )
         return scene.rescaled(vmax or max((mark.amplitude for mark in marks), default=0.0) or 1.0)
 
     def rescaled(self, strongest: float) -> Scene:
@@ -146,6 +158,11 @@ class Scene:
         if self.by_amplitude:
             marks = [replace(m, color=AMPLITUDE_COLORS(m.amplitude / strongest)) for m in marks]
         return replace(self, marks=marks, strongest=strongest)
+
+    @property
+    def is_over_trials(self) -> bool:
+        """Whether the time courses are the rms over trials, which has no band."""
+        return any(mark.source and mark.source.rms_course is not None for mark in self.marks)
 
     @property
     def numbered(self) -> list[Mark]:
@@ -213,6 +230,17 @@ def draw_cloud(ax: Axes, points: np.ndarray, radius: float, color: Any, alpha: f
         ax.contourf(x, y, depth, [0.5, 2], colors=[color], alpha=alpha, zorder=1)
     else:
         ax.contour(x, y, depth, [0.5], colors=[color], linewidths=0.9, zorder=3)
+
+
+def _landmarks(result: Any) -> dict[str, np.ndarray]:
+    points = result.evokeds[0].info["dig"] if isinstance(result, InverseFit) else None
+    return {
+        _LANDMARKS[point["ident"]]: point["r"]
+        for point in points or ()
+        if point["kind"] == FIFF.FIFFV_POINT_CARDINAL
+        and point["coord_frame"] == FIFF.FIFFV_COORD_HEAD
+        and point["ident"] in _LANDMARKS
+    }
 
 
 def _marks_of_fit(fit: InverseFit) -> tuple[list[Mark], str]:

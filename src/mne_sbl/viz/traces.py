@@ -135,15 +135,14 @@ def _draw_mark(
     ax: Axes, scene: Scene, mark: Mark, condition: int, level: float | None, color: Any, name: str
 ) -> None:
     times, course = 1e3 * scene.times, np.atleast_2d(mark.time_course)[condition]
-    if level and mark.source and mark.source.uncertainty and mark.source.rms_course is None:
+    if level and mark.source and mark.source.uncertainty and not scene.is_over_trials:
         low, high = (1e9 * np.atleast_2d(edge)[condition] for edge in mark.source.band(level))
         ax.fill_between(times, low, high, color=color, alpha=0.2, lw=0, zorder=2)
     ax.plot(times, course, c=color, lw=1.1, marker="o" if len(times) == 1 else "", gid=name)
 
 
 def _ylabel(scene: Scene) -> str:
-    is_rms = any(mark.source and mark.source.rms_course is not None for mark in scene.marks)
-    return "RMS of trials (nAm)" if is_rms else "Moment (nAm)"
+    return "RMS of trials (nAm)" if scene.is_over_trials else "Moment (nAm)"
 
 
 def _frame(ax: Axes, scene: Scene, ylabel: str) -> None:
