@@ -162,3 +162,13 @@ def test_what_cannot_be_combined_is_refused(fits, subjects_dir):
         group_result(different)
     assert group_result(different, morph=False).prevalence is None
     assert group_result(different | {"b": nameless(fits["s2"], 1)}).sites
+
+
+def test_cortical_fits_are_mapped_on_the_cortex(fits, subjects_dir):
+    from mne_sbl.study.figures import plot_prevalence
+
+    for options in ({}, {"subjects_dir": subjects_dir, "subject_to": "target"}):
+        panels = plot_prevalence(group_result(fits, **options)).axes[:4]
+        pictures = [ax.images[0].get_array().astype(int) for ax in panels]
+        is_coloured = [np.any(picture[..., 0] > picture[..., 2] + 50) for picture in pictures]
+        assert is_coloured[0] and not is_coloured[3]

@@ -34,8 +34,8 @@ def group_report(group: GroupResult) -> mne.Report:
     if group.grid is not None:
         key = (
             f"Colour is the share of subjects with a source within {1e3 * group.radius:g} mm (in "
-            "a projection, the largest along the line of sight). Each dot is one subject's source, on "
-            f"{group.grid.subject or 'the shared grid'} (surface RAS). {SILENCE}"
+            "a projection, the largest along the line of sight). Each dot is one subject's source, "
+            f"on {group.grid.subject or 'the shared grid'} (surface RAS). {SILENCE}"
         )
         add("Where subjects agree", image(plot_prevalence(group), "Group map"), paragraph(key))
     if group.sites:
