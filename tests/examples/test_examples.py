@@ -54,7 +54,7 @@ def test_brain_maps_are_written():
 
 
 def test_only_the_planted_effect_shows_in_held_out_trials():
-    names = run(7)
+    names = run(8)
     fit, effect = names["fit"], (names["attended"] - names["ignored"]).mean(axis=0)
     assert len(fit.sources) == 2
     for source, course in zip(fit.sources, 1e9 * effect, strict=True):
