@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import json
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import h5io
+import h5py
 import numpy as np
 
 from .. import __version__
@@ -62,8 +64,12 @@ def write_fit(fit: InverseFit, path: str | Path, *, overwrite: bool = False) -> 
     """
     with output_file(path, overwrite=overwrite) as draft:
         header = {"format_version": FORMAT_VERSION, "package_version": __version__}
-        h5io.write_hdf5(str(draft), header, overwrite=True, title=_HEADER)
-        h5io.write_hdf5(str(draft), _pack(fit), overwrite="update", title=_BODY)
+        # HDF5 can crash the process when the disk fills, so it writes to memory.
+        buffer = io.BytesIO()
+        with h5py.File(buffer, "w") as file:
+            h5io.write_hdf5(file, header, title=_HEADER)
+            h5io.write_hdf5(file, _pack(fit), title=_BODY)
+        draft.write_bytes(buffer.getbuffer())
 
 
 def read_fit(path: str | Path) -> InverseFit:
