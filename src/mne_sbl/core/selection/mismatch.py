@@ -15,6 +15,7 @@ import numpy as np
 
 from ..noise.learn import LearnedNoise
 from ..threads import one_thread
+from .adapt import moved_together
 from .families import Family
 from .model import Pick
 from .search import Search
@@ -24,7 +25,7 @@ from .search import Search
 GRID_ERROR = 25.0
 MOST_GRID_ERROR = 0.22
 #: An error below the usual one is believed only if the residual shows this many times less power
-#: than that, as it does for a phantom or a simulation. Sources absorb errors below the very least whole.
+#: than that, as it does for a phantom or a simulation. It is never taken as zero.
 PROOF = 16.0
 LEAST_ERROR = 0.01
 #: The most that is put down to error, so that a poor fit cannot explain a strong response away.
@@ -139,7 +140,8 @@ def _if_exact(
         if not picks or np.all(variance < 2 * noise.noise_variance):
             break
         data = signal / np.sqrt(variance)
-        moved = Search(data, families, learned_scale=float(np.vdot(data, data))).settle(moved)
+        search = Search(data, families, learned_scale=float(np.vdot(data, data)))
+        moved = moved_together(search, moved)
         proven = _proven(noise, signal, moved)
         if proven < usual:
             picks = moved

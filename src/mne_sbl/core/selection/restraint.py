@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..threads import one_thread
+from .adapt import moved_together
 from .mismatch import Selection
 from .model import Pick, log_bayes_factors, without
 
@@ -38,7 +39,7 @@ def relaxed(selection: Selection) -> Selection:
     scale = RELAXED_SHARE * np.sum(sizes * np.mean(means**2 * search.weights, axis=1)) / len(picks)
     scale *= min(selection.usual_error / selection.error, 1) ** 2
     search = replace(search, learned_scale=max(float(scale), search.scale))
-    return replace(selection, search=search, picks=search.settle(picks))
+    return replace(selection, search=search, picks=moved_together(search, picks))
 
 
 @one_thread()

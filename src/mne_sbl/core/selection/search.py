@@ -121,6 +121,11 @@ class Search:
             picks = better
         return picks, False
 
+    def best(self, rest: Rest, centre: np.ndarray | None) -> tuple[Pick, float]:
+        """Return the best addition to ``rest`` near ``centre``, and its log Bayes factor."""
+        found = (self._pick(*scan) for scan in self.scans(rest, centre, REACH))
+        return max(found, key=lambda each: each[1])
+
     def centre(self, pick: Pick) -> np.ndarray | None:
         """Return a source's place, if its family has places."""
         centres = self.families[pick.family].centres
@@ -189,8 +194,7 @@ class Search:
     def _best(self, others: Sequence[Pick], centre: np.ndarray | None) -> tuple[Pick, float]:
         """Return the best source to add near ``centre``, and the log evidence with it."""
         rest = Rest(self.data, [pick.fields for pick in others])
-        found = (self._pick(*scan) for scan in self.scans(rest, centre, REACH))
-        pick, gain = max(found, key=lambda best: best[1])
+        pick, gain = self.best(rest, centre)
         return pick, rest.log_likelihood + sum(other.log_prior for other in others) + gain
 
     def _newcomer(self, picks: Sequence[Pick]) -> Pick:

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .model import Pick, Rest, without
+from .adapt import adapting_rests
+from .model import Pick, Rest
 from .search import Search
 
-#: How far the other sources may shift to make room, in metres, and along how many directions.
-ADAPT_REACH = 0.008
-ADAPT_DIRECTIONS = 4
 #: Alternatives less probable than this share of the best are dropped.
 NEGLIGIBLE = 1e-5
 #: Alternatives are sought this far off, in metres. If the source is weak, or any that is not
@@ -46,13 +44,8 @@ class Alternatives:
 
 def alternatives(search: Search, picks: Sequence[Pick]) -> list[Alternatives]:
     """Weigh the components as stand-ins for each source, the others free to shift a little."""
-    slack = [_slack(search, pick) for pick in picks]
-    found = []
-    for index, pick in enumerate(picks):
-        fields = [other.fields for other in without(picks, index)]
-        rest = Rest(search.data, [*fields, *slack[:index], *slack[index + 1 :]])
-        found.append(stand_ins(search, rest, search.centre(pick)))
-    return found
+    rests = adapting_rests(search, picks)
+    return [stand_ins(search, rest, search.centre(p)) for rest, p in zip(rests, picks, strict=True)]
 
 
 def stand_ins(search: Search, rest: Rest, centre: np.ndarray | None) -> Alternatives:
@@ -89,17 +82,3 @@ def _weighed(search: Search, rest: Rest, centre: np.ndarray | None) -> tuple[Alt
         [factors[row] for row in order],
     )
     return found, best
-
-
-def _slack(search: Search, pick: Pick) -> np.ndarray:
-    """Return the main changes in a source's field, shape (n, k), as it shifts a little."""
-    family, centre = search.families[pick.family], search.centre(pick)
-    if centre is None:
-        return pick.fields[:, :0]
-    gain = family.gain[family.near(centre, ADAPT_REACH)].astype(float)
-    gram = gain @ gain.transpose(0, 2, 1)
-    ridge = 1e-3 * np.einsum("maa->m", gram)[:, None, None] + 1e-30
-    closest = np.linalg.solve(gram + ridge * np.eye(gram.shape[1]), gain @ pick.fields)
-    changes = np.hstack(list(gain.transpose(0, 2, 1) @ closest - pick.fields))
-    directions, sizes, _ = np.linalg.svd(changes / np.sqrt(len(gain)), full_matrices=False)
-    return (directions * sizes)[:, :ADAPT_DIRECTIONS]
