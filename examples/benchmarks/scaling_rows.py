@@ -80,7 +80,7 @@ def components():
         kinds = {name: name for name in ("patches", "bilateral", "champagne")}
         kinds["dipoles and minimum norm"] = ["dipoles", "minimum_norm"]
         kinds["68 labels"] = labels
-        kinds["a weight map"] = sbl.WeightMap(rng.random(case.forward["nsource"]))
+        kinds["a weight map"] = sbl.LocationPrior(rng.random(case.forward["nsource"]))
         kinds["20 own factors"] = list(rng.standard_normal((20, case.forward["nsource"], 2)))
         for name, kind in kinds.items():
             call = partial(sbl.fit_inverse, *case.inputs, components=kind)

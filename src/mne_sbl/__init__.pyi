@@ -28,8 +28,8 @@ from .meeg.components.kinds import Dipoles as Dipoles
 from .meeg.components.kinds import FullCovariance as FullCovariance
 from .meeg.components.labels import Labels as Labels
 from .meeg.components.patches import Patches as Patches
+from .meeg.components.weighted import LocationPrior as LocationPrior
 from .meeg.components.weighted import MinimumNorm as MinimumNorm
-from .meeg.components.weighted import WeightMap as WeightMap
 from .meeg.fit import InverseFit as InverseFit
 from .meeg.inverse import fit_inverse as fit_inverse
 from .meeg.inverse import solve_inverse as solve_inverse

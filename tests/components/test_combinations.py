@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from mne_sbl import Bilateral, Labels, MinimumNorm, Patches, WeightMap, fit_inverse
+from mne_sbl import Bilateral, Labels, LocationPrior, MinimumNorm, Patches, fit_inverse
 from mne_sbl.meeg.prepare import prepare
 
 SPACES = {
@@ -46,7 +46,7 @@ def components_of(bench, space, kind):
         "patches": ["dipoles", Patches([0.02])],
         "independent pairs": Bilateral(coherent=False),
         "minimum norm": ["dipoles", MinimumNorm()],
-        "map": WeightMap(1.0 * np.isin(np.arange(count), balls[0])),
+        "map": LocationPrior(1.0 * np.isin(np.arange(count), balls[0])),
     }.get(kind, kind)
 
 

@@ -8,7 +8,7 @@ import pytest
 from planted import near, respond
 from scipy.spatial.transform import Rotation
 
-from mne_sbl import Bilateral, Labels, MinimumNorm, Patches, WeightMap, fit_inverse
+from mne_sbl import Bilateral, Labels, LocationPrior, MinimumNorm, Patches, fit_inverse
 
 hyperpriors = pytest.mark.parametrize("hyperprior", ["auto", "sbl", "lasso"])
 
@@ -201,10 +201,13 @@ def test_a_wrong_map_is_overruled_at_the_stated_cost(benches, kind):
     bench = benches(kind)
     data = bench.problem((bench.left, 50e-9, 0.1))
     stc = map_on(bench, bench.ball(bench.right, 0.02))
-    plain, misled = fit_inverse(*data), fit_inverse(*data, components=WeightMap(stc, trust=0.99))
+    plain, misled = (
+        fit_inverse(*data),
+        fit_inverse(*data, components=LocationPrior(stc, trust=0.99)),
+    )
     assert [source.vertices[0] for source in misled.sources] == [bench.left]
     assert misled.log_evidence - plain.log_evidence == pytest.approx(np.log(0.01), abs=0.3)
-    as_array = fit_inverse(*data, components=WeightMap(7 * stc.data[:, 0], trust=0.99))
+    as_array = fit_inverse(*data, components=LocationPrior(7 * stc.data[:, 0], trust=0.99))
     assert as_array.log_evidence - misled.log_evidence == pytest.approx(0, abs=1e-3)
 
 
@@ -240,9 +243,9 @@ def test_a_kind_named_twice_counts_once(cortex):
         ("surface", lambda b: "champagne", {"hyperprior": "lasso"}, "no meaning for a full"),
         ("surface", lambda b: mne.Label([0], hemi="lh", subject="other"), {}, "morph_labels"),
         ("volume", lambda b: mne.Label([0], hemi="lh"), {}, "None of the labels"),
-        ("surface", lambda b: WeightMap(np.ones(5)), {}, "one for each"),
-        ("surface", lambda b: WeightMap(-np.ones(1284)), {}, "not negative"),
-        ("surface", lambda b: WeightMap(np.ones(1284), trust=1), {}, "below 1"),
+        ("surface", lambda b: LocationPrior(np.ones(5)), {}, "one for each"),
+        ("surface", lambda b: LocationPrior(-np.ones(1284)), {}, "not negative"),
+        ("surface", lambda b: LocationPrior(np.ones(1284), trust=1), {}, "below 1"),
         ("surface", lambda b: map_on(b, []), {}, "not all zero"),
         ("surface", lambda b: b.noise.stc, {}, "one value a location"),
         ("surface", lambda b: map_on(b, [0]), {"hyperprior": "sbl"}, "no effect"),

@@ -97,7 +97,7 @@ def test_own_components_compete_with_dipoles(cortex, own):
         (np.ones((1284, 1), complex), {}, ValueError, "real matrix"),
         ([np.ones((1284, 1)), np.zeros((1284, 1))], {}, ValueError, "Component 1 is zero"),
         (np.ones((3852, 1)), {"loose": 0}, ValueError, "loose=0 fixes"),
-        (np.ones(1284), {}, TypeError, "WeightMap or Components"),
+        (np.ones(1284), {}, TypeError, "LocationPrior or Components"),
         (None, {}, TypeError, "cannot hold"),
     ],
 )

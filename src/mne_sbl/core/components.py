@@ -185,7 +185,7 @@ def _read_matrix(number: int, item: Any) -> Components:
     if not _is_matrix(item):
         raise TypeError(
             f"components cannot hold this {type(item).__name__}. Give a square covariance or a "
-            "factor with one column a waveform, or say what it is with WeightMap or Components."
+            "factor with one column a waveform, or say what it is with LocationPrior or Components."
         )
     read = _root if item.shape[0] == item.shape[1] else _matrix
     factor = read(f"Component {number}", item)

@@ -108,13 +108,13 @@ def estimate_noise(
             whitener = stated
         else:
             description += ", adjusted to the data, "
-            description += f"whose noise and diffuse activity are {scale:.2g} times that"
+            description += f"whose noise and diffuse activity are {scale:.2g} × that"
     elif baseline_times is not None:
         baseline = float(baseline_times[0]), float(baseline_times[-1])
         origin = "baseline"
         description = (
-            f"sensor noise and brain background, from the baseline ({baseline[0] * 1e3:.0f} to "
-            f"{baseline[1] * 1e3:.0f} ms) and what the response leaves"
+            f"sensor noise and brain background, from the baseline ({baseline[0] * 1e3:z.0f} to "
+            f"{baseline[1] * 1e3:z.0f} ms) and what the response leaves"
         )
     else:
         origin = "learned"

@@ -30,7 +30,7 @@ from .storage_parts import (
 )
 
 #: Raise it with any change to what is written, and keep reading the older versions.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 1
 
 _HEADER, _BODY = "mne_sbl_header", "mne_sbl_fit"
 _SOURCE_NUMBERS = ("peak", "latency", "rms", "area", "log_bayes_factor", "explained_variance")
@@ -195,7 +195,7 @@ def _unpack_sources(body: dict[str, Any], description: dict[str, Any], grid: Gri
     bars = zip(*(unpack_ragged(body["error_bars"][key]) for key in _ERROR_BARS), strict=True)
     stored = [partial(ErrorBars, *arrays) for arrays in bars]
     columns["uncertainty"] = stored or [None] * len(columns["kind"])
-    courses = list(body["sources"].get("rms_course", ()))  # version 1 has none
+    courses = list(body["sources"]["rms_course"])
     columns["rms_course"] = courses or [None] * len(columns["kind"])
     return [
         Source(grid=grid, **dict(zip(columns, row, strict=True)))

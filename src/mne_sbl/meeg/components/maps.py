@@ -107,7 +107,7 @@ def _in_volume(number: int, vertices: np.ndarray, grid: Grid) -> tuple[np.ndarra
     if np.any(vertices >= space["np"]) or len(rows) < SAME_GRID * n_possible:
         raise ValueError(
             "The map is on another volume grid than the forward, so their vertex numbers differ. "
-            "Sample it at forward['source_rr'], and give the values as WeightMap(array)."
+            "Sample it at forward['source_rr'], and give the values as LocationPrior(array)."
         )
     return locations, rows
 

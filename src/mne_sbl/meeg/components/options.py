@@ -17,7 +17,7 @@ from .kinds import Dipoles, FullCovariance, Kind
 from .labels import Labels
 from .maps import ESTIMATES, LABELS
 from .patches import Patches
-from .weighted import MinimumNorm, WeightMap
+from .weighted import LocationPrior, MinimumNorm
 
 NAMED: dict[str, list[Kind]] = {
     "dipoles": [Dipoles()],
@@ -39,8 +39,8 @@ def read_components(components: Any, context: Context) -> list[Candidates]:
                 kinds.append(item)
         elif isinstance(item, LABELS):
             labels.append(item)
-        elif isinstance(item, (WeightMap, *ESTIMATES)):
-            maps.append(item if isinstance(item, WeightMap) else WeightMap(item))
+        elif isinstance(item, (LocationPrior, *ESTIMATES)):
+            maps.append(item if isinstance(item, LocationPrior) else LocationPrior(item))
         else:
             own.append(_own(item, sum(map(len, own))))
     kinds += [Labels(labels)] if labels else []

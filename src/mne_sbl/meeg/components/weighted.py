@@ -37,7 +37,7 @@ class MinimumNorm(Kind):
 
 
 @dataclass(frozen=True, eq=False)
-class WeightMap:
+class LocationPrior:
     """A soft prior on where dipoles and patches are, such as an fMRI map.
 
     Alone it applies to dipoles. A bare source estimate stands for it.
@@ -59,7 +59,7 @@ class WeightMap:
             raise ValueError(f"trust must be at least 0 and below 1, not {self.trust!r}.")
 
     def __repr__(self) -> str:
-        return f"WeightMap(weights, trust={self.trust})"
+        return f"LocationPrior(weights, trust={self.trust})"
 
     def prior(self, context: Context) -> np.ndarray:
         """Return the relative prior probability of each location, with mean 1."""
