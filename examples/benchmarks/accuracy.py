@@ -48,7 +48,7 @@ class Benchmark:
         self.results = cache(self._results)
 
     def _cases(self, kind):
-        counts = {"focal": peers.N_FOCAL, "extended": peers.N_EXTENDED, "noise": N_NOISE}
+        counts = {"focal": peers.N_FOCAL, "extended": peers.N_FOCAL, "noise": N_NOISE}
         count = counts.get(kind, peers.N_STRESS)
         return [make_case(seed, kind) for seed in seeds(self.purpose, min(count, self.limit))]
 
@@ -74,9 +74,9 @@ class Benchmark:
         met = None if np.isnan(limit) else errors.mean() <= limit
         return f"{check} ({len(cases)} cases)", measured, target, met
 
-    def irmxne(self, kind):
+    def irmxne(self, kind, count=None):
         """Return irMxNE's mean error at its best alpha, and the words for it."""
-        alpha, errors = peers.best_irmxne(self.cases(kind), compute=self.run_peers)
+        alpha, errors = peers.best_irmxne(self.cases(kind)[:count], compute=self.run_peers)
         if np.isnan(errors).any():
             return np.nan, "irMxNE, not cached"
         return errors.mean(), f"irMxNE's {errors.mean():.1f} mm (alpha {alpha})"
@@ -117,7 +117,8 @@ class Benchmark:
             yield self.error_row(f"Stress: {kind}", with_covariance, kind, peer, f"≤ {words}")
 
     def patches(self):
-        target = f"≤ 7 mm; compare {self.irmxne('extended')[1]}"
+        peer = self.irmxne("extended", peers.N_EXTENDED)[1]
+        target = f"≤ 7 mm; compare {peer} on the first {peers.N_EXTENDED}"
         yield self.error_row("Extended, with patches", with_patches, "extended", 7, target)
         yield self.error_row("Focal, with patches", with_patches, "focal", 9, "≤ 9 mm")
 

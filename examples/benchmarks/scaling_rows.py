@@ -87,7 +87,12 @@ def components():
             yield over_floor(f"`fit_inverse`, {name}", case, call)
     case = on_sphere(64, 20_000)
     call = partial(sbl.fit_inverse, *case.inputs, components="patches")
-    yield over_floor("`fit_inverse`, patches in a volume", case, call)
+    yield over_floor(
+        "`fit_inverse`, patches in a volume",
+        case,
+        call,
+        "each ball sums up to thousands of lead fields",
+    )
 
 
 def arrays():

@@ -2,8 +2,8 @@
 
     MNE_SBL_DATA=<folder of recordings> python examples/benchmarks/speed.py [ROW ...]
 
-Each side runs at the better of one and two BLAS threads. The rows sbl-fixed and sbl-free take one
-and three minutes, nearly all of it in MNE's gamma_map. The others take seconds.
+Each side runs at the better of one and two BLAS threads. The rows sbl-fixed and sbl-free take
+minutes, nearly all of it in MNE's gamma_map. The others take seconds.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from mne.inverse_sparse import mixed_norm
 from mne.minimum_norm import apply_inverse, make_inverse_operator
 from timing import best_time, peak_memory, print_table
 
-from mne_sbl import LassoLimit, gamma_map, solve_inverse
+from mne_sbl import LassoLimit, fit_inverse, gamma_map, solve_inverse
 from mne_sbl.core.path import array_path
 
 #: Seconds: the response that the sparse solvers are given.
@@ -103,10 +103,15 @@ def sbl_whole_call(loose):
     evoked, forward, noise_cov = inputs = response()
     pick_ori = "vector" if loose else None
     ours = partial(solve_inverse, *inputs, hyperprior="sbl", loose=loose)
-    theirs = partial(
-        mne_gamma_map, evoked, forward, noise_cov, 1 / evoked.nave, loose=loose, pick_ori=pick_ori
+    theirs = partial(mne_gamma_map, evoked, noise_cov=noise_cov, alpha=1 / evoked.nave, loose=loose)
+    # MNE spends nearly all its time after pruning, so its threads are chosen on a pruned forward.
+    vertices = [space["vertno"][::20] for space in forward["src"]]
+    kept = mne.SourceEstimate(np.ones((sum(map(len, vertices)), 1)), vertices, 0, 1)
+    probe = partial(theirs, mne.forward.restrict_forward_to_stc(forward, kept), maxit=50)
+    timing, peer = (
+        best_time(ours),
+        best_time(partial(theirs, forward, pick_ori=pick_ori), probe=probe),
     )
-    timing, peer = best_time(ours), best_time(theirs, probe=partial(theirs, maxit=15))
     answers = f"{describe(ours(pick_ori=pick_ori))}; MNE: {describe(peer.value)}"
     name = f'`solve_inverse(hyperprior="sbl")`, {"free" if loose else "fixed"}'
     return compare(name, timing, "MNE `gamma_map`", peer, "100×, then 300×", answers)
@@ -212,6 +217,22 @@ def memory(space):
     )
 
 
+def beside_default(name, call, target):
+    """Time something that adds to the default call on the whole epoch."""
+    default, timing = best_time(partial(solve_inverse, *recording())), best_time(call)
+    ratio = f"{timing.seconds / default.seconds:.3g} calls"
+    return name, timing, f"the default call: {default}", ratio, target, ""
+
+
+def with_patches():
+    return solve_inverse(*recording(), components="patches")
+
+
+def with_regions():
+    fit = fit_inverse(*recording())
+    return fit.to_stc(), [(source.region(), source.std) for source in fit.sources]
+
+
 ROWS = {
     "sbl-fixed": partial(sbl_whole_call, loose=0.0),
     "sbl-free": partial(sbl_whole_call, loose=1.0),
@@ -220,6 +241,8 @@ ROWS = {
     "lasso-free": lasso_whole_call,
     "default": partial(default_call, with_covariance=True),
     "default-no-cov": partial(default_call, with_covariance=False),
+    "patches": partial(beside_default, "patches, with geodesics", with_patches, "at most 3"),
+    "regions": partial(beside_default, "with every region and band", with_regions, "under 1.3"),
     "path": path,
     "memory-oct6": partial(memory, "oct6"),
     "memory-ico5": partial(memory, "ico5"),

@@ -119,7 +119,8 @@ def fit_inverse(
         exactly that γ-MAP problem, with the noise as given.
     components : "dipoles" | "patches" | mne.Label | Components | list
         What can be active. A list mixes kinds. See also :class:`Patches`, :class:`Labels`,
-        :class:`Bilateral`, :class:`FullCovariance`, :class:`MinimumNorm` and :class:`LocationPrior`.
+        :class:`Bilateral`, :class:`FullCovariance`, :class:`MinimumNorm` and
+        :class:`LocationPrior`.
     loose : "auto" | float | dict
         The prior variance of a moment along the cortex, relative to that along the normal: 0 is
         fixed and 1 is free. ``"auto"`` is 0.2 on a surface, 0 for a fixed forward and otherwise 1.
