@@ -91,7 +91,7 @@ def components():
         "`fit_inverse`, patches in a volume",
         case,
         call,
-        "each ball sums up to thousands of lead fields",
+        "each ball sums hundreds of lead fields",
     )
 
 
