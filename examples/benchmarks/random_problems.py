@@ -115,6 +115,9 @@ def outcome(seed):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("error")
         warnings.simplefilter("always", ConvergenceWarning)
+        warnings.filterwarnings(
+            "ignore", "noise_var=0 asks for an exact fit"
+        )  # often there is none
         start = time.process_time()
         result = gamma_map(**problem)
         elapsed = time.process_time() - start
