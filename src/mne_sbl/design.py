@@ -91,7 +91,7 @@ def entropy(result: GammaMapResult) -> float:
     """
     if len(result.support) < result.components.n_columns:
         return -np.inf
-    sign, log_det = np.linalg.slogdet(2 * np.pi * np.e * _covariance(result))
+    sign, log_det = np.linalg.slogdet(2 * np.pi * np.exp(1) * _covariance(result))
     return float(log_det / 2) if sign > 0 else -np.inf
 
 
