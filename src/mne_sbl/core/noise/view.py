@@ -36,7 +36,7 @@ NOISE_FLOOR = 1e-6
 #: A component less uneven than this (variances within about a factor of 4) is learned as noise.
 STEADY = 0.25
 #: A response needs one component that is uneven by this log likelihood ratio, which chance
-#: reaches about once in 400 times, or one that is overwhelming.
+#: rarely reaches, or one that is overwhelming.
 UNEVEN = 10.0
 
 
