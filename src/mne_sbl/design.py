@@ -13,7 +13,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from .core.checks import check_scale, non_negative_number, positive_integer, real_array
+from .core.checks import (
+    check_scale,
+    check_unmasked,
+    non_negative_number,
+    positive_integer,
+    real_array,
+)
 from .core.gamma_map import gamma_map
 from .core.hyperpriors import Hyperprior
 from .core.penalties import InverseGamma
@@ -184,6 +190,7 @@ def adaptive_sensing(
         indices = rng.choice(len(candidates), n_initial, n_initial > len(candidates)).tolist()
         rows = list(candidates[indices])
     data = [measure(row.copy()) for row in rows]
+    check_unmasked("What measure returned", data)
     mean_square = _mean_square(np.array(rows), np.array(data), noise_var)
     hyperprior = hyperprior or InverseGamma(DEFAULT_SHAPE, DEFAULT_SHAPE * mean_square)
     gamma = None
@@ -195,6 +202,7 @@ def adaptive_sensing(
         rows.append(best.row)
         indices.append(best.candidate)
         data.append(measure(best.row.copy()))
+        check_unmasked("What measure returned", data[-1])
     chosen = None if candidates is None else np.array(indices)
     return SensingResult(np.array(rows), np.array(data), chosen, noise_var)
 

@@ -6,7 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..core.checks import check_scale, non_negative_number, positive_integer, real_array
+from ..core.checks import (
+    check_scale,
+    check_unmasked,
+    non_negative_number,
+    positive_integer,
+    real_array,
+)
 from ..core.gram.centring import centre
 from ..core.hyperpriors import Hyperprior, as_hyperprior
 from ..core.solvers.driver import ConvergenceWarning
@@ -136,6 +142,7 @@ def fit_classifier(
 
 def _read_labels(labels: Any, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the classes, and a row of zeros and ones for each logit."""
+    check_unmasked("labels", labels)
     labels = np.asarray(labels)
     if labels.shape != (n_samples,):
         raise ValueError(

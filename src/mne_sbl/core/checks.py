@@ -30,10 +30,21 @@ def non_negative_number(name: str, value: Any) -> float:
     return float(value)
 
 
+def check_unmasked(name: str, array: Any) -> None:
+    """Refuse masked entries, whose hidden values a conversion to a plain array would use."""
+    parts = array if isinstance(array, list | tuple) else [array]
+    if any(isinstance(part, np.ma.MaskedArray) and np.ma.is_masked(part) for part in parts):
+        raise ValueError(
+            f"{name} has masked entries, and missing values are not supported. Leave out their "
+            "rows or columns, or choose their values with .filled(value)."
+        )
+
+
 def real_array(name: str, array: Any, dimensions: tuple[int, ...]) -> np.ndarray:
     """Return a float32 or float64 array of allowed size, with no copy if it already is one."""
     if sparse.issparse(array):
         raise TypeError(f"{name} must be a dense array. Convert it with .toarray().")
+    check_unmasked(name, array)
     array = np.asarray(array)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be an array of real numbers, not of {array.dtype}.")

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .blocks import Blocks
-from .checks import positive_integer
+from .checks import check_unmasked, positive_integer
 
 #: Asymmetry or a negative eigenvalue below this share of a covariance's largest entry or eigenvalue
 #: is rounding error, even when the matrix was stored in single precision.
@@ -215,6 +215,7 @@ def _listed(items: Any) -> list[Any]:
 def _matrix(name: str, matrix: Any) -> sparse.csc_array:
     """Copy a dense or sparse matrix, or a vector as one column, into checked sparse form."""
     if not sparse.issparse(matrix):
+        check_unmasked(name, matrix)
         matrix = np.asarray(matrix)
     if matrix.ndim == 1:
         matrix = matrix.reshape((-1, 1))

@@ -6,7 +6,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .checks import MAX_SCALE, check_scale, non_negative_number, positive_integer, real_array
+from .checks import (
+    MAX_SCALE,
+    check_scale,
+    check_unmasked,
+    non_negative_number,
+    positive_integer,
+    real_array,
+)
 from .components import as_components
 from .dictionary import Dictionary
 from .hyperpriors import Exponential, Hyperprior, LassoLimit, as_hyperprior
@@ -176,6 +183,7 @@ def solve(
 
 
 def _checked_start(gamma_init: Any, n_components: int) -> np.ndarray:
+    check_unmasked("gamma_init", gamma_init)
     start = np.asarray(gamma_init, dtype=np.float64)
     if start.shape not in ((), (n_components,)):
         raise ValueError(

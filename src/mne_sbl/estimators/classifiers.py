@@ -5,11 +5,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ..classification import ClassificationResult, fit_classifier
 from ..classification.fit import LOGISTIC_NOISE_VAR
 from ..classification.loss import probabilities
+from .inputs import validated
 from .kernel import KernelModel
 
 
@@ -30,7 +31,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):
         self.max_iter = max_iter
 
     def _training_data(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        X, y = validate_data(self, X, y, dtype=np.float64)
+        X, y = validated(self, X, y)
         check_classification_targets(y)
         return X, y
 
@@ -52,7 +53,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):
 
     def _logits(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        X = validate_data(self, X, dtype=np.float64, reset=False)
+        X = validated(self, X, reset=False)
         return self._weighted_sum(X) + self.intercept_
 
     def decision_function(self, X: Any) -> np.ndarray:

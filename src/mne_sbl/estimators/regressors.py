@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
+from .inputs import original_rows, validated
 from .kernel import KernelModel
 from .linear_fit import LinearFit, fit_linear
 
@@ -33,19 +34,29 @@ class _Regressor(RegressorMixin, BaseEstimator):
         self.max_iter = max_iter
 
     def _training_data(self, X: Any, y: Any, **checks: Any) -> tuple[np.ndarray, np.ndarray]:
-        X, y = validate_data(
-            self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2, **checks
-        )
+        X, y = validated(self, X, y, y_numeric=True, ensure_min_samples=2, **checks)
         return X, np.asarray(y, dtype=np.float64).reshape(len(y), -1)
 
     def _test_data(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return validate_data(self, X, dtype=np.float64, reset=False)
+        return validated(self, X, reset=False)
 
     def _solve(
-        self, designs: Any, targets: Any, task: int | slice, overwrite: bool = False
+        self,
+        designs: Any,
+        targets: Any,
+        task: int | slice,
+        overwrite: bool = False,
+        samples: Any = None,
     ) -> LinearFit:
-        """Fit, and set the attributes of one task or of all."""
+        """Fit, and set the attributes of one task or of all. ``samples`` are a kernel's inputs."""
+        n_given = sum(map(len, targets))
+        is_learned = isinstance(self.noise_var, str) and self.noise_var == "learn"
+        if is_learned and self.hyperprior in ("auto", "sbl"):
+            rows = list(map(original_rows, samples or designs, targets))
+            designs = [each[kept] for each, kept in zip(designs, rows, strict=True)]
+            targets = [each[kept] for each, kept in zip(targets, rows, strict=True)]
+        self.n_copies_ = n_given - sum(map(len, targets))
         self._fit = fit = fit_linear(
             designs,
             targets,
@@ -94,6 +105,8 @@ class SBLRegressor(_Regressor):
     sigma_ : array of shape (n_active, n_active)
         The posterior covariance of their weights. None for the Lasso.
     intercept_, noise_var_ : float
+    n_copies_ : int
+        The samples that were left out as exact copies of others.
     n_iter_, n_features_in_ : int
     """
 
@@ -124,6 +137,8 @@ class MultiTaskSBLRegressor(_Regressor):
     support_ : array of int, shape (n_active,)
     sigma_ : array of shape (n_tasks, n_active, n_active)
     intercept_, noise_var_ : array of shape (n_tasks,)
+    n_copies_ : int
+        The samples that were left out as exact copies of others.
     n_iter_, n_features_in_ : int
     """
 
@@ -197,6 +212,8 @@ class RVMRegressor(_Regressor, KernelModel):
     dual_coef_ : array of shape (n_relevant,)
     sigma_ : array of shape (n_relevant, n_relevant)
     intercept_, noise_var_ : float
+    n_copies_ : int
+        The samples that were left out as exact copies of others.
     n_iter_, n_features_in_ : int
     """
 
@@ -230,7 +247,7 @@ class RVMRegressor(_Regressor, KernelModel):
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to X of shape (n_samples, n_features) and y of shape (n_samples,)."""
         X, y = self._training_data(X, y)
-        fit = self._solve([self._training_kernel(X)], [y], 0, overwrite=self.kernel == "rbf")
+        fit = self._solve([self._training_kernel(X)], [y], 0, self.kernel == "rbf", samples=[X])
         self._keep(X, fit.support)
         self.dual_coef_ = fit.coef[0, fit.support]
         return self

@@ -8,6 +8,7 @@ from typing import Any
 import mne
 import numpy as np
 
+from ..core.checks import check_unmasked
 from .channels import Sensors, find_rows, listing
 from .covariance import diagonal, restricted
 from .leadfield import LeadField
@@ -47,6 +48,7 @@ def peek(inst: Any, sensors: Sensors) -> np.ndarray:
     rows = find_rows(sensors.names, inst.ch_names)
     if isinstance(inst, mne.Evoked):
         pieces = [inst.data[rows]]
+        check_unmasked("evoked.data", pieces[0])
     elif isinstance(inst, mne.BaseEpochs):
         pieces = list(islice(each_epoch(inst, rows), SCREENED_SAMPLES // len(inst.times) + 1))
     else:
