@@ -45,10 +45,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. An error is one message, with no traceback."""
     arguments = build_parser().parse_args(argv)
     os.environ["MPLBACKEND"] = "agg"
-    import mne
+    from ..meeg.verbosity import log_level
 
     try:
-        with mne.use_log_level("warning"), warnings.catch_warnings():
+        with log_level("warning"), warnings.catch_warnings():
             tell_once = cache(_tell)
             warnings.showwarning = lambda message, *_, **__: tell_once(f"warning: {message}")
             return arguments.run(arguments) or 0

@@ -9,11 +9,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-import mne
 import numpy as np
-from mne.utils import logger
 
-from ..core.checks import positive_integer
+from ..core.checks import check_unmasked, positive_integer
 from ..core.gamma_map import pose
 from ..core.hyperpriors import Flat, LassoLimit
 from ..core.objective import Problem
@@ -26,6 +24,7 @@ from .inverse import describe, fit_inverse, read_depth
 from .path_scores import describe_fit, describe_result, with_count
 from .prepare import prepare
 from .summary import format_table, number
+from .verbosity import log_level
 
 #: The heading and the format of each measure in a printed comparison.
 _MEASURES = {
@@ -184,7 +183,7 @@ def sbl_lasso_path(
         if name in options:
             raise TypeError(f"The path sets {name} itself. Choose its last point with fraction.")
     depth = options.pop("depth", "auto")
-    with mne.use_log_level(logger.level if verbose is None else verbose):
+    with log_level(verbose):
         problem = prepare(evoked, forward, noise_cov, trust_covariance=True, **options)
     _check_truth(truth, problem.recording.fitted, len(problem.recording.evokeds[0].times))
     exponent = read_depth(depth)
@@ -195,7 +194,7 @@ def sbl_lasso_path(
     def wrap(result: GammaMapResult, name: str, prior: Any = limit) -> InverseFit:
         settings = describe(hyperprior=name, depth=depth, **options)
         # Away from the true noise level error bars would mislead. The Lasso's solution has none.
-        with mne.use_log_level("warning"):
+        with log_level("warning"):
             return assemble(problem, whitened.solution(result, prior), settings)
 
     def tuned(count: int, *, lasso: bool) -> InverseFit:
@@ -234,6 +233,7 @@ def _on_arrays(
             stacklevel=3,
         )
     if truth is not None:
+        check_unmasked("truth", truth)
         truth, shape = np.asarray(truth, dtype=float), (gain.shape[1], *data.shape[1:])
         if truth.shape != shape or not truth.any():
             raise ValueError(f"truth must be the true weights, of shape {shape} and not all zero.")

@@ -8,6 +8,8 @@ from copy import copy
 import mne
 import numpy as np
 
+from .verbosity import log_level
+
 #: Raw data are read this many samples at a time: 12 MB for 366 channels.
 SAMPLES_A_READ = 4096
 
@@ -18,12 +20,22 @@ def each_epoch(epochs: mne.BaseEpochs, rows: np.ndarray) -> Iterator[np.ndarray]
         yield trial[rows]
 
 
+def surviving(epochs: mne.BaseEpochs) -> np.ndarray:
+    """Tell for each of ``epochs.events`` whether :func:`each_epoch` yields it."""
+    if epochs.preload:
+        return np.ones(len(epochs.events), bool)
+    with log_level("error"):
+        return np.isin(epochs.selection, epochs.copy().drop_bad().selection)
+
+
 def each_piece(
     raw: mne.io.BaseRaw, rows: np.ndarray, span: range, size: int = SAMPLES_A_READ
 ) -> Iterator[np.ndarray]:
     """Yield copies of consecutive pieces that cover ``span``, each of ``size`` samples or fewer."""
     for start in span[::size]:
-        yield raw.get_data(rows, start, min(start + size, span.stop), verbose="error")
+        with log_level("error"):
+            piece = raw.get_data(rows, start, min(start + size, span.stop))
+        yield piece
 
 
 def good_spans(raw: mne.io.BaseRaw, window: slice) -> list[range]:

@@ -9,6 +9,7 @@ import mne
 import numpy as np
 from mne.io.constants import FIFF
 
+from ..meeg.verbosity import log_level
 from . import anatomy
 from .sensors import make_info
 
@@ -107,7 +108,7 @@ def template_head(
         )
     if not isinstance(sensors, str | mne.Info):
         raise TypeError(f"sensors must be a name or an Info, not {type(sensors).__name__}.")
-    with mne.use_log_level("warning"):
+    with log_level("warning"):
         info = make_info(sensors) if isinstance(sensors, str) else sensors.copy()
         if subjects_dir is None:
             folder = anatomy.temporary_subjects_dir()
