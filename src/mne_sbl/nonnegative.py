@@ -18,6 +18,10 @@ NEGLIGIBLE = 1e-10
 #: Up to this share of the signal's mean square, noise is too small for least squares to resolve
 #: the penalty, and a signal that can be matched exactly is.
 EXACT_NOISE = 10 * NOISE_FLOOR
+#: An exact fit of rounded numbers may miss by this many of their rounding errors,
+ROUNDINGS = 2.0
+#: and a weight under this many times that miss may have no other cause.
+SPURIOUS = 100.0
 #: Updates of γ with the weights held, between one Lasso and the next. Each halves the error in
 #: log γ, at far less cost than a Lasso.
 REFINEMENTS = 8
@@ -48,7 +52,8 @@ def nonnegative_code(
     signal : array of shape (n_rows,) or (n_rows, 1)
         t.
     noise_var : float
-        λ, in the squared units of the signal. Zero asks for an exact fit.
+        λ, in the squared units of the signal. Zero asks for a fit that is exact to the precision
+        of the inputs.
     tol : float
         The largest relative departure from stationarity to accept.
     max_iter : int
@@ -62,16 +67,28 @@ def nonnegative_code(
         ``mean`` holds w. ``variance`` is that of the Gaussian posterior on the support, which
         ignores the constraint.
     """
+    given = dictionary, signal
     problem, signal = pose(dictionary, signal, noise_var)
     if problem.n_times > 1:
         raise ValueError(
             f"signal has shape {signal.shape}, but one signal is coded at a time. "
             "Call nonnegative_code on each column."
         )
-    solver = _ReweightedLasso(problem, must_fit=not noise_var, callback=callback)
+    precision = max(map(_precision, given))
+    solver = _ReweightedLasso(
+        problem, must_fit=not noise_var, precision=precision, callback=callback
+    )
     result = solve(problem, signal, solver, tol=tol, max_iter=max_iter)
     result.mean = solver.weights if signal.ndim == 1 else solver.weights[:, None]
     return result
+
+
+def _precision(array: Any) -> float:
+    """Return the rounding error of numbers that were in half or single precision, or else 0."""
+    array = np.asarray(array)
+    if array.dtype == np.float16:
+        return float(np.finfo(np.float16).eps)
+    return float(np.finfo(np.float32).eps) * np.array_equal(array, array.astype(np.float32))
 
 
 class _ReweightedLasso(Solver):
@@ -80,7 +97,12 @@ class _ReweightedLasso(Solver):
     max_iter = 200
 
     def __init__(
-        self, problem: Problem, *, must_fit: bool, callback: Callable[[np.ndarray], Any] | None
+        self,
+        problem: Problem,
+        *,
+        must_fit: bool,
+        precision: float,
+        callback: Callable[[np.ndarray], Any] | None,
     ) -> None:
         matrix, signal = problem.dictionary.matrix, problem.data_factor[:, 0]
         norms = np.sqrt(column_power(matrix))
@@ -92,6 +114,7 @@ class _ReweightedLasso(Solver):
         self.must_fit, self.callback = must_fit, callback
         self.weights = np.zeros(len(norms))
         self.gap = np.inf
+        self.precision, self.rounded = precision, self.signal
 
     def violation(self, problem: Problem, gamma: np.ndarray) -> float:
         return self.gap
@@ -130,13 +153,34 @@ class _ReweightedLasso(Solver):
             gamma[active] = self.weights[active] / np.sqrt(sensitivity)
         return statistics(problem, gamma)
 
+    def _programme(self, costs: np.ndarray) -> Any:
+        return optimize.linprog(costs, A_eq=self.columns, b_eq=self.signal, options=_SIMPLEX)
+
+    def _undo_rounding(self, exact: np.ndarray | None) -> bool:
+        """Move the signal, within its rounding error, to one that fewer columns fit exactly.
+
+        Rounding puts a sparse signal just outside the cone of the columns, where there are no
+        ``exact`` weights, or just inside, where many are tiny. Return whether it was moved.
+        """
+        weights = _nnls(self.columns, self.rounded)[0] if exact is None else exact
+        tolerance = ROUNDINGS * self.precision * (1 + weights.sum())
+        n_used = np.inf if exact is None else np.sum(weights > NEGLIGIBLE)
+        for least in (SPURIOUS * tolerance, tolerance, 0.0):
+            kept = weights > max(least, NEGLIGIBLE)
+            if 0 < kept.sum() < n_used:
+                refitted, miss = _nnls(self.columns[:, kept], self.rounded)
+                if miss <= tolerance:
+                    self.signal = self.columns[:, kept] @ refitted
+                    return True
+        return False
+
     def _lasso(self, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Minimise ‖t − Φw‖²/λ + 2 slopesᵀw over w ≥ 0. Return w and Φᵀ(t − Φw)/λ."""
         if self.exact:
             unit = slopes.min()
-            plan = optimize.linprog(
-                slopes / unit, A_eq=self.columns, b_eq=self.signal, options=_SIMPLEX
-            )
+            plan = self._programme(slopes / unit)
+            if self.precision and self._undo_rounding(plan.x if plan.success else None):
+                plan = self._programme(slopes / unit)
             if plan.success:
                 return plan.x, unit * plan.eqlin.marginals @ self.columns
             if self.must_fit:
@@ -149,9 +193,13 @@ class _ReweightedLasso(Solver):
         margins = self.signal @ self.columns - self.noise_var * slopes
         target = np.append(np.zeros(len(self.signal)), 1.0)
         stacked = np.vstack([self.columns, margins])
-        shares, _ = optimize.nnls(stacked, target, maxiter=30 * sum(stacked.shape))
+        shares, _ = _nnls(stacked, target)
         weights = shares / (1 - margins @ shares)
         return weights, (self.signal - self.columns @ weights) @ self.columns / self.noise_var
+
+
+def _nnls(matrix: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]:
+    return optimize.nnls(matrix, target, maxiter=30 * sum(matrix.shape))
 
 
 #: A dense programme gains nothing from presolving, and an exact fit needs the tightest tolerance.

@@ -58,3 +58,22 @@ def test_signals_out_of_reach():
         nonnegative_code(gain, -np.ones(5))
     with pytest.raises(ValueError, match="one signal is coded at a time"):
         nonnegative_code(gain, np.ones((5, 2)))
+
+
+@pytest.mark.parametrize("types", ["f4 f4", "f8 f4", "f4 f8", "f2 f2"])
+@pytest.mark.parametrize(
+    ("shape", "sign"), [((40, 100), np.abs), ((40, 100), np.positive), ((60, 20), np.abs)]
+)
+def test_rounded_inputs_give_the_sparse_code(shape, sign, types):
+    gain, weights = sign(np.random.default_rng(0).standard_normal(shape)), np.zeros(shape[1])
+    weights[[3, 10, 19]] = 3, 2, 4
+    first, second = types.split()
+    result = nonnegative_code(gain.astype(first), (gain @ weights).astype(second))
+    assert result.converged
+    assert_allclose(result.mean, weights, rtol=1e-2 if first == "f2" else 1e-5)
+
+
+def test_single_precision_excuses_no_real_residual():
+    gain = np.abs(np.random.default_rng(0).standard_normal((60, 20))).astype("f4")
+    with pytest.raises(ValueError, match="Give noise_var above zero"):
+        nonnegative_code(gain, gain[:, 0] + np.float32(1e-3) * (np.arange(60) == 0))
