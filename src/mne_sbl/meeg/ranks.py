@@ -8,6 +8,8 @@ import mne
 import numpy as np
 
 from ..core.noise.rank import numerical_rank
+from .channels import removed_directions
+from .notes import Notes
 
 Rank = str | Mapping[str, int] | None
 
@@ -20,22 +22,82 @@ MAXWELL_SAMPLES = 100
 MAXWELL_MARGIN = 24
 
 
+def find_limit(
+    rank: Rank,
+    kind: str,
+    info: mne.Info,
+    data: np.ndarray,
+    types: np.ndarray,
+    n_full: int,
+    notes: Notes,
+) -> int:
+    """Return :func:`rank_limit`, or the lower rank that MEG data show where ``rank`` is silent.
+
+    ``data`` are the projected samples of this kind, and ``types`` numbers their sensor types.
+    """
+    limit = rank_limit(rank, kind, info, n_full)
+    is_open = rank is None or (isinstance(rank, Mapping) and _stated(rank, kind, info)[1])
+    if kind != "meg" or not is_open or _recorded_rank(info):
+        return limit
+    found = unrecorded_rank(data, types)
+    if found is None or found >= limit:  # projectors, such as those of HFC, account for it
+        return limit
+    notes.tell(
+        f"The MEG data have rank {found} where their projectors leave {n_full}: a spatial filter "
+        "that info does not record has emptied the rest."
+    )
+    return found
+
+
 def rank_limit(rank: Rank, kind: str, info: mne.Info, n_full: int) -> int:
-    """Return the most dimensions that MEG or EEG can have."""
+    """Return the most dimensions that MEG or EEG can have, of the ``n_full`` that projectors leave.
+
+    As in MNE, a dict does not limit the sensor types that it leaves out.
+    """
     if isinstance(rank, Mapping):
         if not set(rank) <= {"meg", "mag", "grad", "eeg"} or min(rank.values(), default=1) < 1:
             raise ValueError(f"rank must map 'meg' and 'eeg' to positive numbers, not {rank!r}.")
-        keys = ["eeg"] if kind == "eeg" else ["meg"] if "meg" in rank else ["mag", "grad"]
-        if any(key in rank for key in keys):
-            return min(sum(int(rank.get(key, 0)) for key in keys), n_full)
+        total, is_open = _stated(rank, kind, info)
+        n_full = min(total, n_full)
+        if not is_open:
+            return n_full
     elif rank == "full":
         return n_full
     elif rank not in (None, "info"):
         raise ValueError(f"rank must be None, 'info', 'full' or a dict, not {rank!r}.")
-    for step in info["proc_history"] if kind == "meg" else []:
-        if n_free := step.get("max_info", {}).get("sss_info", {}).get("nfree"):
-            return min(int(n_free), n_full)
+    if kind == "meg" and (n_free := _recorded_rank(info)):
+        n_projected = _n_projected(info, _good_channels(info, ("mag", "grad")))
+        return min(max(n_free - n_projected, 1), n_full)
     return n_full
+
+
+def _stated(rank: Mapping[str, int], kind: str, info: mne.Info) -> tuple[int, bool]:
+    """Return the dimensions that a dict allows, and whether it leaves out a type of the data."""
+    if kind in rank:
+        return int(rank[kind]), False
+    total, is_open = 0, False
+    for each in ("mag", "grad") if kind == "meg" else ("eeg",):
+        names = _good_channels(info, (each,))
+        total += min(int(rank.get(each, len(names))), len(names))
+        is_open |= bool(names) and each not in rank
+    return total, is_open
+
+
+def _recorded_rank(info: mne.Info) -> int | None:
+    """Return the number of components that Maxwell filtering kept, if ``info`` records it."""
+    for step in info["proc_history"]:
+        if n_free := step.get("max_info", {}).get("sss_info", {}).get("nfree"):
+            return int(n_free)
+    return None
+
+
+def _good_channels(info: mne.Info, kinds: tuple[str, ...]) -> list[str]:
+    pairs = zip(info["ch_names"], info.get_channel_types(), strict=True)
+    return [name for name, kind in pairs if kind in kinds and name not in info["bads"]]
+
+
+def _n_projected(info: mne.Info, meg: list[str]) -> int:
+    return removed_directions(info["projs"], meg, np.full(len(meg), "meg")).shape[1]
 
 
 def unrecorded_rank(data: np.ndarray, types: np.ndarray) -> int | None:
