@@ -33,8 +33,14 @@ def test_nan_in_the_covariance_and_the_forward(eeg):
     eeg.cov["data"][2, 2] = np.nan
     refused(eeg, f"noise_cov .* NaN entry for {eeg.cov.ch_names[2]}.*recompute")
     eeg.cov, eeg.forward = None, eeg.forward.copy()
-    eeg.forward["sol"]["data"][5, 100] = np.nan
+    eeg.forward["sol"]["data"][5] = np.nan
     refused(eeg, "forward has NaN.*recompute")
+
+
+def test_masked_samples(eeg):
+    eeg.evoked.data = np.ma.array(eeg.evoked.data)
+    eeg.evoked.data[3, 7] = np.ma.masked
+    refused(eeg, "evoked.data has masked entries")
 
 
 def test_no_shared_channels(eeg):

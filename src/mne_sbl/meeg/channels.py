@@ -17,6 +17,9 @@ from .notes import Notes
 
 #: MNE's own cut on the singular values of stacked projection vectors, so that ranks agree.
 _PROJECTOR_CUT = 1e-2
+#: The four electrodes of the 10-20 system that the 10-10 system renamed.
+_RENAMED = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8"}
+_OLD_NAME = re.compile(r"^(eeg)?(t[3-6])(?=$|-)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +92,8 @@ def match_channels(
             )
         if missing:
             notes.warn(f"Left out channels that {what} lacks: {listing(missing)}.")
+        if renamed := _renamed(names, available):
+            notes.tell(f"Matched electrodes to their other names in {what}: {listing(renamed)}.")
 
     kinds = np.array([types[name] for name in names])
     if np.any(kinds != "eeg"):
@@ -102,8 +107,9 @@ def match_channels(
 def find_rows(names: Sequence[str], available: Sequence[str]) -> np.ndarray:
     """Find each name in ``available``, or give -1.
 
-    An exact match comes first. Otherwise case, spaces and CTF's serial-number suffix do not count,
-    since acquisition software changes them between files, unless that makes two names equal.
+    An exact match comes first. Otherwise case, spaces, EDF's trailing dots and CTF's serial-number
+    suffix do not count, since acquisition software changes them between files, and T3, T4, T5 and
+    T6 are T7, T8, P7 and P8, unless that makes two names equal.
     """
     exact = {name: row for row, name in enumerate(available)}
     rows = np.fromiter(map(exact.get, names, repeat(-1)), int, len(names))
@@ -186,7 +192,18 @@ def _basis(columns: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=4096)
 def _plain(name: str) -> str:
-    return re.sub(r"\s|(?<=\d)-\d{3,4}$", "", name).casefold()
+    return _OLD_NAME.sub(lambda old: (old[1] or "") + _RENAMED[old[2]], _bare(name))
+
+
+@lru_cache(maxsize=4096)
+def _bare(name: str) -> str:
+    return re.sub(r"\s|\.+$|(?<=\d)-\d{3,4}$", "", name).casefold()
+
+
+def _renamed(names: Sequence[str], available: Sequence[str]) -> list[str]:
+    """List the matches between an electrode's old name and its new one."""
+    pairs = zip(names, (available[row] for row in find_rows(names, available)), strict=True)
+    return [f"{a} = {b}" for a, b in pairs if a != b and _bare(a) != _bare(b)]
 
 
 def _split(names: Sequence[str], available: Sequence[str]) -> tuple[list[str], list[str]]:

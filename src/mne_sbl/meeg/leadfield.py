@@ -10,8 +10,9 @@ import mne
 import numpy as np
 from mne.io.constants import FIFF
 
-from .channels import Sensors, find_rows
+from .channels import Sensors, find_rows, listing
 from .grid import Grid, has_normals
+from .notes import Notes
 
 Loose = float | str | Mapping[str, float]
 
@@ -19,6 +20,9 @@ Loose = float | str | Mapping[str, float]
 SURFACE_LOOSE = 0.2
 #: The brain's background noise is modelled on about this many locations.
 BACKGROUND_LOCATIONS = 400
+#: Up to this share of the locations, or one, may have a gain that is not finite, as the centre of a
+#: sphere can. More than that is a fault of the sensors or of the head model.
+MAX_UNDEFINED = 0.01
 #: Locations whitened at a time: few enough to stay in the processor's cache.
 _CHUNK = 512
 
@@ -26,6 +30,8 @@ _CHUNK = 512
 @dataclass(frozen=True, eq=False)
 class LeadField:
     """A view of a forward model's gain, with no copy of it.
+
+    A location whose gain is NaN or infinite in a channel in use is silent.
 
     Attributes
     ----------
@@ -61,6 +67,29 @@ class LeadField:
         """The model's columns for each location: 1 if the orientation is fixed, else 3."""
         return self.axes.shape[1]
 
+    @cached_property
+    def undefined(self) -> np.ndarray:
+        """The locations whose gain is not finite. If they are many, the forward is refused."""
+        found: list[int] = []
+        for start in range(0, len(self.gain), _CHUNK):
+            is_finite = np.isfinite(self.gain[start : start + _CHUNK])
+            if not is_finite.all():
+                found.extend(start + np.flatnonzero(~is_finite[:, :, self.rows].all(axis=(1, 2))))
+        if len(found) > min(max(MAX_UNDEFINED * len(self.gain), 1), len(self.gain) - 1):
+            raise ValueError(
+                f"forward has NaN or infinite values at {len(found)} of its {len(self.gain)} "
+                "locations. Check the sensor positions and the head model, and recompute it."
+            )
+        return np.array(found, dtype=int)
+
+    def note_undefined(self, notes: Notes) -> None:
+        """Say which locations are silent because their gain is not finite."""
+        if len(self.undefined):
+            notes.tell(
+                "These locations stay zero, since forward has NaN or infinite values there: "
+                f"{listing(map(str, self.undefined))} (indices into forward['source_rr'])."
+            )
+
     def whiten(self, whitener: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """Give the whitened gain, shape (n_locations, n_axes, rank), in float32.
 
@@ -75,10 +104,13 @@ class LeadField:
         whitened = np.empty((*axes.shape[:2], len(whitener)), dtype=np.float32)
         for start in range(0, len(axes), _CHUNK):
             chunk = slice(start, start + _CHUNK)
-            turned = mixing[chunk] @ np.asarray(self.gain[chunk, :, span], dtype=np.float32)
             out = whitened[chunk].reshape(-1, len(whitener))
-            np.matmul(turned.reshape(len(out), -1), padded, out=out)
-        _check_finite(whitened[:, :, 0])
+            with np.errstate(invalid="ignore"):
+                turned = mixing[chunk] @ np.asarray(self.gain[chunk, :, span], dtype=np.float32)
+                np.matmul(turned.reshape(len(out), -1), padded, out=out)
+            if not np.isfinite(out[:, 0]).all():
+                gain = self._in_use(np.arange(len(axes))[chunk])
+                whitened[chunk] = mixing[chunk] @ gain @ whitener.T
         return whitened
 
     def sample(self, most: int) -> np.ndarray:
@@ -87,9 +119,7 @@ class LeadField:
         It has every stored orientation, so that it does not depend on ``loose``.
         """
         chosen = np.unique(np.linspace(0, len(self.gain) - 1, most).astype(int))
-        gain = np.asarray(self.gain[chosen].take(self.rows, axis=2), dtype=float)
-        _check_finite(gain)
-        return gain.reshape(-1, len(self.rows)).T
+        return self._in_use(chosen).reshape(-1, len(self.rows)).T
 
     @cached_property
     def background(self) -> np.ndarray:
@@ -99,20 +129,19 @@ class LeadField:
     def topographies(self, locations: np.ndarray, pattern: np.ndarray) -> np.ndarray:
         """Give the field, shape (n_channels, p), of dipole moments, shape (n_active, 3, p)."""
         stored = self.stored_axes[locations] @ pattern
-        fields = np.zeros((self.gain.shape[2], pattern.shape[2]))
+        fields = np.zeros((len(self.rows), pattern.shape[2]))
         for start in range(0, len(locations), _CHUNK):
             chunk = slice(start, start + _CHUNK)
-            gain = np.asarray(self.gain[locations[chunk]], dtype=float)
+            gain = self._in_use(locations[chunk])
             fields += gain.reshape(-1, len(fields)).T @ stored[chunk].reshape(-1, fields.shape[1])
-        return fields[self.rows]
+        return fields
 
-
-def _check_finite(gain: np.ndarray) -> None:
-    if not np.isfinite(gain).all():
-        raise ValueError(
-            "forward has NaN or infinite values. Check the sensor positions and the head model, "
-            "and recompute it."
-        )
+    def _in_use(self, locations: np.ndarray) -> np.ndarray:
+        """Copy the gain of these locations in the channels in use, with zeros where undefined."""
+        gain = np.asarray(self.gain[locations].take(self.rows, axis=2), dtype=float)
+        if not np.isfinite(gain).all():
+            gain[np.isin(locations, self.undefined)] = 0
+        return gain
 
 
 def _axes(grid: Grid, loose: Loose, is_fixed: bool) -> np.ndarray:
