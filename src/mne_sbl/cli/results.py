@@ -11,6 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from .._output import safe_names, write_table
+from ..meeg.dipoles import is_focal
 from ..meeg.fit import InverseFit
 from ..meeg.maps import sample_at, to_nifti
 from ..meeg.summary import COLUMNS, N_LISTED
@@ -84,8 +85,9 @@ def write_fit_files(stem: Path, fit: InverseFit, subjects_dir: Path | None) -> N
     else:
         fit.to_stc().save(f"{stem}-stc.h5", ftype="h5")
     to_nifti(fit, subjects_dir=subjects_dir).to_filename(f"{stem}-peak.nii.gz")
-    if fit.sources:
+    if any(map(is_focal, fit.sources)):
         _peak_dipoles(fit).save(f"{stem}.dip")
+    if fit.sources:
         write_table(f"{stem}-time-courses.csv", _time_courses(fit))
 
 
@@ -93,7 +95,7 @@ def _peak_dipoles(fit: InverseFit) -> mne.Dipole:
     """Give one dipole a source, at its peak, in the order of the table."""
     peaks = [
         dipole[sample_at(fit.times, source.latency)]
-        for dipole, source in zip(fit.to_dipoles(), fit.sources, strict=True)
+        for dipole, source in zip(fit.to_dipoles(), filter(is_focal, fit.sources), strict=True)
     ]
     times, positions, amplitudes, orientations, goodness = (
         np.concatenate([getattr(peak, name) for peak in peaks])

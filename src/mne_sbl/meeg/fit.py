@@ -197,30 +197,15 @@ class InverseFit:
         return self.grid.estimate(locations, values, tmin, 1 / sfreq, active_only=active_only)
 
     def to_dipoles(self) -> list[Any]:
-        """Give one :class:`mne.Dipole` for each source, with the whole fit's goodness of fit.
+        """Give one :class:`mne.Dipole` for each source that is not diffuse.
 
-        For Epochs the amplitude is ``rms_course``, and for Raw it is ``rms``, at one time. Their
-        goodness of fit is the explained variance of all the fitted data.
+        The goodness of fit is split among them as by MNE's sparse solvers, so their values add up
+        to that of all the dipoles together. For Epochs the amplitude is ``rms_course``, and for Raw
+        it is ``rms``, at one time. Their goodness of fit is the source's ``explained_variance``.
         """
-        if self.fitted == "conditions":
-            return [self.condition(index).to_dipoles() for index in range(len(self.evokeds))]
-        times = self.times[:1] if self.fitted == "raw" else self.times
-        share = np.full(len(times), self.explained_variance)
-        if self.fitted == "evoked":
-            power = np.sum((self.noise.whitener @ self.evokeds[0].data) ** 2, axis=0)
-            misfit = np.sum((self.noise.whitener @ self.residual.data) ** 2, axis=0)
-            share = np.divide(power - misfit, power, out=np.zeros_like(power), where=power > 0)
-        return [
-            mne.Dipole(
-                times.copy(),
-                np.tile(source.position, (len(times), 1)),
-                np.array([source.rms] if self.fitted == "raw" else source.shown_course),
-                np.tile(source.orientation, (len(times), 1)),
-                100 * share,
-                name=source.name or f"source {number}",
-            )
-            for number, source in enumerate(self.sources, 1)
-        ]
+        from .dipoles import make_dipoles
+
+        return make_dipoles(self)
 
     def table(self, subjects_dir: str | Path | None = None, **options: Any) -> list[dict[str, Any]]:
         """Give one row for each source. See :func:`mne_sbl.meeg.summary.source_table`."""
