@@ -88,11 +88,36 @@ def test_epochs_on_disk_keep_their_rejection_and_their_state(fit, raw, assert_sa
     seen = 0
     for _ in epochs:
         if not seen:
-            assert_same(fit.apply(epochs, compact=True), fit.apply(loaded, compact=True))
+            trials = fit.apply(epochs, compact=True)
+            assert_same(trials[loaded.selection], fit.apply(loaded, compact=True))
         seen += 1
     assert seen == len(loaded)
     assert not epochs.preload
     assert len(epochs.events) == len(events)
+
+
+@pytest.mark.parametrize("cause", ["annotation", "amplitude", "end"])
+def test_results_stay_matched_with_the_events(fit, raw, assert_same, cause, caplog, monkeypatch):
+    raw, events = raw.copy().load_data(), mne.make_fixed_length_events(raw, duration=1.0)
+    bad = len(events) - 1 if cause == "end" else 1
+    if cause == "annotation":
+        raw.set_annotations(mne.Annotations([1.2], [0.1], ["BAD_blink"]))
+    elif cause == "amplitude":
+        raw[0, events[bad, 0] - raw.first_samp + 5] = 10.0
+    else:
+        events[bad, 0] = raw.last_samp - 3
+    options = {"tmin": 0, "tmax": 0.5, "baseline": None}
+    epochs = mne.Epochs(raw, events, reject={"eeg": 1.0}, **options)
+    monkeypatch.setattr(mne.utils.logger, "propagate", True)
+    trials = fit.apply(epochs, compact=True)
+    assert "drop_bad" in caplog.text
+    assert len(trials) == len(epochs.events) == len(events)
+    assert np.flatnonzero(np.isnan(trials).all(axis=(1, 2))).tolist() == [bad]
+    alone = mne.Epochs(raw, events[2:3], preload=True, **options)
+    assert_same(trials[2], fit.apply(alone, compact=True)[0])
+    estimates = fit.apply(epochs, active_only=True, return_generator=True)
+    assert [np.isnan(each.data).all() for each in estimates] == np.isnan(trials[:, 0, 0]).tolist()
+    assert_same(fit.apply(epochs.drop_bad(), compact=True), np.delete(trials, bad, axis=0))
 
 
 def test_order_spelling_extra_channels_and_reference_do_not_matter(fit, evoked, assert_same):

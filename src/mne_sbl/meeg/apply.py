@@ -9,10 +9,11 @@ import mne
 import numpy as np
 from mne.utils import logger
 
+from ..core.checks import check_unmasked
 from .channels import check_compensation, check_potentials, find_rows, listing
 from .fit import InverseFit
 from .limits import MAX_RESULT
-from .reading import SAMPLES_A_READ, each_epoch, each_piece
+from .reading import SAMPLES_A_READ, each_epoch, each_piece, surviving
 
 #: A projector counts as one of the fit's if no more than this share of its norm is new. MNE
 #: merges projectors that differ by less.
@@ -60,7 +61,8 @@ def apply_fit(
     Returns
     -------
     source estimate | ndarray | list | generator
-        In A·m. Epochs and lists give a list.
+        In A·m. Epochs and lists give a list. Epochs give one result for each of ``inst.events``:
+        NaN, with a warning, for an epoch that is rejected on reading and not yet dropped.
     """
     fit.grid.check_pick_ori(pick_ori)
     if compact and (pick_ori is not None or active_only):
@@ -102,7 +104,7 @@ def apply_fit(
         return _joined((filtered(x, span.start / sfreq, sfreq) for x in pieces), len(span))
     if isinstance(inst, mne.BaseEpochs):
         tmin, sfreq = inst.times[0], inst.info["sfreq"]
-        trials = (filtered(trial, tmin, sfreq) for trial in each_epoch(inst, rows[0]))
+        trials = (filtered(trial, tmin, sfreq) for trial in _each_event(inst, rows[0]))
         if return_generator:
             return trials
         check_size(len(inst.events) * len(inst.times))
@@ -117,6 +119,19 @@ def apply_fit(
     if return_generator:
         return results
     return next(results) if isinstance(inst, mne.Evoked) else list(results)
+
+
+def _each_event(epochs: mne.BaseEpochs, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield an epoch for each event, NaN if it is rejected, so that results match their labels."""
+    is_kept, trials = surviving(epochs), each_epoch(epochs, rows)
+    if not is_kept.all():
+        logger.warning(
+            f"{np.sum(~is_kept)} of the {len(is_kept)} epochs are rejected but still in "
+            "epochs.events, so their results are NaN. Call epochs.drop_bad() first to leave them "
+            "out of both."
+        )
+    for keep in is_kept:
+        yield next(trials) if keep else np.full((len(rows), len(epochs.times)), np.nan)
 
 
 def _span(raw: mne.io.BaseRaw, start: int | None, stop: int | None, buffer_size: int) -> range:
@@ -158,6 +173,8 @@ def _match(fit: InverseFit, inst: Any) -> np.ndarray:
         raise ValueError("This Evoked is a standard error, which has no sources. Pass the average.")
     info, sensors, names = inst.info, fit.sensors, np.array(fit.sensors.names)
     check_potentials(info)
+    if isinstance(inst, mne.Evoked):
+        check_unmasked("evoked.data", inst.data)
     rows = find_rows(sensors.names, info["ch_names"])
     if rows.min() < 0:
         raise ValueError(
