@@ -187,3 +187,33 @@ def test_a_file_of_each_version_still_opens(version):
     assert [source.position.tolist() for source in fit.sources] == expected["positions"]
     assert [source.std.max() for source in fit.sources] == expected["std"]
     assert [source.region().tolist() for source in fit.sources] == expected["regions"]
+
+
+def test_a_file_that_another_program_has_locked_is_read(fit, path):
+    fcntl = pytest.importorskip("fcntl")
+    with path.open("rb") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        np.testing.assert_array_equal(read_fit(path).kernel, fit.kernel)
+
+
+def test_a_fault_of_the_system_is_not_called_damage(path, monkeypatch):
+    def full(packed):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(storage, "unpack_evoked", full)
+    with pytest.raises(OSError, match="No space left"):
+        read_fit(path)
+
+
+def test_channel_names_in_any_script(fit, tmp_path):
+    evoked = pickle.loads(pickle.dumps(fit.evokeds[0]))
+    names = ["Fpé", "前頭部の電極一", "前頭部の電極二", "a&#233;"]
+    evoked.rename_channels(dict(zip(evoked.ch_names, names, strict=False)))
+    sensors = dataclasses.replace(fit.sensors, names=tuple(evoked.ch_names))
+    fit = dataclasses.replace(fit, evokeds=(evoked,), sensors=sensors)
+    fit.save(tmp_path / "a-sbl.h5")
+    loaded = read_fit(tmp_path / "a-sbl.h5")
+    for each in (fit, loaded):
+        assert each.evokeds[0].ch_names[:4] == names
+        assert each.evokeds[0].info["projs"][0]["data"]["col_names"][:4] == names
+    np.testing.assert_array_equal(loaded.apply(evoked).data, fit.to_stc().data)

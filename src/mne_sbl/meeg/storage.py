@@ -85,15 +85,17 @@ def read_fit(path: str | Path) -> InverseFit:
     """
     path = Path(path).expanduser()
     with path.open("rb") as file:
-        if not b"\x89HDF".startswith(file.read(4)):
+        if not b"\x89HDF".startswith(start := file.read(4)):
             raise ValueError(f"{path} is not an HDF5 file. Pass a file that fit.save wrote.")
+        # HDF5 would refuse a file that another program has locked, so it reads from memory.
+        content = io.BytesIO(start + file.read())
     damaged = f"{path} is truncated or damaged. Copy it again, or redo the fit."
     try:
-        header = h5io.read_hdf5(str(path), title=_HEADER)
+        header = _read_part(content, _HEADER)
         version = int(header["format_version"])
     except ValueError:
         raise ValueError(f"{path} holds no mne-sbl fit. Pass a file that fit.save wrote.") from None
-    except (OSError, KeyError, TypeError, RuntimeError) as error:
+    except (OSError, KeyError, TypeError, RuntimeError, OverflowError) as error:
         raise DamagedFitError(damaged) from error
     if version > FORMAT_VERSION:
         raise ValueError(
@@ -101,9 +103,16 @@ def read_fit(path: str | Path) -> InverseFit:
             f"{FORMAT_VERSION}. Upgrade mne-sbl to {header.get('package_version')} or later."
         )
     try:
-        return _unpack(h5io.read_hdf5(str(path), title=_BODY))
-    except (OSError, LookupError, TypeError, ValueError, RuntimeError) as error:
+        return _unpack(_read_part(content, _BODY))
+    except (OSError, LookupError, TypeError, ValueError, RuntimeError, OverflowError) as error:
+        if getattr(error, "errno", None):  # the system's fault, such as a full temporary folder
+            raise
         raise DamagedFitError(damaged) from error
+
+
+def _read_part(content: io.BytesIO, title: str) -> Any:
+    with h5py.File(content, "r") as file:
+        return h5io.read_hdf5(file, title=title)
 
 
 def _pack(fit: InverseFit) -> dict[str, Any]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import pickle
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,6 +14,7 @@ import numpy as np
 
 from .grid import Grid
 from .recording import make_evoked
+from .verbosity import log_level
 
 #: What is kept of a source space, under MNE's names and in the precision of its FIF files. The
 #: geodesic distances and the MRI interpolator are not: each can take hundreds of megabytes.
@@ -69,7 +72,8 @@ def pack_evoked(evoked: mne.Evoked) -> dict[str, Any]:
     """Keep the samples and their times in double precision, and the rest as MNE writes it."""
     with TemporaryDirectory() as folder:
         path = Path(folder, "fit-info.fif")
-        mne.io.write_info(path, evoked.info)
+        with log_level("error"):
+            mne.io.write_info(path, _renamed(evoked.info, _escaped))
         info = np.fromfile(path, np.uint8)
     return {
         "info": info,
@@ -87,12 +91,30 @@ def unpack_evoked(packed: dict[str, Any]) -> mne.Evoked:
     with TemporaryDirectory() as folder:
         path = Path(folder, "fit-info.fif")
         packed["info"].tofile(path)
-        info = mne.Info(mne.io.read_info(path, verbose="error"), sfreq=packed["sfreq"])
+        with log_level("error"):
+            info = mne.Info(_renamed(mne.io.read_info(path), _unescaped), sfreq=packed["sfreq"])
     nave = int(packed["nave"]) if packed["nave"].is_integer() else packed["nave"]
     evoked = make_evoked(packed["data"], info, packed["tmin"], packed["comment"], nave)
     if packed["baseline"] is not None:
         evoked.baseline = tuple(None if np.isnan(t) else float(t) for t in packed["baseline"])
     return evoked
+
+
+def _escaped(name: str) -> str:
+    """Spell a channel's name in ASCII, which is all that FIF holds: ``é`` becomes ``&#233;``."""
+    return re.sub(r"[^\x00-\x7f]|&(?=#)", lambda letter: f"&#{ord(letter[0])};", name)
+
+
+def _unescaped(name: str) -> str:
+    return re.sub(r"&#(\d+);", lambda code: chr(int(code[1])), name)
+
+
+def _renamed(info: mne.Info, spell: Callable[[str], str]) -> mne.Info:
+    names = {name: spell(name) for name in info["ch_names"] if spell(name) != name}
+    if names:
+        info = pickle.loads(pickle.dumps(info))  # info.copy() shares the projectors' names
+        mne.rename_channels(info, names)
+    return info
 
 
 def _pack_transform(transform: mne.transforms.Transform) -> dict[str, Any]:
