@@ -1,9 +1,13 @@
+import json
+from dataclasses import replace
+
 import mne
 import nibabel as nib
 import numpy as np
 import pytest
 
 from mne_sbl import fit_inverse, to_nifti
+from mne_sbl.meeg.anatomy import Anatomy
 from mne_sbl.simulation import simulate_response
 
 
@@ -65,6 +69,49 @@ def test_several_times_give_a_series(planted):
     image = to_nifti(stc, case.head.forward, time=stc.times[70:75], voxel_size=4)
     strongest = np.abs(stc.data).max(axis=1).argmax()
     np.testing.assert_allclose(value_at(image, case.mni), 1e9 * stc.data[strongest, 70:75], 1e-5)
+
+
+def test_only_mni152_coordinates_have_its_code(planted):
+    case = planted()
+    options = {"subjects_dir": case.head.subjects_dir, "voxel_size": 1}
+    centres = {}
+    for space, code in (("mni", 2), ("mni152", 4)):
+        image = to_nifti(case.fit, space=space, **options)
+        assert image.header["sform_code"] == image.header["qform_code"] == code
+        voxels = np.argwhere(image.dataobj == np.max(image.dataobj))
+        centres[space] = nib.affines.apply_affine(image.affine, voxels.mean(axis=0))
+    # MNI152 lies in front of MNI305 and, on the left, above it.
+    np.testing.assert_allclose(centres["mni152"] - centres["mni"], [1, 0.7, 2], atol=0.6)
+
+
+@pytest.mark.parametrize(
+    ("samples", "is_even"), [([70, 72, 74], True), ([70, 71, 75], False), ([74, 72, 70], False)]
+)
+def test_the_time_axis_is_right_or_absent(planted, samples, is_even, tmp_path):
+    fit = planted().fit
+    times = fit.times[samples]
+    to_nifti(fit, time=times + 1e-4, voxel_size=8).to_filename(tmp_path / "series.nii")
+    header = nib.load(tmp_path / "series.nii").header
+    listed = json.loads(header.extensions[0].get_content())["times_s"]
+    np.testing.assert_allclose(listed, times)
+    assert header.get_xyzt_units() == ("mm", "sec" if is_even else "unknown")
+    if is_even:
+        np.testing.assert_allclose(
+            header["toffset"] + header["pixdim"][4] * np.arange(3), times, 1e-6
+        )
+
+
+def test_a_single_volume_of_several_segments_names_each_location(planted, tmp_path):
+    grid = planted("volume").fit.grid
+    names = ["Left-Cerebral-White-Matter", "Right-Hippocampus"]
+    grid = replace(grid, src=mne.SourceSpaces([grid.src[0] | {"seg_name": "+".join(names)}]))
+    voxels = np.full((64, 64, 64), 2, np.int32)
+    voxels[:32] = 53  # FreeSurfer's first axis runs from right to left
+    (tmp_path / "mri").mkdir()
+    nib.save(nib.MGHImage(voxels, np.diag([4.0, 4, 4, 1])), tmp_path / "mri/aseg.mgz")
+    sides = grid.positions[:, 0].argmin(), grid.positions[:, 0].argmax()
+    assert [Anatomy(grid, tmp_path).label(location) for location in sides] == names
+    assert Anatomy(grid, None).label(0) is None
 
 
 def test_a_fit_of_epochs_gives_the_rms_amplitude(planted):

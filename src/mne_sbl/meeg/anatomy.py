@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -101,7 +101,11 @@ class Anatomy:
         """Name a location in the Desikan-Killiany atlas or the subcortical segmentation."""
         space, vertex = self.vertex(location)
         if space["type"] != "surf":
-            return space.get("seg_name") or self._volume_label(self.grid.positions[location])
+            name = space.get("seg_name")
+            # With single_volume=True, MNE joins the names of all the segments with "+".
+            if name and ("+" not in name or name in _segment_numbers()):
+                return name
+            return self._volume_label(self.grid.positions[location], (name or "").split("+"))
         hemi = hemisphere(space)
         if hemi not in self._parcellations:
             return None
@@ -122,15 +126,18 @@ class Anatomy:
         image = nib.load(path)
         names = {
             value: name
-            for name, value in mne.read_freesurfer_lut()[0].items()
+            for name, value in _segment_numbers().items()
             if "VentralDC" in name or not any(part in name for part in _NOT_GREY)
         }
         return np.asarray(image.dataobj), np.linalg.inv(image.header.get_vox2ras_tkr()), names
 
-    def _volume_label(self, position: np.ndarray) -> str | None:
+    def _volume_label(self, position: np.ndarray, segments: list[str]) -> str | None:
+        """Name the nearest of these segments or, if they are not FreeSurfer's, of the grey ones."""
         if self._segmentation is None:
             return None
         voxels, to_voxels, names = self._segmentation
+        if set(segments) <= _segment_numbers().keys():
+            names = {_segment_numbers()[name]: name for name in segments}
         steps = np.arange(-LABEL_REACH, LABEL_REACH + 1)
         offsets = np.stack(np.meshgrid(steps, steps, steps), axis=-1).reshape(-1, 3)
         distances = np.linalg.norm(offsets, axis=1)
@@ -152,6 +159,11 @@ class Anatomy:
                 if gap > SURFACE_TOLERANCE:
                     return f"has its cortex {gap:.0f} mm from the forward's"
         return None
+
+
+@cache
+def _segment_numbers() -> dict[str, int]:
+    return mne.read_freesurfer_lut()[0]
 
 
 def hemisphere(space: dict[str, Any]) -> str:

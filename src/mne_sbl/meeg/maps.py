@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,15 @@ from .grid import Grid
 MAX_VALUES = 500_000_000
 #: Millimetres. Finer voxels than this say nothing more about an MEG/EEG source.
 MIN_VOXEL_SIZE = 1.0
+#: FreeSurfer's affine between the two templates, in mm.
+MNI305_TO_MNI152 = np.array(
+    [
+        [0.9975, -0.0073, 0.0176, -0.0429],
+        [0.0146, 1.0009, -0.0024, 1.5496],
+        [-0.0130, -0.0093, 0.9971, 1.1840],
+        [0.0, 0.0, 0.0, 1.0],
+    ]
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +67,7 @@ class ActiveMap:
         active = np.any(stc.data, axis=tuple(range(1, stc.data.ndim)))
         values = 1e9 * stc.data[active]
         values = np.linalg.norm(values, axis=1) if values.ndim == 3 else values
-        return cls(grid, _locations(grid, stc.vertices)[active], values, stc.times)
+        return cls(grid, locations_of(grid, stc.vertices)[active], values, stc.times)
 
 
 def sample_at(times: np.ndarray, time: float) -> int:
@@ -71,7 +81,8 @@ def sample_at(times: np.ndarray, time: float) -> int:
     return int(np.abs(times - time).argmin())
 
 
-def _locations(grid: Grid, vertices: list[np.ndarray]) -> np.ndarray:
+def locations_of(grid: Grid, vertices: list[np.ndarray]) -> np.ndarray:
+    """Return the index into the grid of each row of an estimate with these vertices."""
     if len(vertices) == len(grid.src) + 1 and grid.on_surface.any():  # a lone hemisphere's padding
         absent = int(hemisphere(grid.src[0]) == "lh")
         vertices = [part for index, part in enumerate(vertices) if index != absent or len(part)]
@@ -113,11 +124,13 @@ def to_nifti(
     time : None | float | array of float
         None gives each location's largest magnitude, over the fitted window if ``result`` is a
         fit; for a fit of Epochs or Raw, its root mean square. A time in seconds gives the values
-        then, and several give a 4D image.
-    space : "mri" | "mni"
+        then, and several give a 4D image, in their order. It has a time axis only if they rise
+        evenly. A comment in the header's extensions lists them in any case.
+    space : "mri" | "mni" | "mni152"
         ``"mri"`` overlays on the subject's T1. If neither the subject nor the source space tells
         where the scanner's origin is, the image is in the forward's MRI frame (FreeSurfer's
-        surface RAS). The header's ``descrip`` says which. ``"mni"`` is MNI305.
+        surface RAS). The header's ``descrip`` says which. ``"mni"`` is MNI305, as in MNE and
+        fsaverage, and ``"mni152"`` is the frame of FSL's and nilearn's templates.
     voxel_size : float
         In mm, 1 or more.
 
@@ -137,7 +150,10 @@ def to_nifti(
         fitted = (active.times >= start - 1e-9) & (active.times <= stop + 1e-9)
         values = np.abs(active.values[:, fitted]).max(axis=1, keepdims=True)
     else:
-        values = active.values[:, [sample_at(active.times, each) for each in np.atleast_1d(time)]]
+        if np.ndim(time) > 1 or not np.size(time):
+            raise ValueError(f"time must be one time in seconds or a list of them, not {time!r}.")
+        samples = [sample_at(active.times, each) for each in np.atleast_1d(time)]
+        values = active.values[:, samples]
 
     anatomy = Anatomy.find(active.grid, subjects_dir)
     to_world, code, frame = _frame(anatomy, space)
@@ -157,11 +173,24 @@ def to_nifti(
     image = nib.Nifti1Image(voxels if np.ndim(time) else voxels[..., 0], affine)
     image.set_sform(affine, code)
     image.set_qform(affine, code)
-    image.header.set_xyzt_units("mm", "sec")
+    image.header.set_xyzt_units("mm")
     image.header["descrip"] = f"Source amplitude in nAm, {frame}"
-    if np.size(time) > 1 and np.allclose(np.diff(time), time[1] - time[0]):
-        image.header["toffset"], image.header["pixdim"][4] = time[0], abs(time[1] - time[0])
+    if time is not None:
+        _record_times(image.header, active.times[samples], np.atleast_1d(time))
     return image
+
+
+def _record_times(header: Any, sampled: np.ndarray, asked: np.ndarray) -> None:
+    """List the volumes' times, and give them an axis if a start and a step can describe them."""
+    listed = json.dumps({"times_s": sampled.tolist()})
+    header.extensions.append(nib.nifti1.Nifti1Extension("comment", listed.encode()))
+    # Evenly spaced times that fall between the samples are within half a sample of their volumes.
+    for times in (sampled, asked):
+        steps = np.diff(times)
+        if np.all(steps > 0) and np.allclose(steps, steps[:1], rtol=1e-4, atol=0):
+            header.set_xyzt_units("mm", "sec")
+            header["toffset"], header["pixdim"][4] = times[0], steps.mean() if len(steps) else 0
+            return
 
 
 def shown_estimate(fit: InverseFit, *, active_only: bool = False) -> Any:
@@ -189,9 +218,11 @@ def _rms_map(fit: InverseFit) -> ActiveMap:
 def _frame(anatomy: Anatomy, space: str) -> tuple[np.ndarray, str, str]:
     """Return the affine from surface RAS in mm, NIfTI's name for the frame, and ours."""
     if space == "mni":
-        return anatomy.require_mni(), "mni", "MNI305"
+        return anatomy.require_mni(), "aligned", "MNI305"  # NIfTI's "mni" means MNI152
+    if space == "mni152":
+        return MNI305_TO_MNI152 @ anatomy.require_mni(), "mni", "MNI152"
     if space != "mri":
-        raise ValueError(f"space must be 'mri' or 'mni', not {space!r}.")
+        raise ValueError(f"space must be 'mri', 'mni' or 'mni152', not {space!r}.")
     if anatomy.mri:
         header = nib.load(anatomy.mri).header
         affine = header.get_vox2ras() @ np.linalg.inv(header.get_vox2ras_tkr())
