@@ -1,8 +1,11 @@
 """Where each data set comes from, what it costs, and where its files lie."""
 
+import io
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import mne
 from mne.datasets import brainstorm, sample, somato
@@ -84,6 +87,21 @@ def describe(name: str) -> str:
     )
 
 
+class _Answers(io.TextIOBase):
+    """Standard input whose end is a refusal. MNE takes it for agreement with a licence."""
+
+    def __init__(self, name: str) -> None:
+        self.dataset, self.stream = name, sys.stdin
+
+    def readline(self, size: int = -1) -> str:
+        if self.stream and (line := self.stream.readline(size)):
+            return line
+        raise RuntimeError(
+            f"{self.dataset} was not downloaded: its licence needs your own answer, which --yes "
+            f"does not give. Run `python -m data_fetch {self.dataset}` in a terminal."
+        )
+
+
 def fetch(name: str, *, ask: bool = True) -> Path:
     """Return a data set's folder. If it is absent, state its size and terms, ask, and download."""
     if folder := find(name):
@@ -94,7 +112,8 @@ def fetch(name: str, *, ask: bool = True) -> Path:
         raise RuntimeError(f"{name} was not downloaded.")
     root.mkdir(parents=True, exist_ok=True)
     try:
-        dataset.download(root)
+        with patch("sys.stdin", _Answers(name)):
+            dataset.download(root)
     except OSError as error:
         raise OSError(
             f"Could not download {name}. Check the network and the free space, or copy "

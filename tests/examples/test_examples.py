@@ -1,3 +1,4 @@
+import io
 import runpy
 import shutil
 from pathlib import Path
@@ -160,3 +161,17 @@ def test_fetching_states_the_terms_first_and_fails_clearly_offline(name, monkeyp
     monkeypatch.setattr("builtins.input", lambda prompt="": "y")
     with pytest.raises(SystemExit, match=f"Could not download {name}. Check the network"):
         main([name])
+
+
+def test_with_no_terminal_the_licence_is_not_accepted(monkeypatch):
+    from data_fetch.__main__ import main
+
+    for name in ("pooch.retrieve", "pooch.Pooch.fetch"):
+        monkeypatch.setattr(name, lambda *a, **k: pytest.fail("it downloads"))
+    for arguments, typed in ((["phantom", "--yes"], ""), (["phantom"], "y\n")):
+        monkeypatch.setattr("sys.stdin", io.StringIO(typed))
+        with pytest.raises(SystemExit, match="licence needs your own answer"):
+            main(arguments)
+    monkeypatch.setattr("sys.stdin", io.StringIO("y\n"))
+    with pytest.raises(pytest.fail.Exception, match="it downloads"):
+        main(["phantom", "--yes"])
