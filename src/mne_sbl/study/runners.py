@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Generator, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import joblib
+from mne.utils import logger
 from threadpoolctl import threadpool_limits
 
 from .subject import Job, Outcome, process
 
+#: Seconds without a result before a cluster is checked for workers, and between warnings of none.
+PATIENCE, REMINDER = 10.0, 300.0
+_POLL = 0.02
 _DIED = "Its worker died repeatedly, perhaps for lack of memory. Use fewer workers, or more memory."
 
 
@@ -46,7 +52,7 @@ def _in_processes(jobs: list[Job], n_workers: int) -> Iterator[Outcome]:
 def on_dask(jobs: list[Job], scheduler: Any) -> Generator[Outcome, None, None]:
     """Run on a cluster, given a client or its scheduler's address. Dask redoes lost jobs."""
     try:
-        from distributed import Client, KilledWorker, as_completed
+        from distributed import Client
     except ImportError as error:
         raise ImportError("A scheduler needs Dask: pip install 'mne-sbl[dask]'.") from error
 
@@ -54,18 +60,58 @@ def on_dask(jobs: list[Job], scheduler: Any) -> Generator[Outcome, None, None]:
         client = scheduler
         if not isinstance(client, Client):
             client = stack.enter_context(Client(scheduler, set_as_default=False))
-        subjects = {
-            client.submit(partial(_on_worker, job), pure=False): job.subject for job in jobs
-        }
-        stack.callback(lambda: client.cancel(list(subjects)))
-        for future in as_completed(subjects, loop=client.loop):
-            try:
-                outcome = future.result()
-            except KilledWorker:
-                outcome = Outcome(subjects[future], "failed", _DIED)
-            del subjects[future]
-            future.release()  # or Dask would redo it whenever its worker is lost
-            yield outcome
+        # Dask blames a death on every job that the worker held, those in its queue too. The
+        # accused go again with no queue, and then alone, to find the cause.
+        accused = yield from _on_cluster(client, jobs, len(jobs))
+        if 1 < (n_workers := len(client.nthreads())) < len(accused):
+            accused = yield from _on_cluster(client, accused, n_workers)
+        for job in (yield from _on_cluster(client, accused, 1)):
+            yield Outcome(job.subject, "failed", _DIED)
+
+
+def _on_cluster(client: Any, jobs: list[Job], at_once: int) -> Generator[Outcome, None, list[Job]]:
+    """Yield the outcomes, and return the jobs that Dask gave up because their workers died."""
+    from distributed import KilledWorker
+
+    waiting = iter(jobs)
+    accused: list[Job] = []
+    running: dict[Any, Job] = {}
+    try:
+        while True:
+            for job in islice(waiting, at_once - len(running)):
+                running[client.submit(partial(_on_worker, job), pure=False)] = job
+            if not running:
+                return accused
+            for future in _finished(client, list(running)):
+                job = running.pop(future)
+                try:
+                    outcome = future.result()
+                except KilledWorker:
+                    accused.append(job)
+                    continue
+                finally:
+                    future.release()  # or Dask would redo it whenever its worker is lost
+                yield outcome
+    finally:
+        if running:
+            client.cancel(list(running))
+
+
+def _finished(client: Any, futures: list[Any]) -> list[Any]:
+    """Wait until some of the futures are done, and say so while no worker is there to do them."""
+    look_at = time.monotonic() + PATIENCE
+    while not (done := [future for future in futures if future.done()]):
+        if time.monotonic() > look_at:
+            is_deserted = not client.nthreads()
+            look_at = time.monotonic() + (REMINDER if is_deserted else PATIENCE)
+            if is_deserted:
+                logger.warning(
+                    f"The Dask scheduler at {client.scheduler.address} has no workers, so the run "
+                    "is waiting. Start some, or check the cluster's queue. If you interrupt the "
+                    "run, the next one resumes it."
+                )
+        time.sleep(_POLL)
+    return done
 
 
 def _on_worker(job: Job) -> Outcome:
