@@ -55,3 +55,18 @@ def test_the_pipelines_other_covariances(tmp_path):
     assert covariance(None) is None
     with pytest.raises(ValueError, match="emptyroom"):
         covariance("empty")
+
+
+def test_each_subject_has_its_own_generation_of_names(tmp_path):
+    endings = {"01": ["task-t_"], "02": [""], "03": ["task-t_", ""]}
+    for subject, labels in endings.items():
+        names = [label + suffix for label in labels for suffix in ("fwd", "proc-clean_cov")]
+        touch(
+            tmp_path / f"sub-{subject}/meg",
+            *(f"sub-{subject}_{n}.fif" for n in ["task-t_ave", *names]),
+        )
+    study = Study.from_bids_pipeline(tmp_path, "t")
+    for subject, labels in endings.items():
+        files = study.files(subject)
+        assert files["forward"].name == f"sub-{subject}_{labels[-1]}fwd.fif"
+        assert files["noise_cov"].name == f"sub-{subject}_{labels[-1]}proc-clean_cov.fif"

@@ -201,6 +201,17 @@ def test_the_command_lists_a_failure_and_reports_the_rest(data, patterns, tmp_pa
     assert {path.name for path in (out / "group").glob("[!.]*")} == {"report.html", "sources.csv"}
 
 
+def test_no_old_group_result_stays_when_every_subject_fails(data, patterns, tmp_path, capsys):
+    out = tmp_path / "out"
+    arguments = ["batch", *patterns(data)[:2], "--out", str(out), "--subjects", "s1", "--no-morph"]
+    assert main(arguments) == 0
+    (out / "group/mine.txt").touch()
+    (data / "shared-fwd.fif").unlink()
+    assert main(arguments) == 1
+    assert "Removed the group result" in capsys.readouterr().out
+    assert [path.name for path in (out / "group").iterdir()] == ["mine.txt"]
+
+
 def test_the_command_reads_mne_bids_pipeline(originals, tmp_path, capsys):
     folder = tmp_path / "sub-01/eeg"
     folder.mkdir(parents=True)

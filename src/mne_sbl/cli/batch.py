@@ -33,8 +33,8 @@ def register(commands: Any) -> None:
         "--condition",
         action="append",
         metavar="NAME",
-        help="a condition's name, or its number from 0; may be repeated (default: all but "
-        "combinations of others)",
+        help="a condition's name, its tags, or its number from 0; may be repeated (default: "
+        "all but combinations of others)",
     )
 
     add = parser.add_argument_group("MNE-BIDS-Pipeline, in place of the patterns").add_argument
@@ -61,7 +61,7 @@ def register(commands: Any) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Fit the subjects, list those that failed, and combine the others."""
     from ..study import group_result, run_study
-    from ..study.group import RADIUS, check_radius
+    from ..study.group import RADIUS, check_radius, remove_saved
 
     radius = RADIUS if arguments.radius is None else arguments.radius / 1e3
     check_radius(radius)
@@ -74,16 +74,23 @@ def run(arguments: argparse.Namespace) -> int:
         **model_options(arguments),
     )
     print(result, flush=True)
-    if result.fits:
-        group = group_result(
-            result,
-            arguments.subjects_dir,
-            subject_to=arguments.subject_to,
-            radius=radius,
-            morph=not arguments.no_morph,
-        )
-        group.save(arguments.out / "group", overwrite=arguments.overwrite, update=True)
-        print(f"Report: {arguments.out / 'group' / 'report.html'}")
+    folder, is_saved = arguments.out.expanduser() / "group", False
+    try:
+        if result.fits:
+            group = group_result(
+                result,
+                arguments.subjects_dir,
+                subject_to=arguments.subject_to,
+                radius=radius,
+                morph=not arguments.no_morph,
+            )
+            group.save(folder, overwrite=arguments.overwrite, update=True)
+            is_saved = True
+            print(f"Report: {folder / 'report.html'}")
+    finally:
+        has_changed = result.failed or len(result.reused) < len(result.fits)
+        if not is_saved and has_changed and remove_saved(folder):
+            print(f"Removed the group result in {folder}, which was that of an earlier run.")
     return 1 if result.failed else 0
 
 

@@ -11,12 +11,15 @@ from typing import Any
 
 import mne
 
+from .conditions import find_conditions
+from .verbosity import log_level
+
 
 def read_file(reader: Callable[[Path], Any], path: Path, role: str, kind: str) -> Any:
     """Call one of MNE's readers. ``role`` names the argument, and ``kind`` what it should hold."""
     if not path.is_file():
         raise FileNotFoundError(f"{role}: there is no file {path}. It should hold {kind}.")
-    with warnings.catch_warnings(), mne.use_log_level("warning"):
+    with warnings.catch_warnings(), log_level("warning"):
         warnings.filterwarnings("ignore", "This filename .* naming conventions")
         # MNE only warns of a file that ends too soon, and returns the part before the cut.
         warnings.filterwarnings("error", "Invalid tag|.*FIF tag directory missing")
@@ -40,7 +43,7 @@ def read_evokeds(path: Path) -> list[mne.Evoked]:
 
 
 def choose_conditions(evokeds: list[mne.Evoked], wanted: list[str] | None, path: Path) -> list[int]:
-    """Return the indices of the wanted averages. A name takes precedence over a number."""
+    """Return the indices of the wanted averages. A name comes first, then a number, then tags."""
     names = {index: e.comment for index, e in enumerate(evokeds) if e.kind != "standard_error"}
     if not names:
         raise ValueError(f"{path} holds no average. Pass the file that has the evoked responses.")
@@ -48,6 +51,7 @@ def choose_conditions(evokeds: list[mne.Evoked], wanted: list[str] | None, path:
     for text in wanted or []:
         found = [index for index, name in names.items() if name == text]
         found = found or [index for index in names if str(index) == text]
+        found = found or find_conditions({i: name or "" for i, name in names.items()}, text)
         if not found:
             known = ", ".join(f"{index}: {name!r}" for index, name in names.items())
             raise ValueError(f"{path} has no condition {text!r}. Choose among {known}.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._output import output_folder, safe_names, write_table
+from ..meeg.conditions import common_names
 from ..meeg.fit import InverseFit
 from ..meeg.grid import Grid
 from ..meeg.storage import read_fit
@@ -101,6 +101,14 @@ class GroupResult:
             (draft / _WRITTEN).write_text("\n".join(written) + "\n", encoding="utf-8")
 
 
+def remove_saved(folder: Path) -> bool:
+    """Remove the files that an earlier save left in a folder, and tell whether there were any."""
+    names = sorted(_saved_in(folder), key=_WRITTEN.__eq__)  # the list of them goes last
+    for name in names:
+        (folder / name).unlink()
+    return bool(names)
+
+
 def _saved_in(folder: Path) -> list[str]:
     """List the files that an earlier save left in a folder."""
     if not (folder / _WRITTEN).is_file():
@@ -125,7 +133,8 @@ def group_result(
     Parameters
     ----------
     fits : StudyRun | dict
-        A run, or each subject's fit or its file. Conditions are matched by name.
+        A run, or each subject's fit or its file. Conditions are matched by name, and pooled
+        ones by their tags.
     subjects_dir : path | None
         FreeSurfer's folder. The default is MNE's SUBJECTS_DIR.
     subject_to : str | None
@@ -147,6 +156,9 @@ def group_result(
     group = GroupResult([], [], failed, radius)
     if morph:
         common, grid, times = _plan(given, subjects_dir, subject_to)
+    matched = common_names(
+        {name: [e.comment or "" for e in _loaded(item).evokeds] for name, item in given.items()}
+    )
     sources, owners = [], []
     for subject, item in given.items():
         fit = _loaded(item)  # each holds a whole cortex, so only one is in memory at a time
@@ -155,13 +167,13 @@ def group_result(
                 f"The fit of {subject} was replaced after this run, with other options or inputs. "
                 "Use the later run, or run again with a folder for each analysis."
             )
-        names = condition_names(fit)
+        names = matched[subject]
         group.subjects.append(_subject_row(subject, fit, names))
         for index, condition in enumerate(names):
             rows = fit.condition(index).table(subjects_dir, n_regions=len(fit.sources))
             group.table.extend({"subject": subject, "condition": condition} | row for row in rows)
         if morph:
-            morphed = _morphed(subject, fit, common, times)
+            morphed = _morphed(subject, fit, names, common, times)
             sources += morphed
             owners += morphed * len(names)
     if not morph:
@@ -183,15 +195,6 @@ def check_radius(radius: float) -> None:
     """Refuse a radius that is not a plausible number of metres."""
     if not 0 < radius <= MAX_RADIUS:
         raise ValueError(f"radius must be above 0 and at most {MAX_RADIUS} metres, not {radius!r}.")
-
-
-def condition_names(fit: InverseFit) -> list[str]:
-    """Name the conditions without the shares of trials that MNE adds, which vary by subject."""
-    names = [re.sub(r"\d\.\d+ [×*] ", "", evoked.comment or "") for evoked in fit.evokeds]
-    return [
-        name if name and names.count(name) == 1 else f"{name or 'condition'} {index}"
-        for index, name in enumerate(names)
-    ]
 
 
 def _loaded(fit: InverseFit | str | Path) -> InverseFit:
@@ -238,7 +241,7 @@ def _subject_row(subject: str, fit: InverseFit, conditions: list[str]) -> dict[s
 
 
 def _morphed(
-    subject: str, fit: InverseFit, common: CommonSubject, times: np.ndarray
+    subject: str, fit: InverseFit, names: list[str], common: CommonSubject, times: np.ndarray
 ) -> list[MorphedSource]:
     if not fit.sources:
         return []
@@ -247,7 +250,7 @@ def _morphed(
     parts = np.split(places, np.cumsum([len(each) for each in vertices])[:-1])
     morphed = []
     for source, part in zip(fit.sources, parts, strict=True):
-        courses = zip(condition_names(fit), np.atleast_2d(source.time_course), strict=True)
+        courses = zip(names, np.atleast_2d(source.time_course), strict=True)
         moments = {name: np.abs(np.interp(times, fit.times, each)) for name, each in courses}
         morphed.append(MorphedSource(subject, part, source.weights, moments))
     return morphed

@@ -39,8 +39,9 @@ class Study:
     subjects : list of str | None
         The default is every subject for whom ``evoked`` exists.
     conditions : list of str or int | None
-        Names, or numbers from 0, of the averages that are fitted together. The default is every
-        average in the file that is not a combination of earlier ones, such as their difference.
+        Names, tags such as ``"Auditory"``, or numbers from 0, of the averages that are fitted
+        together. The default is every average in the file that is not a combination of earlier
+        ones, such as their difference.
     """
 
     def __init__(
@@ -58,6 +59,7 @@ class Study:
             for name, path in given.items()
             if path is not None
         }
+        self._choices: dict[str, list[str]] = {}  # patterns to try first, for each subject
         if FIELD not in str(evoked):
             raise ValueError(
                 f"evoked must hold {FIELD} where the subject's name goes, as in "
@@ -73,7 +75,13 @@ class Study:
 
     def files(self, subject: str) -> dict[str, Path]:
         """Give one subject's paths, under the names of the arguments."""
-        return {name: Path(text.replace(FIELD, subject)) for name, text in self.patterns.items()}
+        files = {}
+        for name, usual in self.patterns.items():
+            *choices, path = (
+                Path(text.replace(FIELD, subject)) for text in [*self._choices.get(name, ()), usual]
+            )
+            files[name] = next((each for each in choices if each.is_file()), path)
+        return files
 
     @classmethod
     def from_bids_pipeline(
@@ -115,21 +123,19 @@ class Study:
             parts = [f"{key}-{label}" for key, label in labels.items() if label]
             return str(folder / "_".join([*parts, f"{suffix}.fif"]))
 
-        def shared(suffix: str, processing: str | None = None) -> str:
-            """Versions of the pipeline that take several tasks leave the task out of these."""
-            named, unnamed = (pattern(suffix, each, processing) for each in (task, None))
-            return unnamed if _matches(unnamed) and not _matches(named) else named
-
-        covariance = None
+        # Current versions of the pipeline leave the task out of these names. Older ones have it.
+        choices = {"forward": [pattern("fwd", None), pattern("fwd", task)]}
         if noise_cov is not None:
             other_task, processing = _PIPELINE_COVARIANCES[noise_cov]
-            covariance = (
-                pattern("cov", other_task, processing) if other_task else shared("cov", processing)
-            )
+            tasks: list[str | None] = [other_task] if other_task else [None, task]
+            choices["noise_cov"] = [pattern("cov", each, processing) for each in tasks]
+        usual = {name: next(filter(_matches, texts), texts[-1]) for name, texts in choices.items()}
         evoked = pattern("ave", task)
         if subjects is None:
             subjects = [name for name in find_subjects(evoked) if name not in _PIPELINE_EXTRAS]
-        return cls(evoked, shared("fwd"), covariance, subjects=subjects, conditions=conditions)
+        study = cls(evoked, **usual, subjects=subjects, conditions=conditions)
+        study._choices = choices
+        return study
 
 
 def find_subjects(pattern: str) -> list[str]:

@@ -87,12 +87,24 @@ def _fit(job: Job) -> tuple[InverseFit, tuple[str, ...]]:
         for name, path in job.files.items()
     }
     chosen = choose_conditions(read["evoked"], job.conditions, job.files["evoked"])
+    _name_as_asked(read["evoked"], job)
     evokeds = [read["evoked"][index] for index in chosen]
     kept = range(len(evokeds)) if job.conditions else independent(evokeds)
     left_out = tuple(each.comment or "" for index, each in enumerate(evokeds) if index not in kept)
     evokeds = [evokeds[index] for index in kept]
     read["evoked"] = evokeds if len(evokeds) > 1 else evokeds[0]
     return fit_inverse(**read, **job.options, verbose="warning"), left_out
+
+
+def _name_as_asked(evokeds: list[mne.Evoked], job: Job) -> None:
+    """Call an average that was chosen by its tags by those, as it then is for every subject."""
+    names = {}
+    for text in job.conditions:
+        first, *others = choose_conditions(evokeds, [text], job.files["evoked"])
+        if not others and text != str(first):
+            names[first] = text
+    for index, name in names.items():
+        evokeds[index].comment = name
 
 
 def _digest(job: Job) -> str:
