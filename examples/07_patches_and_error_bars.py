@@ -26,7 +26,7 @@ for source in fit.sources:
     print(f"  95% band at the peak: {low:.0f} to {high:.0f} nAm")
 print("\nA region says where a source is. It does not say that nothing is active elsewhere.")
 
-# This is an ordinary MNE estimate, to plot, morph or save.
+# This is an ordinary MNE estimate, to plot or save. mne_sbl.morph_estimate morphs it.
 probability = fit.sources[0].probability_map()
 
 viz.plot_brain(fit, subjects_dir=subjects_dir, truth=truth, show=False)

@@ -40,5 +40,6 @@ from .meeg.sensor_design import select_sensors as select_sensors
 from .meeg.source import Source as Source
 from .meeg.storage import read_fit as read_fit
 from .nonnegative import nonnegative_code as nonnegative_code
+from .study.transfer import morph_estimate as morph_estimate
 
 __version__: str

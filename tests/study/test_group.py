@@ -9,9 +9,10 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
-from mne_sbl import fit_inverse, read_fit
+from mne_sbl import fit_inverse, morph_estimate, read_fit
 from mne_sbl.simulation import simulate_response, template_head
 from mne_sbl.study import group_result
+from mne_sbl.study.morph import CommonSubject
 from mne_sbl.study.sites import MorphedSource, find_sites
 
 
@@ -97,6 +98,70 @@ def test_volume_sources_go_through_mni(subjects_dir, tmp_path):
     image = nib.load(tmp_path / "group-prevalence.nii.gz")
     centre = nib.affines.apply_affine(image.affine, np.argwhere(image.get_fdata())[:, :3].mean(0))
     np.testing.assert_allclose(centre, mni - [10, 0, 0], atol=2)
+
+
+@pytest.mark.parametrize("kept", ["surf talairach", "surf", "talairach", ""])
+def test_the_volume_holds_a_brain_that_is_off_centre(head, tmp_path, kept):
+    folder, shift = shutil.copytree(head.subjects_dir / head.subject, tmp_path / "s"), [0, 30, 20]
+    brain = []
+    for hemi in ("lh", "rh"):
+        points, triangles = mne.read_surface(folder / f"surf/{hemi}.white")
+        mne.write_surface(folder / f"surf/{hemi}.white", points + shift, triangles, overwrite=True)
+        brain.append(mne.read_surface(folder / f"surf/{hemi}.pial")[0] + shift)
+    brain.append(np.add([[30, -65, -58], [0, -45, -65]], shift))  # cerebellum and brain stem
+    path = folder / "mri/transforms/talairach.xfm"
+    path.write_text(
+        path.read_text().replace("0 1 0 0", "0 1 0 -30").replace("0 0 1 0", "0 0 1 -20")
+    )
+    if "talairach" not in kept:
+        path.unlink()
+    if "surf" not in kept:
+        shutil.rmtree(folder / "surf")
+    *centre, radius = 1e3 * np.array(CommonSubject("s", tmp_path).ball())
+    assert np.linalg.norm(np.vstack(brain) - centre, axis=1).max() < radius < 130
+
+
+def test_a_morph_keeps_each_moment_and_lands_where_mnes_sparse_one_does(head, fits, subjects_dir):
+    rng = np.random.default_rng(0)
+    vertices = [space["vertno"][20::150] for space in head.forward["src"]]
+    data = 1e-8 * rng.standard_normal((sum(map(len, vertices)), 3))
+    stc = mne.SourceEstimate(data, vertices, -0.1, 0.01, head.subject)
+    options = {"subject_to": "target", "subjects_dir": subjects_dir}
+    ours = morph_estimate(stc, head.forward, **options)
+    theirs = mne.compute_source_morph(stc, sparse=True, spacing=None, **options).apply(stc)
+    expected = theirs.expand(ours.vertices)
+    np.testing.assert_array_equal(ours.data, expected.data)
+    assert (ours.subject, ours.tmin, len(ours.data)) == ("target", -0.1, 20484)
+
+    coarse = mne.setup_source_space("target", "ico1", subjects_dir=subjects_dir, add_dist=False)
+    before = fits["s1"].to_stc()
+    for old, new in zip(before, morph_estimate(fits["s1"], src_to=coarse, **options), strict=True):
+        np.testing.assert_allclose(new.lh_data.sum(axis=0), old.lh_data.sum(axis=0))
+    full = mne.SourceEstimate(np.ones((len(before[0].data), 1)), before[0].vertices, 0, 1)
+    assert morph_estimate(full, head.forward, src_to=coarse, **options).data.sum() == len(full.data)
+    with pytest.raises(TypeError, match="forward="):
+        morph_estimate(stc, **options)
+    with pytest.raises(ValueError, match="belongs to target"):
+        morph_estimate(fits["s1"], subject_to="other", src_to=coarse)
+
+
+def test_a_morph_carries_a_volume_through_mni(subjects_dir):
+    head = template_head("eeg", kind="volume", spacing=15)
+    vertices = [head.forward["src"][0]["vertno"][[200]]]
+    stc = mne.VolVectorSourceEstimate(1e-8 * np.arange(6.0).reshape(1, 3, 2), vertices, 0, 1)
+    mni = mne.head_to_mni(head.forward["source_rr"][[200]], head.subject, head.trans, subjects_dir)
+
+    def morph(*shifts):
+        points = (mni + np.outer(shifts, [1, 0, 0])) / 1e3
+        src = mne.setup_volume_source_space(pos={"rr": points, "nn": 0 * points + [0, 0, 1]})
+        options = {"subject_to": "target", "subjects_dir": subjects_dir}
+        return morph_estimate(stc, head.forward, src_to=src, **options)
+
+    np.testing.assert_array_equal(
+        morph(0, -10, 10).data, [0 * stc.data[0], stc.data[0], 0 * stc.data[0]]
+    )
+    with pytest.raises(ValueError, match="lands 60 mm from"):
+        morph(50, 55)
 
 
 def test_conditions_are_matched_by_name_and_times_by_value(fits):

@@ -6,6 +6,7 @@ active location moves to one place, and keeps its moment.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -17,13 +18,18 @@ from scipy.spatial import KDTree
 
 from ..meeg.anatomy import Anatomy, hemisphere
 from ..meeg.grid import Grid
+from ..meeg.verbosity import log_level
 
 #: The cortical grid of a group map: 20,484 locations, as in MNE's morphs.
 CORTICAL_SPACING = "ico5"
 #: Millimetres between the points of a group map in a volume.
 VOLUME_SPACING = 5.0
-#: Centre and radius, in metres, of a ball that holds a whole brain in FreeSurfer's surface RAS.
-BRAIN = (0.0, -0.018, 0.005, 0.1)
+#: Centre and radius, in metres, of a ball that holds a whole brain in MNI coordinates.
+MNI_BRAIN = (0.0, -0.018, 0.005), 0.1
+#: Metres beyond the white matter that hold the grey matter, and that hold the cerebellum too.
+CORTEX_MARGIN, BRAIN_MARGIN = 0.01, 0.025
+#: Metres: half the width of FreeSurfer's images.
+FIELD_OF_VIEW = 0.128
 
 
 class CommonSubject:
@@ -60,7 +66,7 @@ class CommonSubject:
 
     def grid(self, kinds: set[str]) -> Grid:
         """Build a cortical grid for source spaces that all are, and otherwise a volume."""
-        with mne.use_log_level("error"):
+        with log_level("error"):
             if kinds == {"surface"}:
                 self._file(self.name, "surf/lh.white")
                 src = mne.setup_source_space(
@@ -68,12 +74,37 @@ class CommonSubject:
                 )
             else:
                 mri = self._file(self.name, "mri/T1.mgz")
-                options = {"sphere": BRAIN, "subjects_dir": self.root, "add_interpolator": False}
-                src = mne.setup_volume_source_space(self.name, VOLUME_SPACING, mri, **options)
-        positions, normals = (
-            np.concatenate([space[key][space["vertno"]] for space in src]) for key in ("rr", "nn")
-        )
-        return Grid(src, positions, normals, mne.transforms.Transform("mri", "head"))
+                options = {"subjects_dir": self.root, "add_interpolator": False}
+                src = mne.setup_volume_source_space(
+                    self.name, VOLUME_SPACING, mri, self.ball(), **options
+                )
+        return grid_of(src)
+
+    def ball(self) -> tuple[float, ...]:
+        """Give the centre and radius of a ball that holds this brain, wherever the MRI has it."""
+        cortex = None
+        with suppress(FileNotFoundError):
+            cortex = np.vstack([self._surface(self.name, h, "white") for h in ("lh", "rh")]) / 1e3
+        try:
+            from_mni = np.linalg.inv(self._to_mni(self.name))
+        except FileNotFoundError:
+            if cortex is None:
+                return 0.0, 0.0, 0.0, FIELD_OF_VIEW
+            centre = (cortex.min(axis=0) + cortex.max(axis=0)) / 2
+            radius, margin = 0.0, BRAIN_MARGIN
+        else:
+            centre, margin = apply_trans(from_mni, MNI_BRAIN[0]), CORTEX_MARGIN
+            radius = MNI_BRAIN[1] * float(np.linalg.norm(from_mni[:3, :3], 2))
+        if cortex is not None:
+            radius = max(radius, np.linalg.norm(cortex - centre, axis=1).max() + margin)
+        return *centre.tolist(), float(radius)
+
+    def nearest_vertices(
+        self, subject: str | None, hemi: str, vertices: np.ndarray, among: np.ndarray
+    ) -> np.ndarray:
+        """Find a subject's vertices ``among`` the common one's, by the spherical registration."""
+        theirs, ours = (self._surface(name, hemi, "sphere.reg") for name in (subject, self.name))
+        return KDTree(_unit(ours[among])).query(_unit(theirs[vertices]))[1]
 
     @cached_property
     def _cortex(self) -> dict[str, tuple[KDTree, np.ndarray]]:
@@ -97,9 +128,17 @@ class CommonSubject:
         if not (self.root and path.is_file()):
             raise FileNotFoundError(
                 f"Morphing to {self.name} needs {path}. Pass a subjects_dir (--subjects-dir) that "
-                "holds every subject and the common one, or morph=False (--no-morph)."
+                "holds every subject and the common one or, for a group, morph=False (--no-morph)."
             )
         return path
+
+
+def grid_of(src: mne.SourceSpaces) -> Grid:
+    """Make a grid of source spaces that belong to no forward model."""
+    positions, normals = (
+        np.concatenate([space[key][space["vertno"]] for space in src]) for key in ("rr", "nn")
+    )
+    return Grid(src, positions, normals, mne.transforms.Transform("mri", "head"))
 
 
 def places_of(grid: Grid) -> np.ndarray:
