@@ -165,3 +165,21 @@ def test_inputs_are_never_changed(both, hyperprior, is_messy):
         array *= 0
     fit.evokeds[0].info["chs"][0]["loc"][:] = 0
     assert state() == before
+
+
+def test_an_indefinite_covariance(eeg):
+    eeg.cov["data"][0, 1] = eeg.cov["data"][1, 0] = 3 * eeg.cov["data"].max()
+    refused(eeg, "not positive semidefinite.*Recompute")
+
+
+def test_electrodes_in_centimetres(eeg):
+    eeg.forward = pickle.loads(pickle.dumps(eeg.forward))
+    for channel in [*eeg.evoked.info["chs"], *eeg.forward["info"]["chs"]]:
+        channel["loc"][:3] *= 100
+    refused(eeg, "positions of the EEG sensors.*in metres")
+
+
+def test_a_fit_names_its_undefined_locations(eeg):
+    forward = eeg.forward.copy()
+    forward["sol"]["data"][5, 100] = np.nan
+    assert any("values there: 33 " in note for note in fit_inverse(eeg.evoked, forward).notes)

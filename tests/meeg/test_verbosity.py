@@ -8,6 +8,7 @@ import mne
 import pytest
 from mne.utils import logger
 
+from mne_sbl import fit_inverse
 from mne_sbl.meeg.verbosity import log_level
 
 
@@ -56,3 +57,9 @@ def test_blocks_nest_and_survive_errors(messages):
     assert (messages, logger.level, logger.filters) == (["shown"], logging.WARNING, filters)
     with pytest.raises(ValueError, match="verbose must be"), log_level("loud"):
         pass
+
+
+def test_fits_in_threads_leave_the_level_as_it_was(eeg, messages):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: fit_inverse(eeg.evoked, eeg.forward, verbose="critical"), range(8)))
+    assert logger.level == logging.WARNING

@@ -12,15 +12,7 @@ from ..core.noise.spatial import Layout
 from .channels import Sensors, find_rows, listing
 from .leadfield import LeadField
 from .notes import Notes
-from .ranks import (
-    ABRUPT,
-    MAXWELL_SAMPLES,
-    Rank,
-    filled_rank,
-    rank_limit,
-    type_scale,
-    unrecorded_rank,
-)
+from .ranks import ABRUPT, MAXWELL_SAMPLES, Rank, filled_rank, find_limit, type_scale
 from .recording import Recording
 
 #: A covariance's eigenvectors are checked against the data in bands of about this many.
@@ -74,12 +66,8 @@ def prewhiten(
             continue
         removed = _span(sensors.removed[inside])
         n_full = inside.sum() - removed.shape[1]
-        limit = rank_limit(rank, kind, info, n_full)
         types = np.unique(sensors.types[inside], return_inverse=True)[1]
-        is_open = kind == "meg" and rank is None and limit == n_full
-        if is_open and (found := unrecorded_rank(data[inside], types)):
-            limit = found
-            notes.tell(f"The MEG data have rank {found}, as after Maxwell filtering.")
+        limit = find_limit(rank, kind, info, data[inside], types, n_full, notes)
         covariance = None
         if noise_cov is not None and is_given[inside].all():
             covariance = restricted(noise_cov, inside)

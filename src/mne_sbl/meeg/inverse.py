@@ -23,6 +23,7 @@ from .notes import Notes
 from .prepare import check_types, prepare
 from .ranks import Rank
 from .units import check_moments
+from .verbosity import log_level
 from .window import Baseline
 
 
@@ -153,7 +154,7 @@ def fit_inverse(
     exponent = read_depth(depth)
     options = {"components": components, "loose": loose, "tmin": tmin, "tmax": tmax}
     options |= {"baseline": baseline, "rank": rank, "nave": nave}
-    with mne.use_log_level(logger.level if verbose is None else verbose):
+    with log_level(verbose):
         problem = prepare(evoked, forward, noise_cov, trust_covariance=not is_auto, **options)
         notes = Notes()
         if prior is None:

@@ -14,7 +14,8 @@ from .channels import Sensors, match_channels
 from .components.context import Context
 from .components.options import read_components
 from .covariance import diagonal, prewhiten, read_covariance, restricted
-from .geometry import check_positions, sensor_positions
+from .definite import check_definite
+from .geometry import check_distances, check_positions, sensor_positions
 from .grid import Grid
 from .leadfield import LeadField, Loose
 from .limits import check_problem_size
@@ -108,6 +109,7 @@ def _usable_channels(
     lead = LeadField.from_forward(forward, sensors, grid, loose)
     positions = sensor_positions(forward["info"], sensors)
     check_positions(infos, positions, sensors, notes)
+    check_distances(positions, sensors, grid, notes)
     covariance = None if noise_cov is None else read_covariance(noise_cov, sensors)
     datas = [peek(inst, sensors) for inst in insts]
     is_referenced = all(info["custom_ref_applied"] for info in infos)
@@ -118,6 +120,8 @@ def _usable_channels(
         sensors = sensors.subset(good)
         lead, datas = replace(lead, rows=lead.rows[good]), [data[good] for data in datas]
         covariance = None if covariance is None else restricted(covariance, good)
+    check_definite(covariance, sensors)
+    lead.note_undefined(notes)
     variances = None if covariance is None else diagonal(covariance)
     check_units(datas, variances, sensors, lead, notes, is_average=is_average)
     return sensors, lead, covariance
