@@ -139,3 +139,9 @@ def factor_data(data: np.ndarray, noise_var: float) -> np.ndarray:
     if not wide:
         root = matmul(data, linalg.qr(root, mode="economic", check_finite=False)[0])
     return np.asfortranarray(root / np.sqrt(n_times))
+
+
+def ratio_rounding(power: np.ndarray, weight: np.ndarray, fit: float) -> float:
+    """Return the rounding error in qᵢ/zᵢ, from each ‖Lᵢ‖²/λ, each zᵢ and tr(SΣ⁻¹)."""
+    exposure = power_ratio(power, weight).max(initial=0.0)
+    return float(2 * np.finfo(float).eps * np.sqrt(exposure * (1 + abs(fit))))

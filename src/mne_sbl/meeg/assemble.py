@@ -19,11 +19,18 @@ def assemble(problem: InverseProblem, solution: Solution, settings: dict[str, An
     recording, whitener = problem.recording, problem.noise.model.whitener
     topographies = stacked_topographies(solution.active, whitener.shape[1])
     samples = recording.samples
-    waveforms = solution.kernel @ samples
-    shares = variance_shares(whitener, topographies, solution.kernel, samples)
-    shown = solution.kernel @ np.array([evoked.data for evoked in recording.evokeds])
-
     parts = waveform_slices(solution.active)
+    shown = solution.kernel @ np.array([evoked.data for evoked in recording.evokeds])
+    waveforms = solution.kernel @ samples
+    if any(active.smoothed is not None for active in solution.active):
+        for active, part in zip(solution.active, parts, strict=True):
+            shown[:, part] = shown[:, part] if active.smoothed is None else active.smoothed
+        samples, waveforms = (
+            np.hstack([x[:, recording.window] * w for x, w in zip(each, recording.weights, strict=True)])
+            for each in ([evoked.data for evoked in recording.evokeds], shown)
+        )
+    shares = variance_shares(whitener, topographies, waveforms, samples)
+
     sources = [
         _source(
             problem,
@@ -48,7 +55,8 @@ def assemble(problem: InverseProblem, solution: Solution, settings: dict[str, An
             for index, source in enumerate(sources)
         ]
     is_average = recording.fitted in ("evoked", "conditions")
-    order = np.argsort([-(s.peak if is_average else s.rms) for s in sources], kind="stable")
+    ranks = [(s.kind == "diffuse", -(s.peak if is_average else s.rms)) for s in sources]
+    order = sorted(range(len(sources)), key=ranks.__getitem__)
     columns = np.concatenate([[], *(np.arange(parts[i].start, parts[i].stop) for i in order)])
 
     notes = solution.notes if sources else (_why_empty(problem, settings),)
@@ -101,7 +109,7 @@ def _source(
     size = np.abs(time_course[:, recording.window]).max(axis=0)
     candidates = active.candidates
     position, net = weights @ grid.positions[active.locations], main.sum(axis=0)
-    if candidates.kind == "bilateral":  # its centre is the midline, where nothing is active
+    if candidates.kind in ("bilateral", "diffuse"):  # nothing need be active at their centre
         position, net = grid.positions[active.locations[weights.argmax()]], main[weights.argmax()]
     area = np.nan if candidates.areas is None else candidates.areas[active.index]
     return Source(
@@ -122,6 +130,7 @@ def _source(
         kernel=kernel,
         readout=readout,
         grid=grid,
+        smoothed=active.smoothed,
     )
 
 
@@ -148,21 +157,14 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def _why_empty(problem: InverseProblem, settings: dict[str, Any]) -> str:
-    if not problem.recording.segments.any():
+    if not problem.recording.samples.any():
         return "No source: the data are all zero."
     if settings["hyperprior"] != "auto":
         return "No source: under this hyperprior and noise, every variance is best at zero."
-    if problem.noise.model.origin == "learned" and not problem.noise.learned.signal.shape[1]:
-        return (
-            "No source: with neither a covariance nor a baseline, steady activity cannot be told "
-            "from the brain's background, and nothing else stands above the noise. This does not "
-            "show that the brain was silent. Pass a noise_cov from a control condition."
-        )
-    if not problem.noise.learned.signal.shape[1]:
-        reason = "nothing in the fitted window stands above the noise"
-    else:
-        reason = "the data stand above the noise, but no component explains enough of them"
+    advice = "check the coregistration too"
+    if problem.noise.model.origin != "trials" and problem.recording.fitted in ("evoked", "conditions"):
+        advice = "so may passing the Epochs as the third argument, which measures the noise better"
     return (
-        f"No source: {reason}. This does not show that the brain was silent. More trials, or "
-        "tmin and tmax around the response, may reveal a weak one; check the coregistration too."
+        "No source: nothing in the fitted window stands above what the noise can do. This does not "
+        f"show that the brain was silent. More trials may reveal a weak response; {advice}."
     )

@@ -1,89 +1,122 @@
-"""The default model: sources selected on their evidence. docs/model.md describes it."""
+"""The default model on MEG/EEG: pose it, search, and put the answer back in the brain."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
-from ..core.selection.mismatch import Selection, select
-from ..core.selection.model import Pick, log_bayes_factors, log_evidence
-from ..core.selection.restraint import relaxed, restrained
-from ..core.selection.waveforms import Waveforms
+from ..core.noise.measure import MeasuredNoise
+from ..core.noise.rank import descending_eigh
+from ..core.sources.data import Columns
+from ..core.sources.estimate import SpatialFilter, smoothed_diffuse, unlimited
+from ..core.sources.families import Diffuse
+from ..core.sources.model import DIFFUSE, Model
+from ..core.sources.posterior import Posterior
+from ..core.sources.search import search
+from ..core.sources.tiles import Tiles
+from ..core.threads import one_thread
 from .components.candidates import Candidates
-from .error_bars import SelectionErrorBars
+from .error_bars import DefaultErrorBars
 from .evidence import LogEvidence
 from .families import Families
-from .problem import Active, InverseProblem, Solution, stacked_topographies, waveform_slices
+from .problem import Active, InverseProblem, Solution
+
+#: The relative error of a whitened lead field, from the head model and the coregistration.
+FORWARD_ERROR = 0.12
+N_EFFECTIVE = 20
 
 
-def solve_auto(problem: InverseProblem, *, depth: float, solver: str) -> Solution:
-    """Select the sources, then estimate their time courses without shrinkage."""
-    learned, lead, candidates = problem.noise.learned, problem.lead, problem.candidates
-    whitener = learned.focus @ problem.noise.model.whitener
-    is_eeg = problem.sensors.types == "eeg"
-    fingerprint = [len(whitener), learned.n_independent, float(np.linalg.norm(whitener))]
-    if not learned.signal.shape[1]:
-        evidence = LogEvidence(0.0, "auto", [*fingerprint, 0.0])
-        return Solution([], whitener[:0], np.empty(0), True, evidence, None, None)
+@one_thread()
+def solve_auto(problem: InverseProblem, *, depth: float) -> Solution:
+    """Find the state with the highest log posterior, and estimate its sources' time courses."""
+    noise, recording = problem.noise.measured, problem.recording
+    assert noise is not None
+    focus, is_eeg = noise.focus, problem.sensors.types == "eeg"
+    segments = ((focus @ segment, weight) for segment, weight in recording.each_segment())
+    columns = Columns.of(noise.frame, segments, locked=recording.fitted != "raw")
+    fingerprint = [*columns.values.shape, np.linalg.norm(focus), np.linalg.norm(columns.values)]
+    nothing = Solution([], focus[:0], np.empty(0), True, LogEvidence(0, "auto", fingerprint), None, None)
+    if not columns.values.any():
+        return nothing
 
-    data = whitener @ problem.recording.samples
-
-    def run(sets: list[Candidates], built: Families, start: Selection | None) -> Selection:
-        @cache
-        def eeg_columns(family: int, index: int) -> np.ndarray:
-            columns = lead.topographies(*sets[family].pattern(index, lead))
-            return whitener[:, is_eeg] @ columns[is_eeg]
-
-        def eeg_fields(pick: Pick) -> np.ndarray:
-            unit = built.units[pick.family][pick.index]
-            return eeg_columns(pick.family, pick.index) @ pick.factor * unit
-
-        # Patches are smooth, so they do not share the error that dipoles owe to the grid.
-        spacing = 0.0 if any(each.kind == "patch" for each in sets) else problem.grid.spacing
-        from_eeg = eeg_fields if is_eeg.any() and not is_eeg.all() else None
-        return relaxed(select(learned, built.families, solver, spacing, start, from_eeg))
-
-    plain, built = Families.build(candidates, problem.dipoles, lead, problem.grid, whitener, depth)
-    selection = run([problem.dipoles], plain, None)
-    # Each choice of components leaves its own error, and so weights the data in its own way. The
-    # evidence is always taken under the weights and the prior of plain dipoles, to be comparable.
-    common, judged = selection.search, selection.picks
-    if [(each.kind, each.weights is None) for each in candidates] != [("dipole", True)]:
-        selection = run(candidates, built, selection if candidates[0].is_single else None)
-        judged = replace(common, families=built.families).settle(selection.picks)
-    selection = restrained(
-        selection, data, lambda pick: _active(pick, candidates, built, problem).pattern
+    sets = [problem.dipoles, *problem.candidates]
+    built = Families.build(problem.candidates, problem.dipoles, problem.lead, problem.grid, focus, depth)
+    diffuse = Diffuse.of(built.families[0])
+    kinds = {each.kind for each in problem.candidates}
+    has_diffuse = "minimum norm" not in kinds and any(c.centres is not None for c in problem.candidates)
+    eeg = None
+    if is_eeg.any() and not is_eeg.all():
+        fields = focus @ problem.lead.background
+        eeg = np.linalg.lstsq(fields.T, (focus[:, is_eeg] @ problem.lead.background[is_eeg]).T)[0].T
+    model = Model(
+        columns.limited(N_EFFECTIVE / FORWARD_ERROR**2),
+        Tiles.of(columns, recording.active),
+        noise.bands,
+        noise.known,
+        diffuse.covariance,
+        built.families,
+        (*range(1, len(sets)), *[DIFFUSE] * has_diffuse),
+        eeg,
     )
+    best, empty, converged = search(model)
+    if all(model.is_ongoing(term) for term in best.terms):
+        return replace(nothing, converged=converged)
 
-    active = [_active(pick, candidates, built, problem) for pick in selection.picks]
-    balanced = whitener * np.where(is_eeg, selection.eeg_gain, 1.0)
-    waveforms = Waveforms.of(
-        balanced @ stacked_topographies(active, len(is_eeg)),
-        waveform_slices(active),
-        [each.candidates.shape == "scaled" for each in active],
-        data,
-    )
-    note = f"Forward-model error: {selection.error:.0%} of each field"
-    if selection.eeg_gain != 1:
-        note += f"; the EEG is {selection.eeg_gain:.2f} times what the MEG implies"
+    is_shrunk = any(term.family == DIFFUSE or len(term.factor) > 1 for term in best.terms)
+    whole = unlimited(best, columns) if is_shrunk else best
+    filters = SpatialFilter.of(whole, noise.frame)
+    # The directions of a rotating dipole are terms that share a place.
+    places: dict[tuple[int, int, int], list[int]] = {}
+    for row, number in enumerate(filters.numbers):
+        term = best.terms[number]
+        own = 0 if sets[term.family].shape == "rotating" else number
+        places.setdefault((term.family, term.index, own), []).append(row)
+    active, kernels, groups = [], [], []
+    for (family, index, _), rows in places.items():
+        groups.append([filters.numbers[row] for row in rows])
+        factor = np.vstack([best.terms[number].factor for number in groups[-1]])
+        active.append(Active.of(sets[family], index, factor.T * built.units[family][index], problem.lead))
+        kernels += [filters.rows[row] for row in rows]
+    for number in [n for n, term in enumerate(best.terms) if term.family == DIFFUSE]:
+        spread, mixtures = _diffuse_source(problem, noise, whole, diffuse, built.units[0])
+        active.append(spread)
+        kernels.append(mixtures.T @ filters.diffuse)
+        groups.append([number])
+
+    rests = [
+        best.with_terms(*(term for number, term in enumerate(best.terms) if number not in group))
+        for group in groups
+    ]
+    gain = best.state.eeg_gain
     return Solution(
         active=active,
-        kernel=waveforms.filter @ whitener,
-        log_bayes_factors=log_bayes_factors(selection.search.data, selection.picks),
-        converged=selection.converged,
-        evidence=LogEvidence(
-            log_evidence(common.data, judged),
-            "auto",
-            [*fingerprint, float(np.linalg.norm(common.data))],
-        ),
+        kernel=np.vstack(kernels) @ focus,
+        log_bayes_factors=np.array([best.value - rest.value for rest in rests]),
+        converged=converged,
+        evidence=LogEvidence(best.value - empty.value, "auto", fingerprint),
         cost=None,
-        uncertainty=SelectionErrorBars(problem, selection, built.units, waveforms),
-        notes=(f"{note}.",),
+        uncertainty=DefaultErrorBars(problem, best, groups, built.units, filters.noise, FORWARD_ERROR**2 / N_EFFECTIVE),
+        notes=() if eeg is None else (f"The EEG is {gain:.2f} times what the MEG implies.",),
     )
 
 
-def _active(pick: Pick, sets: list[Candidates], built: Families, problem: InverseProblem) -> Active:
-    factor = pick.factor * built.units[pick.family][pick.index]
-    return Active.of(sets[pick.family], pick.index, factor, problem.lead)
+def _diffuse_source(
+    problem: InverseProblem, noise: MeasuredNoise, posterior: Posterior, diffuse: Diffuse, units: np.ndarray
+) -> tuple[Active, np.ndarray]:
+    """Return the diffuse term as a source, and the mixtures of z that are its waveforms."""
+    recording, lead = problem.recording, problem.lead
+    mixtures = descending_eigh(diffuse.covariance)[1]
+    locations = np.flatnonzero(diffuse.weights)
+    currents = diffuse.currents(mixtures)[locations] * units[locations, None, None]
+    pattern = lead.axes[locations].transpose(0, 2, 1) @ currents
+    smoothed = None
+    if recording.fitted in ("evoked", "conditions"):
+        data = np.array([noise.focus @ evoked.data[:, recording.span] for evoked in recording.evokeds])
+        inside = mixtures.T @ smoothed_diffuse(posterior, noise.frame, data, recording.weights)
+        if recording.quiet is not None:
+            inside -= inside[:, :, recording.quiet].mean(axis=2, keepdims=True)
+        smoothed = np.zeros((*inside.shape[:2], len(recording.evokeds[0].times)))
+        smoothed[:, :, recording.span] = inside
+    kind = Candidates(kind="diffuse", count=1, size=len(mixtures), shape="scaled")
+    return Active(kind, 0, locations, pattern, lead.topographies(locations, pattern), smoothed), mixtures

@@ -8,15 +8,12 @@ import mne
 import numpy as np
 
 from ..core.noise.rank import complement, descending_eigh, numerical_rank
-from ..core.noise.spatial import Layout
 from .channels import Sensors, find_rows, listing
 from .leadfield import LeadField
 from .notes import Notes
 from .ranks import ABRUPT, MAXWELL_SAMPLES, Rank, filled_rank, find_limit, type_scale
 from .recording import Recording
 
-#: A covariance's eigenvectors are checked against the data in bands of about this many.
-BAND = 24
 #: Directions with less than this share of the data's mean variance are empty in the data too.
 EMPTY = 1e-6
 #: The weight of the lead fields against the data when both choose the directions to keep: far
@@ -30,16 +27,13 @@ class Prewhitener:
 
     Attributes
     ----------
-    matrix : ndarray, shape (n, n_channels)
-        It includes the projectors.
-    layout : Layout
-        Which coordinates share a variance, and which directions are empty.
+    matrix : ndarray, shape (rank, n_channels)
+        It includes the projectors, and leaves out the directions that are empty.
     is_complete : bool
         Whether a covariance gave all of it, so that it is a whitener as it stands.
     """
 
     matrix: np.ndarray
-    layout: Layout
     is_complete: bool
 
 
@@ -57,8 +51,8 @@ def prewhiten(
     ``noise_cov`` comes from :func:`read_covariance`.
     """
     data = recording.samples
-    if recording.baseline is not None:
-        data = np.hstack([data, recording.baseline.reshape(len(data), -1)])
+    if recording.excerpt[:, 0].size > data.shape[1]:  # it has the baseline too
+        data = np.hstack(list(recording.excerpt))
     is_given = np.zeros(len(data), bool) if noise_cov is None else ~np.isnan(diagonal(noise_cov))
     blocks = []
     for kind, inside in (("meg", sensors.types != "eeg"), ("eeg", sensors.types == "eeg")):
@@ -76,8 +70,14 @@ def prewhiten(
         else:
             gain = lead.background[inside]
             block = _from_channels(covariance, data[inside], removed, types, limit, gain)
-        blocks.append((inside, *block))
-    return _joined(blocks, sensors, is_complete=bool(is_given.all()))
+        blocks.append(np.zeros((len(block), len(inside))))
+        blocks[-1][:, inside] = block
+    if not sum(map(len, blocks)):
+        raise ValueError(
+            f"Nothing is left of {listing(sensors.names)} after the projectors and the EEG "
+            "reference. Use more channels or fewer projectors."
+        )
+    return Prewhitener(np.vstack(blocks), bool(is_given.all()))
 
 
 def _from_covariance(
@@ -87,7 +87,7 @@ def _from_covariance(
     types: np.ndarray,
     limit: int,
     notes: Notes,
-) -> tuple[np.ndarray, Layout]:
+) -> np.ndarray:
     """Whiten by a full covariance, in the directions that are not empty."""
     scale = type_scale(np.diag(covariance), types)
 
@@ -104,7 +104,6 @@ def _from_covariance(
     if count == n_full > MAXWELL_SAMPLES and (filled := filled_rank(matrix, data)):
         count, limit, matrix = filled, filled, matrix[:filled]
         notes.tell(f"The data fill only {filled} of the dimensions of noise_cov. Those are fitted.")
-    groups = np.arange(count) * max(count // BAND, 1) // max(count, 1)
     if count < limit == n_full:
         # A covariance from too few samples is empty where the data are not: keep those directions.
         basis = _span(through(vectors[:, count:].T) * scale).T @ vectors[:, count:].T
@@ -117,8 +116,7 @@ def _from_covariance(
             )
             level = np.median(values[:count])
             matrix = np.vstack([matrix, through(basis) / np.sqrt(level)])
-            groups = np.concatenate([groups, np.full(len(basis), groups.max() + 1)])
-    return matrix, Layout(groups, groups, np.empty((len(matrix), 0)), is_known=True)
+    return matrix
 
 
 def _from_channels(
@@ -128,7 +126,7 @@ def _from_channels(
     types: np.ndarray,
     limit: int,
     gain: np.ndarray,
-) -> tuple[np.ndarray, Layout]:
+) -> np.ndarray:
     """Scale each channel by a diagonal covariance, or each type by the data."""
     scale = type_scale(np.mean(data**2, axis=1), types) if variances is None else variances**0.5
     projector = (np.eye(len(data)) - removed @ removed.T) / scale[:, None]
@@ -149,46 +147,7 @@ def _from_channels(
             fields = projector @ gain
             fields *= np.sqrt(COMPLETION * values[0] or 1.0) / np.linalg.norm(fields)
             empty = descending_eigh(scatter + fields @ fields.T)[1][:, limit:]
-    return projector, Layout(np.arange(len(data)), types, empty, is_known=False)
-
-
-def _joined(
-    blocks: list[tuple[np.ndarray, np.ndarray, Layout]], sensors: Sensors, *, is_complete: bool
-) -> Prewhitener:
-    from scipy.linalg import block_diag
-
-    matrices: list[np.ndarray] = []
-    groups, families = [], []
-    for inside, matrix, layout in blocks:
-        embedded = np.zeros((len(matrix), len(inside)))
-        embedded[:, inside] = matrix
-        start = sum(len(each) for each in matrices)
-        matrices.append(embedded)
-        groups.append(layout.groups + start)
-        families.append(layout.families + start)
-    removed = block_diag(*(layout.removed for _, _, layout in blocks))
-    joined = np.vstack(matrices)
-    if len(joined) <= removed.shape[1]:
-        raise ValueError(
-            f"Nothing is left of {listing(sensors.names)} after the projectors and the EEG "
-            "reference. Use more channels or fewer projectors."
-        )
-    return Prewhitener(
-        joined,
-        Layout(
-            np.concatenate(groups),
-            np.concatenate(families),
-            removed,
-            all(layout.is_known for _, _, layout in blocks),
-        ),
-        is_complete,
-    )
-
-
-def exact_whitener(prewhitener: Prewhitener) -> np.ndarray:
-    """Return the whitener, shape (rank, n_channels), that takes a covariance at its word."""
-    removed = prewhitener.layout.removed
-    return complement(removed).T @ prewhitener.matrix if removed.size else prewhitener.matrix
+    return complement(empty).T @ projector if empty.size else projector
 
 
 def read_covariance(noise_cov: mne.Covariance, sensors: Sensors) -> np.ndarray:

@@ -14,7 +14,6 @@ from ..core.full_covariance import fit_full_covariance
 from ..core.gamma_map import gamma_map
 from ..core.hyperpriors import Flat, Hyperprior
 from ..core.posterior import GammaMapResult
-from ..core.selection.model import Pick, removal_loss
 from .error_bars import PosteriorErrorBars
 from .evidence import LogEvidence
 from .families import depth_weights, typical_power
@@ -129,14 +128,10 @@ class Whitened:
             posterior = np.eye(part.stop - part.start) - kernel[part] @ fields[:, part]
             means = waveforms[part] * np.sqrt(2 * half_count / t)
             posteriors.append(posterior)
-            losses.append(removal_loss(posterior, means, 2 * half_count))
+            losses.append(_removal_loss(posterior, means, 2 * half_count))
         power = np.vdot(self.data, self.data) / t
         cost = np.sum(covariance.whiten(self.data) ** 2) / t + covariance.log_det
         fingerprint = [len(whitener), half_count, power]
-        picks = [
-            Pick(*place, np.empty(0), fields[:, part], 0.0)
-            for place, part in zip(places, waveform_slices(active), strict=True)
-        ]
         return Solution(
             active=active,
             kernel=kernel @ whitener,
@@ -144,7 +139,7 @@ class Whitened:
             converged=converged,
             evidence=LogEvidence(half_count * (power - cost), "gamma-map", fingerprint),
             cost=result.cost,
-            uncertainty=PosteriorErrorBars(problem, self.data, covariance, picks, posteriors),
+            uncertainty=PosteriorErrorBars(problem, self.data, covariance, active, posteriors),
         )
 
 
@@ -170,3 +165,12 @@ def solve_explicit(
         solver=solver,
     )
     return whitened.solution(result, hyperprior)
+
+
+def _removal_loss(covariance: np.ndarray, means: np.ndarray, n_samples: float) -> float:
+    """Return the log likelihood that is lost with a source, by the Savage-Dickey ratio.
+
+    It needs only the posterior of the source's waveforms, whose prior is N(0, I).
+    """
+    pull = np.vdot(means, np.linalg.solve(covariance, means))
+    return float(pull + n_samples * np.linalg.slogdet(covariance)[1]) / 2

@@ -1,4 +1,4 @@
-"""Candidates as the core's selection sees them: whitened, scaled, and with prior probabilities."""
+"""Candidates as the default model sees them: whitened, scaled, and with prior probabilities."""
 
 from __future__ import annotations
 
@@ -6,17 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.selection.families import Cortical, Family, Oriented, Rotating, Scaled
+from ..core.sources.families import Family
 from .components.candidates import Candidates, Coherent
 from .grid import Grid
 from .leadfield import LeadField
 
-_SHAPES: dict[str, type[Family]] = {
-    "oriented": Oriented,
-    "cortical": Cortical,
-    "rotating": Rotating,
-    "scaled": Scaled,
-}
 #: A block with less than this share of the typical power is the rounding error of a silent place,
 #: such as the centre of a sphere.
 SILENT = 1e-10
@@ -47,8 +41,8 @@ class Families:
         grid: Grid,
         whitener: np.ndarray,
         depth: float,
-    ) -> tuple[Families, Families]:
-        """Return the family of plain ``dipoles``, and those of the ``candidates``.
+    ) -> Families:
+        """Return the family of plain ``dipoles``, and then those of the ``candidates``.
 
         Each gain is scaled so that a typical component has norm 1.
         Components that tile the brain keep their physical amplitudes, less ``depth`` of their
@@ -58,11 +52,11 @@ class Families:
         whitened = lead.whiten(whitener * scale)
         gains = [each.gain(whitened) for each in candidates]
         single_unit = _normalise(whitened, depth)
-        flat = np.full(len(grid), -np.log(len(grid)), dtype=np.float32)
-        singles = _SHAPES[dipoles.shape](whitened, flat, grid.positions)
+        flat = np.zeros(len(grid))
+        singles = Family(whitened, dipoles.shape, flat, grid.positions)
 
         n_kinds = len({each.kind for each in candidates})
-        families, units = [], []
+        families, units = [singles], [single_unit * scale]
         for each, gain in zip(candidates, gains, strict=True):
             tiles = each.centres is not None
             if each.is_single:
@@ -73,14 +67,14 @@ class Families:
             else:
                 unit = _normalise(gain, 1.0)
             n_alike = sum(other.count for other in candidates if other.kind == each.kind)
-            log_prior = np.full(each.count, -np.log(n_alike * n_kinds), dtype=np.float32)
+            log_prior = np.full(each.count, np.log(each.count / (n_alike * n_kinds)))
             if each.weights is not None:
                 log_prior += np.log(each.weights)
             centres = grid.positions[each.centres] if tiles else None
-            gram = singles.gram if each.is_single else None
-            families.append(_SHAPES[each.shape](gain, log_prior, centres, gram))
+            is_plain = each.is_single and each.shape == dipoles.shape and not log_prior.any()
+            families.append(singles if is_plain else Family(gain, each.shape, log_prior, centres))
             units.append(unit * scale)
-        return cls([singles], [single_unit * scale]), cls(families, units)
+        return cls(families, units)
 
 
 def depth_weights(power: np.ndarray, depth: float) -> np.ndarray:

@@ -112,8 +112,8 @@ class InverseFit:
     def residual(self) -> Any:
         """The data minus the field of the sources, as an Evoked with the projectors applied."""
         residuals = [evoked.copy() for evoked in self.evokeds]
-        for residual in residuals:
-            residual.data -= self.topographies @ (self.kernel @ residual.data)
+        for index, residual in enumerate(residuals):
+            residual.data -= self.topographies @ self._waveforms(index)
         return self._one_or_all(residuals)
 
     def condition(self, index: int | str) -> InverseFit:
@@ -132,7 +132,8 @@ class InverseFit:
             return self
         fitted = (self.times >= self.window[0]) & (self.times <= self.window[1])
         data = evoked.data[:, fitted]
-        shares = variance_shares(self.noise.whitener, self.topographies, self.kernel, data)
+        waveforms = self._waveforms(index)[:, fitted]
+        shares = variance_shares(self.noise.whitener, self.topographies, waveforms, data)
         parts = np.split(shares, np.cumsum([len(source.kernel) for source in self.sources]))
         sources = []
         for source, part in zip(self.sources, parts, strict=False):
@@ -141,6 +142,7 @@ class InverseFit:
                 replace(
                     source,
                     time_course=source.time_course[index],
+                    smoothed=None if source.smoothed is None else source.smoothed[[index]],
                     peak=float(size.max()),
                     latency=float(self.times[fitted][size.argmax()]),
                     rms=float(np.sqrt(np.mean(size**2))),
@@ -169,9 +171,10 @@ class InverseFit:
         """
         if self.fitted == "raw":
             raise ValueError("This is a fit of Raw data. Use fit.apply(raw) for its estimate.")
+        self.grid.check_pick_ori(pick_ori)
         estimates = [
-            self.estimate(evoked.data, evoked.times[0], evoked.info["sfreq"], pick_ori, active_only)
-            for evoked in self.evokeds
+            self._estimate(self._waveforms(i), e.times[0], e.info["sfreq"], pick_ori, active_only)
+            for i, e in enumerate(self.evokeds)
         ]
         return self._one_or_all(estimates)
 
@@ -183,17 +186,31 @@ class InverseFit:
         pick_ori: str | None = None,
         active_only: bool = False,
     ) -> Any:
-        """Filter an array in the fitted channels, (n_channels, n_times), as ``to_stc`` does."""
+        """Filter an array in the fitted channels, (n_channels, n_times), as ``apply`` does."""
         self.grid.check_pick_ori(pick_ori)
+        return self._estimate(self.kernel @ data, tmin, sfreq, pick_ori, active_only)
+
+    def _waveforms(self, index: int) -> np.ndarray:
+        """Return all the sources' waveforms in one condition."""
+        data = self.evokeds[index].data
+        each = (s.kernel @ data if s.smoothed is None else s.smoothed[index] for s in self.sources)
+        return np.vstack([data[:0], *each])
+
+    def _estimate(
+        self, waveforms: np.ndarray, tmin: float, sfreq: float, pick_ori: str | None, active_only: bool
+    ) -> Any:
         locations = np.unique(np.concatenate([[], *(s.vertices for s in self.sources)])).astype(int)
-        values = np.zeros((len(locations), 3, data.shape[1]))
+        pattern, start = np.zeros((len(locations), 3, len(waveforms))), 0
         for source in self.sources:
-            rows = np.searchsorted(locations, source.vertices)
-            values[rows] += source.pattern @ (source.kernel @ data)
+            columns = slice(start, start := start + len(source.kernel))
+            pattern[np.searchsorted(locations, source.vertices), :, columns] = source.pattern
         if pick_ori == "normal" or (pick_ori is None and self.is_fixed):
-            values = np.einsum("va,vat->vt", self.grid.normals[locations], values)
+            values = np.einsum("va,vaw->vw", self.grid.normals[locations], pattern) @ waveforms
         elif pick_ori is None:
-            values = np.linalg.norm(values, axis=1)
+            values = np.sqrt(sum(np.square(pattern[:, axis] @ waveforms) for axis in range(3)))
+        else:
+            values = pattern.reshape(3 * len(locations), len(waveforms)) @ waveforms
+            values = values.reshape(len(locations), 3, waveforms.shape[1])
         return self.grid.estimate(locations, values, tmin, 1 / sfreq, active_only=active_only)
 
     def to_dipoles(self) -> list[Any]:
@@ -242,10 +259,10 @@ class InverseFit:
 
 
 def variance_shares(
-    whitener: np.ndarray, topographies: np.ndarray, kernel: np.ndarray, samples: np.ndarray
+    whitener: np.ndarray, topographies: np.ndarray, waveforms: np.ndarray, samples: np.ndarray
 ) -> np.ndarray:
     """Return each waveform's share of the variance of the whitened samples that is explained."""
-    waveforms, fields, data = kernel @ samples, whitener @ topographies, whitener @ samples
+    fields, data = whitener @ topographies, whitener @ samples
     # ‖T‖² − ‖T − AX‖² = ⟨AX, 2T − AX⟩, which is a sum over the waveforms.
     shares = np.sum(waveforms * (fields.T @ (2 * data - fields @ waveforms)), axis=1)
     return shares / max(np.vdot(data, data), np.finfo(float).tiny)

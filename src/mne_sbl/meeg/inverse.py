@@ -158,7 +158,7 @@ def fit_inverse(
         problem = prepare(evoked, forward, noise_cov, trust_covariance=not is_auto, **options)
         notes = Notes()
         if prior is None:
-            solution = solve_auto(problem, depth=exponent or 0.0, solver=solver)
+            solution = solve_auto(problem, depth=exponent or 0.0)
         else:
             if not isinstance(prior, LassoLimit):  # whose answer does not depend on the level
                 check_stated_noise(problem.noise.model, problem.recording, nave is None, notes)

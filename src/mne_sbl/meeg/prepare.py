@@ -19,7 +19,8 @@ from .geometry import check_distances, check_positions, sensor_positions
 from .grid import Grid
 from .leadfield import LeadField, Loose
 from .limits import check_problem_size
-from .noise import estimate_noise, has_silent_baseline
+from .noise import estimate_noise
+from .noise_data import NoiseData, is_recorded
 from .notes import Notes
 from .offsets import without_offsets
 from .problem import InverseProblem
@@ -27,7 +28,7 @@ from .ranks import Rank
 from .recording import read_recording
 from .screening import broken_channels, peek
 from .units import check_units
-from .window import Baseline, check_baseline, choose_samples
+from .window import Baseline, check_baseline, choose_samples, corrected_on
 
 #: The share of a large component's power that is kept: all of it for an explicit hyperprior, and
 #: for the default model all that is above the forward's own error.
@@ -37,7 +38,7 @@ KEPT_POWER = {True: 1 - 1e-10, False: 0.999}
 def prepare(
     evoked: Any,
     forward: mne.Forward,
-    noise_cov: mne.Covariance | None,
+    noise_cov: Any,
     *,
     trust_covariance: bool,
     components: Any = "dipoles",
@@ -55,7 +56,10 @@ def prepare(
     insts, fitted = check_types(evoked, forward, noise_cov)
     check_baseline(baseline)
     notes, grid = Notes(), Grid.from_forward(forward)
-    sensors, lead, covariance = _usable_channels(insts, forward, noise_cov, grid, loose, notes)
+    recorded = NoiseData.of(noise_cov, insts) if is_recorded(noise_cov) else None
+    sensors, lead, covariance = _usable_channels(
+        insts, forward, noise_cov if recorded is None else recorded.covariance(), grid, loose, notes
+    )
     if covariance is not None and np.isnan(diagonal(covariance)).any():
         lacking = "EEG" if np.isnan(diagonal(covariance)[sensors.types == "eeg"]).any() else "MEG"
         notes.tell(
@@ -67,24 +71,20 @@ def prepare(
     if noise_cov is not None or (fitted == "raw" and baseline == "auto"):
         baseline = None
 
-    while True:
-        window, quiet = choose_samples(insts[0], tmin, tmax, baseline, notes)
-        if isinstance(insts[0], mne.Evoked):
-            insts = [without_offsets(inst, sensors, lead, quiet, notes) for inst in insts]
-        recording = read_recording(insts, fitted, sensors, window, quiet, nave)
-        prewhitener = prewhiten(recording, sensors, lead, covariance, rank, insts[0].info, notes)
-        if has_silent_baseline(recording, prewhitener):
-            fault = "holds no noise"
-        else:
-            times = None if quiet is None else insts[0].times[quiet]
-            noise = estimate_noise(recording, prewhitener, lead, times, trust=trust_covariance)
-            if quiet is None or not noise.learned.baseline_is_loud:
-                break
-            fault = "plainly holds a response"
-        notes.tell(
-            f"The baseline {fault}, so it is fitted too and the noise is learned from the data."
-        )
-        baseline = None
+    window, quiet = choose_samples(insts[0], tmin, tmax, baseline, notes)
+    times = None if quiet is None else tuple(insts[0].times[quiet][[0, -1]].tolist())
+    if isinstance(insts[0], mne.Evoked):
+        insts = [without_offsets(inst, sensors, lead, quiet, notes) for inst in insts]
+    if fitted == "raw" and quiet is not None:
+        recorded = NoiseData.of(insts[0], insts, quiet)
+    elif noise_cov is not None:
+        quiet = corrected_on(insts[0], window)
+    recording = read_recording(insts, fitted, sensors, window, quiet, nave)
+    prewhitener = prewhiten(recording, sensors, lead, covariance, rank, insts[0].info, notes)
+    stretches = recorded and recorded.stretches(sensors, recording, notes)
+    noise = estimate_noise(
+        recording, sensors, lead, prewhitener, covariance, stretches, times, trust=trust_covariance
+    )
     logger.info(f"Noise: {noise.model.description}, rank {noise.model.rank}.")
     context = Context(grid, lead, noise.model.whitener, KEPT_POWER[trust_covariance])
     candidates = read_components(components, context)
@@ -140,7 +140,7 @@ def check_types(evoked: Any, forward: Any, noise_cov: Any) -> tuple[list[Any], s
     for name, value, kind, reader in (
         *(("evoked", inst, allowed, "read_evokeds") for inst in insts or [evoked]),
         ("forward", forward, mne.Forward, "read_forward_solution"),
-        ("noise_cov", noise_cov, mne.Covariance | None, "read_cov"),
+        ("noise_cov", None if is_recorded(noise_cov) else noise_cov, mne.Covariance | None, "read_cov"),
     ):
         if not isinstance(value, kind):
             raise TypeError(

@@ -43,6 +43,8 @@ class Active:
     pattern : ndarray, shape (n_active, 3, n_waveforms)
         In A·m.
     topographies : ndarray, shape (n_channels, n_waveforms)
+    smoothed : ndarray, shape (n_conditions, n_waveforms, n_times) | None
+        Its waveforms, if they are filtered in time as well as in space.
     """
 
     candidates: Candidates
@@ -50,6 +52,7 @@ class Active:
     locations: np.ndarray
     pattern: np.ndarray
     topographies: np.ndarray
+    smoothed: np.ndarray | None = None
 
     @classmethod
     def of(cls, candidates: Candidates, index: int, factor: np.ndarray, lead: LeadField) -> Active:

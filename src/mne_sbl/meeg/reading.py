@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
+from typing import TypeVar
 
 import mne
 import numpy as np
@@ -12,6 +13,8 @@ from .verbosity import log_level
 
 #: Raw data are read this many samples at a time: 12 MB for 366 channels.
 SAMPLES_A_READ = 4096
+
+T = TypeVar("T")
 
 
 def each_epoch(epochs: mne.BaseEpochs, rows: np.ndarray) -> Iterator[np.ndarray]:
@@ -52,3 +55,29 @@ def good_spans(raw: mne.io.BaseRaw, window: slice) -> list[range]:
         spans.append(range(start, min(first, window.stop)))
         start = max(start, last)
     return [span for span in [*spans, range(start, window.stop)] if span]
+
+
+def usable_spans(raw: mne.io.BaseRaw, samples: slice, what: str) -> list[range]:
+    """Return :func:`good_spans`, or refuse ``what`` if there are none."""
+    spans = good_spans(raw, samples)
+    if not spans:
+        raise ValueError(
+            f"Bad annotations cover every sample of the chosen times ({what}). Choose other "
+            "times, or check raw.annotations."
+        )
+    return spans
+
+
+def equal_pieces(spans: list[range], longest: int) -> list[range]:
+    """Cut spans into pieces of one length, none of which crosses a gap."""
+    lengths = np.sort([len(span) for span in spans])
+    # At least half of the samples lie in spans of this length or more.
+    typical = int(lengths[np.searchsorted(lengths.cumsum(), lengths.sum() / 2)])
+    length = typical // -(-typical // longest)
+    starts = (at for span in spans for at in range(span.start, span.stop - length + 1, length))
+    return [range(at, at + length) for at in starts]
+
+
+def evenly(items: Sequence[T], most: int) -> list[T]:
+    """Choose at most this many items, and at least one, spread over them all."""
+    return [items[i] for i in np.linspace(0, len(items) - 1, min(max(most, 1), len(items))).astype(int)]

@@ -11,9 +11,9 @@ import numpy as np
 
 from .channels import Sensors, find_rows
 from .moments import Moments, check_finite
-from .reading import each_epoch, each_piece, good_spans
+from .reading import each_epoch, each_piece, equal_pieces, evenly, usable_spans
 
-#: The noise is learned from at most this many samples, in segments spread over the data.
+#: An excerpt holds about this many samples, in whole segments spread over the data.
 EXCERPT_SAMPLES = 4096
 #: The length of the segments that are cut out of continuous data.
 SEGMENT_SAMPLES = 1024
@@ -36,13 +36,20 @@ class Recording:
     nave : float
     window : slice
         The fitted samples of ``evokeds``.
-    segments : ndarray, shape (n_channels, n_segments, n_times)
-        The fitted data or, if they are long, an excerpt.
-    baseline : ndarray, shape (n_channels, n_segments, n_baseline) | None
-    moment : ndarray, shape (n_channels, n_channels) | None
-        If ``segments`` is an excerpt, a factor of the mean second moment of all the fitted data.
+    samples : ndarray, shape (n_channels, k)
+        Columns whose mean second moment is that of the fitted data.
+    n_samples : int
+        How many samples that is.
+    span : slice
+        The samples of a segment: the window and, if it adjoins that, the baseline.
+    quiet : slice | None
+        The baseline within a segment.
+    excerpt : ndarray, shape (n_segments, n_channels, n_times)
+        The segments or, if they are many, an even sample of them.
+    each_segment : callable
+        Yields every segment with its weight, as stored: Epochs and Raw less their offsets.
     each_trial : callable | None
-        For Epochs, reads them again, less their offsets and not projected.
+        For Epochs, reads them again whole, less their offsets and not projected.
     """
 
     fitted: str
@@ -50,17 +57,20 @@ class Recording:
     weights: np.ndarray
     nave: float
     window: slice
-    segments: np.ndarray
-    baseline: np.ndarray | None
-    moment: np.ndarray | None
+    samples: np.ndarray
+    n_samples: int
+    span: slice
+    quiet: slice | None
+    excerpt: np.ndarray
+    each_segment: Callable[[], Iterator[tuple[np.ndarray, float]]]
     each_trial: Callable[[], Iterator[np.ndarray]] | None = None
 
     @property
-    def samples(self) -> np.ndarray:
-        """Columns whose mean second moment is that of the fitted data."""
-        if self.moment is None:
-            return self.segments.reshape(len(self.segments), -1)
-        return self.moment * np.sqrt(self.moment.shape[1])
+    def active(self) -> tuple[float, float]:
+        """The longer side of the baseline, as shares of a segment."""
+        length = self.excerpt.shape[2]
+        start, stop = (0, 0) if self.quiet is None else (self.quiet.start, self.quiet.stop)
+        return (stop / length, 1.0) if length - stop >= start else (0.0, start / length)
 
 
 def read_recording(
@@ -75,145 +85,128 @@ def read_recording(
     rows = [find_rows(sensors.names, inst.ch_names) for inst in insts]
     naves = _naves(insts, nave)
     if fitted == "raw":
-        return _read_raw(insts[0], rows[0], sensors, window, baseline, float(naves[0]))
+        return _read_raw(insts[0], rows[0], sensors, window, float(naves[0]))
+    span, quiet = window, None
+    if baseline is not None and baseline.start <= window.stop and window.start <= baseline.stop:
+        span = slice(min(window.start, baseline.start), max(window.stop, baseline.stop))
+        quiet = slice(baseline.start - span.start, baseline.stop - span.start)
+    gathered, each_trial = _Gathered(len(sensors.names), window, span), None
+    offset = np.zeros(len(sensors.names))
     if fitted == "epochs":
-        return _read_epochs(insts[0], rows[0], sensors, window, baseline, float(naves[0]))
-    weights = np.sqrt(naves / naves.mean())
-    evokeds = tuple(
-        _shown(each, sensors, each.data[picks], each.times[0], each.nave)
-        for each, picks in zip(insts, rows, strict=True)
+        epochs, total = insts[0], 0.0
+        for trial in each_epoch(epochs, rows[0]):
+            check_finite(trial, sensors.names)
+            gathered.add(trial)
+            total += trial
+        if not gathered.count:
+            raise ValueError("Every epoch was dropped. See epochs.drop_log for the reasons.")
+        average = np.asarray(total / gathered.count)
+        if epochs.baseline is None and not epochs.info["highpass"]:
+            # Nothing has removed the amplifiers' offsets, which would pass for sources.
+            before = epochs.times < 0
+            offset = average[:, baseline or (before if before.any() else slice(None))].mean(axis=1)
+        evokeds = [_shown(epochs, sensors, average, epochs.times[0], gathered.count)]
+        weights = np.sqrt([gathered.count])
+
+        def each_trial() -> Iterator[np.ndarray]:
+            return (trial - offset[:, None] for trial in each_epoch(epochs, rows[0]))
+
+        def each_segment() -> Iterator[tuple[np.ndarray, float]]:
+            return ((trial[:, span] - offset[:, None], 1.0) for trial in each_epoch(epochs, rows[0]))
+
+    else:
+        weights = np.sqrt(naves / naves.mean())
+        evokeds = [
+            _shown(each, sensors, each.data[picks], each.times[0], each.nave)
+            for each, picks in zip(insts, rows, strict=True)
+        ]
+        used = _independent_conditions(evokeds)
+        for index in used:
+            gathered.add(evokeds[index].data * weights[index])
+
+        def each_segment() -> Iterator[tuple[np.ndarray, float]]:
+            return ((evokeds[i].data[:, span] * weights[i], weights[i]) for i in used)
+
+    excerpt = sensors.project(np.array(gathered.kept) - offset[:, None])
+    if gathered.moments.count <= EXCERPT_SAMPLES and gathered.stride == 1:
+        samples = np.hstack(list(excerpt[:, :, window.start - span.start : window.stop - span.start]))
+    else:
+        samples = sensors.project(gathered.moments.factor(offset)) * np.sqrt(len(offset))
+    return Recording(
+        fitted,
+        tuple(evokeds),
+        weights,
+        float(naves.mean()),
+        window,
+        samples,
+        gathered.moments.count,
+        span,
+        quiet,
+        excerpt,
+        each_segment,
+        each_trial,
     )
-    trials = _Trials(len(sensors.names), window, baseline)
-    for index in _independent_conditions(evokeds):
-        trials.add(evokeds[index].data * weights[index])
-    arrays = trials.arrays(sensors, np.zeros(len(sensors.names)))
-    return Recording(fitted, evokeds, weights, float(naves.mean()), window, *arrays)
 
 
 def _independent_conditions(evokeds: Sequence[mne.Evoked]) -> np.ndarray:
     """Leave out a sum or difference of earlier conditions, whose noise would count twice."""
-    some = np.array([evoked.data[:, :SEGMENT_SAMPLES] for evoked in evokeds])
+    step = max(evokeds[0].data.shape[1] // 32, 1)
+    some = np.array([evoked.data[:, ::step] for evoked in evokeds])
     scale = np.abs(some).max(axis=(0, 2), keepdims=True)
     columns = (some / np.where(scale > 0, scale, 1)).reshape(len(some), -1).T
-    kept = [0]
-    for index in range(1, len(some)):
-        column, basis = columns[:, index], np.linalg.qr(columns[:, kept])[0]
-        left = np.linalg.norm(column - basis @ (basis.T @ column))
-        kept += [index] if left >= DEPENDENT * np.linalg.norm(column) else []
-    return np.array(kept)
+    # The diagonal of R is what the earlier columns leave of each.
+    left = np.abs(np.linalg.qr(columns, mode="r").diagonal())
+    is_new = np.ones(len(some), bool)
+    is_new[1 : len(left)] = (left >= DEPENDENT * np.linalg.norm(columns, axis=0)[: len(left)])[1:]
+    return np.flatnonzero(is_new)
 
 
-def _read_epochs(
-    epochs: Any,
-    rows: np.ndarray,
-    sensors: Sensors,
-    window: slice,
-    baseline: slice | None,
-    nave: float,
-) -> Recording:
-    trials, total = _Trials(len(rows), window, baseline), np.zeros((len(rows), len(epochs.times)))
-    for trial in each_epoch(epochs, rows):
-        check_finite(trial, sensors.names)
-        trials.add(trial)
-        total += trial
-    if not trials.count:
-        raise ValueError("Every epoch was dropped. See epochs.drop_log for the reasons.")
-    average, offset = total / trials.count, np.zeros(len(rows))
-    if epochs.baseline is None and not epochs.info["highpass"]:
-        # Nothing has removed the amplifiers' offsets, which would pass for sources.
-        before = epochs.times < 0
-        offset = average[:, baseline or (before if before.any() else slice(None))].mean(axis=1)
-    evoked = _shown(epochs, sensors, average, epochs.times[0], trials.count)
-    weights = np.sqrt([trials.count])
-
-    def each_trial() -> Iterator[np.ndarray]:
-        return (trial - offset[:, None] for trial in each_epoch(epochs, rows))
-
-    arrays = trials.arrays(sensors, offset)
-    return Recording("epochs", (evoked,), weights, nave, window, *arrays, each_trial)
-
-
-def _read_raw(
-    raw: Any, rows: np.ndarray, sensors: Sensors, window: slice, baseline: slice | None, nave: float
-) -> Recording:
+def _read_raw(raw: Any, rows: np.ndarray, sensors: Sensors, window: slice, nave: float) -> Recording:
     """Use every sample outside the bad annotations, less each channel's mean."""
-    spans, moments = _good_spans(raw, window, "tmin and tmax"), Moments(len(rows))
+    spans, moments = usable_spans(raw, window, "tmin and tmax"), Moments(len(rows))
     for span in spans:
         for piece in each_piece(raw, rows, span):
             check_finite(piece, sensors.names)
             moments.add(piece)
 
     def read(span: range) -> np.ndarray:
-        data = np.hstack(list(each_piece(raw, rows, span)))
-        check_finite(data, sensors.names)
-        return sensors.project(data - moments.mean[:, None])
+        return np.hstack(list(each_piece(raw, rows, span))) - moments.mean[:, None]
 
-    segments, quiet = np.stack([read(span) for span in _excerpt(spans)], axis=1), None
-    if baseline is not None:
-        quiet_spans = _excerpt(_good_spans(raw, baseline, "baseline"))
-        quiet = np.stack([read(span) for span in quiet_spans], axis=1)
-    is_whole = segments[0].size == moments.count
-    moment = None if is_whole else sensors.project(moments.factor(moments.mean))
-    wanted = min(max(map(len, spans)), SEGMENT_SAMPLES)
-    shown = next(span for span in spans if len(span) >= wanted)[:EXCERPT_SAMPLES]
+    pieces = equal_pieces(spans, SEGMENT_SAMPLES)
+    excerpt = sensors.project(np.array([read(span) for span in evenly(pieces, EXCERPT_SAMPLES // len(pieces[0]))]))
+    shown = next(span for span in spans if len(span) >= len(pieces[0]))[:EXCERPT_SAMPLES]
     evoked = _shown(raw, sensors, read(shown), shown.start / raw.info["sfreq"], 1)
-    window = slice(0, len(shown))
-    return Recording("raw", (evoked,), np.ones(1), nave, window, segments, quiet, moment)
+    return Recording(
+        "raw",
+        (evoked,),
+        np.ones(1),
+        nave,
+        slice(0, len(shown)),
+        sensors.project(moments.factor(moments.mean)) * np.sqrt(len(rows)),
+        moments.count,
+        slice(0, len(pieces[0])),
+        None,
+        excerpt,
+        lambda: ((read(span), 1.0) for span in pieces),
+    )
 
 
-class _Trials:
-    """Gathers the second moment of all trials or conditions, and keeps an evenly spread few."""
+class _Gathered:
+    """The second moment of all trials or conditions in the window, and an evenly spread few."""
 
-    def __init__(self, n_channels: int, window: slice, baseline: slice | None) -> None:
-        self.window, self.count, self.stride = window, 0, 1
+    def __init__(self, n_channels: int, window: slice, span: slice) -> None:
+        self.window, self.span, self.count, self.stride = window, span, 0, 1
         self.moments = Moments(n_channels)
-        parts = [window] if baseline is None else [window, baseline]
-        self.cuts = [_excerpt([range(part.start, part.stop)]) for part in parts]
-        self.most = max(EXCERPT_SAMPLES // max(sum(map(len, cuts)) for cuts in self.cuts), 1)
-        self.kept: list[list[np.ndarray]] = []
+        self.most = max(2 * EXCERPT_SAMPLES // (span.stop - span.start), 1)
+        self.kept: list[np.ndarray] = []
 
     def add(self, trial: np.ndarray) -> None:
         self.moments.add(trial[:, self.window])
         if self.count % self.stride == 0:
-            self.kept.append([trial[:, np.array(cuts)] for cuts in self.cuts])
+            self.kept.append(trial[:, self.span])
         if len(self.kept) > self.most:
             self.kept, self.stride = self.kept[::2], 2 * self.stride
         self.count += 1
-
-    def arrays(
-        self, sensors: Sensors, offset: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
-        """Return the segments, baseline and moment of a Recording, about each channel's offset."""
-        parts = []
-        for kept in zip(*self.kept, strict=True):
-            part = np.concatenate(kept, axis=1) - offset[:, None, None]
-            parts.append(sensors.project(part.reshape(len(part), -1)).reshape(part.shape))
-        is_whole = parts[0][0].size == self.moments.count
-        moment = None if is_whole else sensors.project(self.moments.factor(offset))
-        return parts[0], parts[1] if len(parts) > 1 else None, moment
-
-
-def _good_spans(raw: Any, samples: slice, what: str) -> list[range]:
-    spans = good_spans(raw, samples)
-    if not spans:
-        raise ValueError(
-            f"Bad annotations cover every sample of the chosen times ({what}). Choose other "
-            "times, or check raw.annotations."
-        )
-    return spans
-
-
-def _excerpt(spans: list[range]) -> list[range]:
-    """Choose evenly spread segments of one length, none of which crosses a gap."""
-    lengths = np.sort([len(span) for span in spans])
-    if len(spans) == 1 and lengths[0] <= EXCERPT_SAMPLES:
-        return spans
-    # At least half of the samples lie in spans of this length or more.
-    typical = lengths[np.searchsorted(lengths.cumsum(), lengths.sum() / 2)]
-    length = min(int(typical), SEGMENT_SAMPLES)
-    starts = [at for span in spans for at in range(span.start, span.stop - length + 1, length)]
-    chosen = np.linspace(0, len(starts) - 1, min(EXCERPT_SAMPLES // length, len(starts)))
-    return [range(starts[index], starts[index] + length) for index in chosen.astype(int)]
 
 
 def make_evoked(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..core.selection.uncertainty import Alternatives
 from .components.candidates import Candidates
 from .grid import Grid
 from .leadfield import LeadField
@@ -20,13 +19,14 @@ DIFFUSE = 5e-4
 
 
 def place_probability(
-    options: Alternatives, candidates: list[Candidates], grid: Grid, lead: LeadField
+    options: list[tuple[Candidates, np.ndarray, np.ndarray]], grid: Grid, lead: LeadField
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return locations, most probable first, and their probabilities."""
+    """Return locations, most probable first, and their probabilities.
+
+    ``options`` hold sets of candidates, indices into them, and those candidates' probabilities.
+    """
     at_centres, spread = np.zeros(len(grid)), np.zeros(len(grid))
-    for number, each in enumerate(candidates):
-        here = options.families == number
-        indices, probability = options.indices[here], options.probability[here]
+    for each, indices, probability in options:
         if each.centres is not None and each.kind != "bilateral":
             np.add.at(at_centres, each.centres[indices], probability)
             continue
@@ -36,7 +36,11 @@ def place_probability(
             (spread if each.centres is None else at_centres)[locations] += (
                 mass * shares / shares.sum()
             )
-    total = spread + _displaced(at_centres, grid)
+    return ranked(spread + _displaced(at_centres, grid))
+
+
+def ranked(total: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the locations that hold nearly all of a map, largest first, and their shares."""
     order = np.argsort(-total, kind="stable")
     order = order[: np.searchsorted(np.cumsum(total[order]), (1 - TAIL) * total.sum()) + 1]
     return order, total[order] / total[order].sum()

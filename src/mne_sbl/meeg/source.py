@@ -82,6 +82,9 @@ class Source:
     rms_course : ndarray, shape (n_times,) | None
         For Epochs, the root mean square of the moment over the trials, in A·m. It includes the
         noise that passes the filter.
+    smoothed : ndarray, shape (n_conditions, n_waveforms, n_times) | None
+        For diffuse activity in an average, the waveforms that ``time_course`` and the estimate
+        show. They are filtered in time and frequency too, which ``kernel`` and ``apply`` are not.
     """
 
     kind: str
@@ -103,6 +106,7 @@ class Source:
     grid: Grid
     uncertainty: Callable[[], ErrorBars] | None = field(default=None)
     rms_course: np.ndarray | None = None
+    smoothed: np.ndarray | None = None
 
     def __repr__(self) -> str:
         x, y, z = self.position * 1e3

@@ -51,6 +51,15 @@ def choose_samples(
     return fitted, quiet
 
 
+def corrected_on(inst: Any, window: slice) -> slice | None:
+    """Return the samples that the data were baseline corrected on, if they are part of the window."""
+    if getattr(inst, "baseline", None) is None:
+        return None
+    quiet = _span(inst.times, *np.clip([-np.inf if inst.baseline[0] is None else inst.baseline[0], np.inf if inst.baseline[1] is None else inst.baseline[1]], inst.times[0], inst.times[-1]), "baseline")
+    is_inside = window.start <= quiet.start and quiet.stop <= window.stop
+    return quiet if is_inside and MIN_BASELINE_SAMPLES <= _length(quiet) < _length(window) else None
+
+
 def check_baseline(baseline: Baseline) -> None:
     """Refuse a ``baseline`` of the wrong form."""
     is_pair = isinstance(baseline, tuple | list) and len(baseline) == 2

@@ -30,3 +30,12 @@ def descending_eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def complement(directions: np.ndarray) -> np.ndarray:
     """Return an orthonormal basis, in columns, of what independent columns do not span."""
     return np.linalg.qr(directions, mode="complete")[0][:, directions.shape[1] :]
+
+
+def principal_fields(gain: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the orthonormal fields that hold ``share`` of a gain's power, and their powers."""
+    is_tall = gain.shape[1] < len(gain)
+    powers, mixtures = descending_eigh(gain.T @ gain if is_tall else gain @ gain.T)
+    count = int(np.searchsorted(np.cumsum(powers), share * powers.sum())) + 1
+    powers, mixtures = powers[:count], mixtures[:, :count]
+    return (gain @ mixtures / np.sqrt(powers) if is_tall else mixtures), powers

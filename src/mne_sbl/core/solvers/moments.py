@@ -8,9 +8,8 @@ from scipy import linalg
 
 from ..blas import add_to_diagonal, column_power, lower_gram, matmul, solve_lower
 from ..covariance import regularized_root
-from ..objective import Problem, power_ratio, violation
+from ..objective import Problem, power_ratio, violation, ratio_rounding
 from ..single import CHUNK_ENTRIES
-from .newton import ratio_rounding
 from .working_set import block_sums
 
 #: Rotating onto the span of the columns pays once it drops this share of the rows.

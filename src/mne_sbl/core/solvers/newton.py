@@ -7,13 +7,13 @@ near-identical neighbours trade their variance very slowly.
 """
 
 from collections.abc import Iterator
+from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
 from ..blas import add_to_diagonal, submatrix
 from ..objective import power_ratio, violation
 from .quadratic import bounded_step, make_convex
-from .working_set import Point
 
 #: Steps on one working set before other components are looked at again.
 MAX_STEPS = 15
@@ -29,13 +29,49 @@ SUFFICIENT_DECREASE = 1e-4
 MAX_HALVINGS = 8
 #: A component with qᵢ/zᵢ below this explains nothing, and goes straight to zero.
 USELESS = 1e-12
-#: The relative error of a float64 product, with a margin for the few that follow one another.
-DOUBLE_ERROR = 2 * np.finfo(float).eps
 #: A falling component's step is shortened to no less than this share of Newton's.
 MIN_STRETCH = 0.5
 
 
-def minimize(point: Point, tol: float) -> tuple[Point, float]:
+class Point(Protocol):
+    """A γ-MAP cost at one γ. Matrices are lower triangles in Fortran order."""
+
+    gamma: np.ndarray
+    log_det: float
+
+    @property
+    def convex(self) -> bool:
+        """Whether the cost leaves out log|Σ|, as in the Lasso limit."""
+
+    def at(self, gamma: np.ndarray) -> Self:
+        """Evaluate the same cost at another γ."""
+
+    def overlap(self, other: Self) -> np.ndarray:
+        """Return tr(YᵀΣ⁻¹CᵢΣ'⁻¹Y) for each component, with Σ' the other point's."""
+
+    def sensitivity(self) -> np.ndarray:
+        """Return tr(Σ⁻¹Cᵢ)."""
+
+    def slope(self) -> np.ndarray:
+        """Return the hyperprior's f′."""
+
+    def curvature(self) -> np.ndarray:
+        """Return its f″."""
+
+    def fit_curvature(self) -> np.ndarray:
+        """Return half the Hessian of tr(SΣ⁻¹)."""
+
+    def log_det_curvature(self) -> np.ndarray:
+        """Return minus the Hessian of log|Σ|."""
+
+    def rounding(self, weight: np.ndarray) -> float:
+        """Return the rounding error in qᵢ/zᵢ, given each zᵢ."""
+
+
+P = TypeVar("P", bound=Point)
+
+
+def minimize(point: P, tol: float) -> tuple[P, float]:
     """Descend until the working set is stationary. Return the point and its violation."""
     for n_steps in range(MAX_STEPS + 1):
         model = _Model(point)
@@ -52,29 +88,22 @@ def stationarity(point: Point) -> float:
     return _Model(point).violation
 
 
-def ratio_rounding(power: np.ndarray, weight: np.ndarray, fit: float) -> float:
-    """Return the rounding error in qᵢ/zᵢ, from each ‖Lᵢ‖²/λ, each zᵢ and tr(SΣ⁻¹)."""
-    exposure = power_ratio(power, weight).max(initial=0.0)
-    return float(DOUBLE_ERROR * np.sqrt(exposure * (1 + abs(fit))))
-
-
-class _Model:
+class _Model(Generic[P]):
     """The gradient and the curvature of the cost at one point."""
 
-    def __init__(self, point: Point) -> None:
-        members = point.members
+    def __init__(self, point: P) -> None:
         self.point = point
-        self.convex = members.problem.convex
-        self.power = members.blocks.sum(np.einsum("ij,ij->i", point.correlation, point.correlation))
+        self.convex = point.convex
+        self.power = point.overlap(point)
         with np.errstate(divide="ignore", over="ignore"):
-            self.slope = members.hyperprior.slope(point.gamma)
+            self.slope = point.slope()
         self.sensitivity = np.zeros_like(self.power) if self.convex else point.sensitivity()
         self.weight = self.sensitivity + self.slope
         self.ratio = power_ratio(self.power, self.weight)
-        self.rounding = ratio_rounding(members.power, self.weight, point.fit)
+        self.rounding = point.rounding(self.weight)
         self.violation = max(violation(point.gamma, self.ratio), self.rounding)
 
-    def step(self) -> Point | None:
+    def step(self) -> P | None:
         """Return a point of lower cost, or None if rounding error hides the way."""
         gamma = self.point.gamma
         free = np.flatnonzero(self.ratio > np.where(gamma > 0, USELESS, 1.0))
@@ -105,7 +134,7 @@ class _Model:
         if not self.convex:
             full = point.log_det_curvature()
             with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-                curvature = point.members.hyperprior.curvature(point.gamma)
+                curvature = point.curvature()
             add_to_diagonal(full, -np.where(np.isfinite(curvature), curvature, 0.0))
             full -= hessian
             full -= hessian
@@ -131,7 +160,7 @@ class _Model:
         squared = (2 * power - sensitivity) / (sensitivity + slope * (growth + 1))
         return np.sqrt(np.maximum(squared, MIN_STRETCH))
 
-    def _search(self, change: np.ndarray) -> Point | None:
+    def _search(self, change: np.ndarray) -> P | None:
         """Halve the step until the cost falls enough."""
         point = self.point
         moved = np.flatnonzero(change)
@@ -140,16 +169,16 @@ class _Model:
             return None
         for halvings in range(MAX_HALVINGS):
             length = 0.5**halvings
-            trial = point.members.at(np.maximum(point.gamma + length * change, 0))
+            trial = point.at(np.maximum(point.gamma + length * change, 0))
             if self._cost_change(trial, moved) <= SUFFICIENT_DECREASE * length * predicted:
                 return trial
         return None
 
-    def _cost_change(self, trial: Point, moved: np.ndarray) -> float:
+    def _cost_change(self, trial: P, moved: np.ndarray) -> float:
         """Return an upper bound on the change in cost, without subtracting two large costs."""
-        point, members = self.point, self.point.members
+        point = self.point
         change = (trial.gamma - point.gamma)[moved]
-        overlap = members.blocks.sum(np.einsum("ij,ij->i", point.correlation, trial.correlation))
+        overlap = point.overlap(trial)
         log_det = min((change * self.sensitivity[moved]).sum(), trial.log_det - point.log_det)
         rest = (change * (self.slope[moved] - overlap[moved])).sum()
         return rest if self.convex else rest + log_det

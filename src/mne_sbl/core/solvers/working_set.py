@@ -14,7 +14,7 @@ from scipy.linalg import blas
 from ..blas import add_to_diagonal, cholesky, column_power, lower_gram, matmul, solve_lower
 from ..blocks import Blocks
 from ..covariance import MAX_GRAM_CONDITION, regularized_root
-from ..objective import Problem
+from ..objective import Problem, ratio_rounding
 
 #: A Newton step holds about six square matrices of the working set's size: 5 GB at this one.
 MAX_SIDE = 10_000
@@ -96,6 +96,31 @@ class Point(ABC):
         self.gamma = gamma
         self.active = members.blocks.columns(np.flatnonzero(gamma))
         self.scale = np.sqrt(members.blocks.spread(gamma)[self.active])
+
+    @property
+    def convex(self) -> bool:
+        """Whether the cost leaves out log|Σ|."""
+        return self.members.problem.convex
+
+    def at(self, gamma: np.ndarray) -> "Point":
+        """Evaluate the same working set at another γ."""
+        return self.members.at(gamma)
+
+    def overlap(self, other: "Point") -> np.ndarray:
+        """Return the block sums of B ∘ B', with B' the other point's."""
+        return self.members.blocks.sum(np.einsum("ij,ij->i", self.correlation, other.correlation))
+
+    def slope(self) -> np.ndarray:
+        """Return the hyperprior's f′."""
+        return self.members.hyperprior.slope(self.gamma)
+
+    def curvature(self) -> np.ndarray:
+        """Return its f″."""
+        return self.members.hyperprior.curvature(self.gamma)
+
+    def rounding(self, weight: np.ndarray) -> float:
+        """Return the rounding error in qᵢ/zᵢ, given each zᵢ."""
+        return ratio_rounding(self.members.power, weight, self.fit)
 
     @cached_property
     @abstractmethod

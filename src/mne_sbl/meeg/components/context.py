@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ...core.noise.spatial import principal_fields
+from ...core.noise.rank import principal_fields
 from ..grid import Grid
 from ..leadfield import LeadField, frames
 from .candidates import Candidates, Coherent, Factored

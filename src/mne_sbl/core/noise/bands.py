@@ -1,0 +1,61 @@
+"""The noise's covariance in each band: a mixture of covariances, weighted on held-out samples."""
+
+import numpy as np
+
+_STEPS = 8
+_FOLDS = 4
+
+
+def mixture_weights(components: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+    """Weight the components to maximise the likelihood of samples, by MacKay's fixed point.
+
+    The shapes are (n_folds, n_components, n, n) and, for the samples' covariance, (n_folds, n, n).
+    """
+    flat = components.reshape(*components.shape[:2], -1)
+    sizes = np.einsum("fcii->c", components)
+    weights = np.einsum("fii->", held_out) / np.where(sizes > 0, sizes, np.inf) / len(sizes)
+    ridge = 1e-9 * held_out.diagonal(0, 1, 2).mean() * np.eye(held_out.shape[1])
+    for _ in range(_STEPS):
+        precision = np.linalg.inv((weights @ flat).reshape(held_out.shape) + ridge)
+        both = np.stack([precision @ held_out @ precision, precision], axis=-1)
+        power, dims = np.sum(flat @ both.reshape(len(flat), -1, 2), axis=0).T
+        weights = weights * power.clip(0) / np.maximum(dims, 1e-300)
+    return weights
+
+
+def mixed(components: list[np.ndarray], samples: np.ndarray) -> np.ndarray:
+    """Return the mixture that suits (n, n_samples), each sample scaled to the median one's size."""
+    sizes = np.sum(samples**2, axis=0)
+    if not np.median(sizes):
+        return np.eye(len(samples))
+    samples = samples * np.sqrt(np.median(sizes) / np.maximum(sizes, 1e-300) / len(sizes))
+    stacked = np.array(components)
+    return np.tensordot(mixture_weights(stacked[None], (samples @ samples.T)[None])[:], stacked, 1)
+
+
+def from_segments(bands: list[np.ndarray], fixed: list[np.ndarray]) -> np.ndarray:
+    """Estimate each band's covariance from its coefficients, shape (n_segments, n, k).
+
+    It mixes the band's own sample covariance, its neighbours', that of all bands and the ``fixed``
+    ones. The weights are cross-validated, so that weak directions are not too small.
+    """
+    n = len(fixed[0])
+    scatters = np.array([[scatter(band[fold::_FOLDS]) for fold in range(_FOLDS)] for band in bands])
+    whole = scatters.mean(axis=1)
+    training = (_FOLDS * whole[:, None] - scatters) / (_FOLDS - 1)
+    sizes = np.einsum("bii->b", whole)
+    counts = np.sqrt([band.shape[2] for band in bands]) / np.where(sizes > 0, sizes, np.inf)
+    covariances = np.tile(np.eye(n), (len(bands), 1, 1))
+    for number in np.flatnonzero(sizes):
+        gaps = np.abs(np.arange(len(bands)) - number)
+        shares = np.array([gaps == 0, (gaps == 1) * counts, (gaps > 0) * counts])
+        folds = [[*np.tensordot(shares, training[:, fold], 1), *fixed] for fold in range(_FOLDS)]
+        weights = mixture_weights(np.array(folds), scatters[number])
+        covariances[number] = np.tensordot(weights, [*np.tensordot(shares, whole, 1), *fixed], 1)
+    return covariances
+
+
+def scatter(coefficients: np.ndarray) -> np.ndarray:
+    """Return the mean outer product of (n_segments, n, k)."""
+    samples = np.concatenate(list(coefficients), axis=1)
+    return samples @ samples.T / max(samples.shape[1], 1)

@@ -1,0 +1,133 @@
+"""Time-frequency coefficients, in which stationary noise is nearly independent.
+
+A segment is cosine-transformed and divided by the noise's amplitude spectrum. Each octave of the
+result is then transformed back on its own, as in a Shannon wavelet basis, so that a coefficient has
+a band and a time.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from scipy.fft import dct, idct
+from scipy.ndimage import uniform_filter1d
+
+#: Hz. Bands are octaves from here, so that one of them holds the alpha rhythm.
+OCTAVE_EDGE = 7.0
+#: A filter's transition band, as a share of its cutoff. It is MNE's default.
+TRANSITION = 0.25
+#: Squares behind each value of a spectrum, which is then good to about 20%.
+SPECTRUM_SAMPLES = 48
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """The sampling rate and the pass band of a recording, in Hz."""
+
+    sfreq: float
+    highpass: float = 0.0
+    lowpass: float = np.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """The transform of segments of one length.
+
+    Attributes
+    ----------
+    kept : ndarray of int
+        The cosines that are used, in order.
+    scale : ndarray
+        The noise's standard deviation in each of them.
+    """
+
+    n_times: int
+    sfreq: float
+    kept: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def of(cls, segments: np.ndarray, sampling: Sampling, *, constant: bool) -> "Frame":
+        """Keep the pass band of segments, shape (..., n_times), scaled by their median spectrum.
+
+        Above a low-pass filter, a cosine holds only what leaks from the slopes at the segment's two
+        ends. That is computed, so a filter that ``sampling`` does not state is found too.
+        """
+        n_times = segments.shape[-1]
+        rows = segments.reshape(-1, n_times)
+        power = np.median(dct(rows, norm="ortho") ** 2, axis=0)
+        index, step = np.arange(n_times), sampling.sfreq / (2 * n_times)
+        last = min(int(min((1 + TRANSITION) * sampling.lowpass / step, n_times)), n_times - 1)
+        if n_times > 2:
+            slopes = np.median(np.sum((rows[:, [1, -1]] - rows[:, [0, -2]]) ** 2, axis=1))
+            leakage = slopes / (8 * n_times * np.sin(np.pi * index[1:] / (2 * n_times)) ** 4)
+            is_own = power[1:] > 4 * leakage  # twice the leakage's amplitude
+            last = max(min(last, index[1:][is_own].max(initial=1)), 1)
+        first = max(int((1 - TRANSITION) * sampling.highpass / step), 0 if constant else 1)
+        frame = cls(n_times, sampling.sfreq, index[min(first, last) : last + 1], np.empty(0))
+        return frame.with_spectrum(power[frame.kept], len(rows))
+
+    def with_spectrum(self, power: np.ndarray, n_samples: float) -> "Frame":
+        """Scale by ``power``, a mean of ``n_samples`` squares in each kept cosine, smoothed."""
+        logs = np.log(np.maximum(power, 1e-12 * power.max() or 1.0))
+        waves = self.kept > 0  # the constant holds offsets, which no spectrum predicts
+        if waves.any():
+            width = 2 * int(SPECTRUM_SAMPLES / n_samples / 2) + 1
+            logs[waves] = uniform_filter1d(logs[waves], width, mode="nearest")
+        return replace(self, scale=np.exp(logs / 2))
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """Of the kept cosines, in Hz."""
+        return self.kept * self.sfreq / (2 * self.n_times)
+
+    @property
+    def independent_share(self) -> float:
+        """How much of an independent sample each sample in time is worth."""
+        power = (self.scale / self.scale.max()) ** 2
+        return float(power.sum() ** 2 / (power @ power) / self.n_times)
+
+    @cached_property
+    def bands(self) -> list[slice]:
+        """The coefficients of each octave. An octave with under three joins its neighbour."""
+        octave = np.floor(np.log2(np.maximum(self.frequencies, 1e-9) / OCTAVE_EDGE))
+        edges = [0]
+        for edge in np.flatnonzero(np.diff(octave)) + 1:
+            if min(edge - edges[-1], len(octave) - edge) >= 3:
+                edges.append(int(edge))
+        return [slice(*ends) for ends in pairwise([*edges, len(octave)])]
+
+    @cached_property
+    def band(self) -> np.ndarray:
+        """The band of each coefficient."""
+        return np.repeat(np.arange(len(self.bands)), [b.stop - b.start for b in self.bands])
+
+    @property
+    def width(self) -> np.ndarray:
+        """The duration that each coefficient stands for, as a share of the segment."""
+        return 1 / np.bincount(self.band)[self.band]
+
+    @property
+    def time(self) -> np.ndarray:
+        """The middle of that duration."""
+        starts = np.array([band.start for band in self.bands])
+        return (np.arange(len(self.kept)) - starts[self.band] + 0.5) * self.width
+
+    def cosines(self, segments: np.ndarray) -> np.ndarray:
+        """Return the kept cosine coefficients, unscaled."""
+        return dct(segments, norm="ortho")[..., self.kept[0] : self.kept[-1] + 1]
+
+    def analyse(self, segments: np.ndarray) -> np.ndarray:
+        """Turn (..., n_times) into (..., n_coefficients)."""
+        return self._localised(self.cosines(segments) / self.scale)
+
+    def synthesise(self, coefficients: np.ndarray) -> np.ndarray:
+        """Undo :meth:`analyse`, with zeros in the cosines that are not kept."""
+        cosines = np.zeros((*coefficients.shape[:-1], self.n_times))
+        cosines[..., self.kept] = self._localised(coefficients) * self.scale
+        return idct(cosines, norm="ortho")
+
+    def _localised(self, values: np.ndarray) -> np.ndarray:
+        """The DCT-IV of each band, which is its own inverse."""
+        return np.concatenate([dct(values[..., b], 4, norm="ortho") for b in self.bands], axis=-1)

@@ -1,0 +1,217 @@
+"""What is known of the noise: from trials, a covariance, a baseline or the data's own bulk."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..threads import one_thread
+from .bands import from_segments, mixed, mixture_weights
+from .frame import Frame, Sampling
+from .pattern import KEPT_POWER, Layout, Pattern, capped, rank_octaves
+from .rank import complement, descending_eigh, principal_fields
+
+#: A direction with less than this share of the median variance was emptied by ICA, interpolation or
+#: bridged electrodes. The forward model does not know, so it is left out.
+EMPTIED = 0.01
+TILT = BASE = STEADY = True
+#: The most coefficients from which a covariance's weights are fitted.
+_MOST_SAMPLES = 600
+
+
+@dataclass(frozen=True, eq=False)
+class Stretches:
+    """Recorded noise with no response in it, such as the trials less their mean.
+
+    Attributes
+    ----------
+    segments : ndarray, shape (n_segments, n, n_times)
+    is_behind_data : bool
+        Whether these are the very trials that the data average, so that they miss nothing.
+    """
+
+    segments: np.ndarray
+    sampling: Sampling
+    is_behind_data: bool
+
+
+@dataclass(frozen=True, eq=False)
+class MeasuredNoise:
+    """The noise of the coefficients ``frame.analyse(focus @ segment)``.
+
+    Attributes
+    ----------
+    whitener : ndarray, shape (rank, n)
+        Gives the coefficients unit variance, over all bands together.
+    n_focus : int
+        Its first rows, ``focus``, are the directions that lead fields reach, most reached first.
+    bands : ndarray, shape (n_bands, n_focus, n_focus)
+        The covariance within each band.
+    known : float
+        0 if the noise is only a model, 1 if a covariance gave its pattern, 2 if trials gave it for
+        each band.
+    """
+
+    frame: Frame
+    whitener: np.ndarray
+    n_focus: int
+    bands: np.ndarray
+    known: float
+
+    @property
+    def focus(self) -> np.ndarray:
+        """The rows of the whitener that the model uses."""
+        return self.whitener[: self.n_focus]
+
+    @property
+    def variance(self) -> float:
+        """That of one whitened sample in time."""
+        return float(np.sum(self.frame.scale**2) / self.frame.n_times)
+
+
+@one_thread()
+def measure_noise(
+    segments: np.ndarray,
+    sampling: Sampling,
+    layout: Layout,
+    *,
+    quiet: slice | None = None,
+    covariance: np.ndarray | None = None,
+    stretches: Stretches | None = None,
+) -> MeasuredNoise:
+    """Measure the noise's spectrum, its pattern, and how that changes from band to band.
+
+    Parameters
+    ----------
+    segments : ndarray, shape (n_segments, n, n_times)
+        The data to fit, or an excerpt.
+    quiet : slice | None
+        Their baseline. With one, their mean over time says nothing and is left out.
+    covariance : ndarray, shape (n, n) | None
+        At any scale.
+    stretches : Stretches | None
+        In place of ``covariance``.
+    """
+    frame = Frame.of(segments, sampling, constant=quiet is None)
+    samples = _side_by_side(frame.analyse(segments))
+    is_exact = stretches is not None and stretches.is_behind_data
+    if stretches is not None:
+        its_frame = _same_band(frame, stretches, quiet is None)
+        recorded = _side_by_side(its_frame.cosines(stretches.segments) / its_frame.scale)
+        recorded = _some(recorded, 8 * _MOST_SAMPLES)
+        layout = _without_emptied(layout, recorded)
+        samples, covariance = (recorded, None) if is_exact else (samples, recorded @ recorded.T)
+    elif covariance is None or np.count_nonzero(covariance) > len(covariance):
+        layout = _without_emptied(layout, samples, covariance)
+
+    samples = layout.project(_some(samples, _MOST_SAMPLES))
+    pattern = Pattern.start(layout, covariance)
+    if samples.any():
+        before = None if quiet is None or is_exact or not BASE else _quiet_samples(segments[..., quiet], frame, sampling)
+        pattern = pattern.fitted(samples)
+        if STEADY:
+            pattern = pattern.with_steady(samples, before)
+        if pattern.steady.size:
+            pattern = pattern.fitted(samples).with_steady(samples, before).fitted(samples)
+    whitener, powers = _focused(pattern)
+    focus, rough = whitener[: len(powers)], whitener[min(len(whitener) // 2, len(powers)) :]
+    sensor, brain = (focus * pattern.sensor) @ focus.T, focus @ pattern.fields * np.sqrt(pattern.brain)
+    known = 1 - np.average(np.sum(brain**2, axis=1), weights=np.sqrt(powers))
+    known = 2.0 if is_exact else known if covariance is not None else 0.0
+
+    # Sources barely reach the rough rows, so those show the noise's spectrum even in the window.
+    shown = np.mean(frame.cosines(rough @ segments) ** 2, axis=(0, 1))
+    frame = frame.with_spectrum(shown, len(segments) * len(rough))
+    components = [np.eye(len(focus))]
+    if stretches is not None:
+        cosines = its_frame.cosines(focus @ stretches.segments)
+        its_frame = its_frame.with_spectrum(np.mean(cosines**2, axis=(0, 1)), cosines[..., 0].size)
+        edges = [frame.frequencies[band.start] - 1e-9 for band in frame.bands[1:]]
+        band_of = np.searchsorted(edges, its_frame.frequencies)
+        parts = [(cosines / its_frame.scale)[..., band_of == b] for b in range(len(frame.bands))]
+        bands = from_segments(parts, [sensor, brain @ brain.T])
+    if stretches is not None and is_exact:
+        # The trials give the spectrum, and the data only its overall level, in case nave is wrong.
+        theirs = np.mean(its_frame.cosines(rough @ stretches.segments) ** 2, axis=(0, 1))
+        frame = replace(frame, scale=its_frame.scale * np.sqrt(np.median(shown / (theirs + 1e-300)) or 1))
+    else:
+        if covariance is not None and pattern.measured.any():
+            measured = focus @ pattern.measured @ focus.T
+            octaves = rank_octaves(brain.shape[1])
+            parts = [sensor, *(x @ x.T for x in (brain[:, octaves == o] for o in np.unique(octaves)))]
+            smooth = np.tensordot(mixture_weights(np.array([parts]), measured[None]), parts, 1)
+            components += [measured, smooth]
+        elif TILT:
+            components += [sensor, brain @ brain.T]
+        own = frame.analyse(focus @ segments)
+        bands = np.array([
+            mixed(components + ([] if stretches is None else [bands[b]]), _side_by_side(own[..., band]))
+            for b, band in enumerate(frame.bands)
+        ])
+    # The whitener is finally made to suit all the bands alike.
+    levels = np.einsum("bii->b", bands)[:, None, None] / len(focus)
+    root = np.linalg.inv(np.linalg.cholesky(np.mean(bands / levels, axis=0)))
+    whitener = np.vstack([root @ focus, whitener[len(focus) :]])
+    bands = root @ bands @ root.T
+    levels = np.exp(np.linalg.slogdet(bands)[1] / len(focus))
+    frame = replace(frame, scale=frame.scale * np.sqrt(levels)[frame.band])
+    return MeasuredNoise(frame, whitener, len(focus), bands / levels[:, None, None], float(known))
+
+
+def _same_band(frame: Frame, stretches: Stretches, constant: bool) -> Frame:
+    """Return the frame of the stretches that covers the frequencies of the data's."""
+    segments = stretches.segments
+    low, high = frame.frequencies[[0, -1]] * 2 * segments.shape[2] / stretches.sampling.sfreq
+    last = int(min(round(high), segments.shape[2] - 1))
+    kept = np.arange(min(max(round(low), 0 if constant else 1), last), last + 1)
+    its_frame = Frame(segments.shape[2], stretches.sampling.sfreq, kept, np.empty(0))
+    power = np.mean(its_frame.cosines(segments) ** 2, axis=0)
+    return its_frame.with_spectrum(np.median(power, axis=0), segments[..., 0].size)
+
+
+def _quiet_samples(baseline: np.ndarray, frame: Frame, sampling: Sampling) -> np.ndarray:
+    """Return the baseline's coefficients, on the scale of the data's."""
+    its_frame = _same_band(frame, Stretches(baseline, sampling, False), constant=False)
+    scale = np.interp(its_frame.frequencies, frame.frequencies, frame.scale)
+    return _side_by_side(its_frame.cosines(baseline) / scale)
+
+
+def _without_emptied(
+    layout: Layout, samples: np.ndarray, covariance: np.ndarray | None = None
+) -> Layout:
+    """Add the directions in which the samples, and the covariance if there is one, are silent."""
+    basis = complement(layout.empty)
+    n, count = basis.shape[1], samples.shape[1]
+    if covariance is None and count <= n:
+        return layout
+    inside = basis.T @ samples
+    powers, directions = descending_eigh(
+        inside @ inside.T if covariance is None else basis.T @ covariance @ basis
+    )
+    if covariance is None:  # chance makes the least eigenvalues smaller, by Marchenko and Pastur
+        silent = powers < EMPTIED * np.median(powers) * (1 - np.sqrt(n / count)) ** 2
+    else:
+        shown = np.sum((directions.T @ inside) ** 2, axis=1)
+        silent = (powers < EMPTIED * np.median(powers)) & (shown < EMPTIED * np.median(shown))
+    if not silent.any():
+        return layout
+    return replace(layout, empty=np.hstack([layout.empty, basis @ directions[:, silent]]))
+
+
+def _focused(pattern: Pattern) -> tuple[np.ndarray, np.ndarray]:
+    """Return a whitener whose first rows are those that sources reach, and their power in those."""
+    layout, root = pattern.layout, pattern.whitener()
+    fields, powers = principal_fields(capped(root @ layout.project(layout.background)), KEPT_POWER)
+    turned = root.T @ np.linalg.qr(np.hstack([fields, root @ layout.empty]), mode="complete")[0]
+    empty = np.s_[len(powers) : len(powers) + layout.empty.shape[1]]
+    return layout.project(np.delete(turned, empty, axis=1)).T, powers
+
+
+def _some(samples: np.ndarray, most: int) -> np.ndarray:
+    """Return at most this many columns. The golden ratio keeps clear of any period among them."""
+    if samples.shape[1] <= most:
+        return samples
+    return samples[:, (np.arange(most) * (5**0.5 - 1) / 2 % 1 * samples.shape[1]).astype(int)]
+
+
+def _side_by_side(coefficients: np.ndarray) -> np.ndarray:
+    return np.concatenate(list(coefficients), axis=1)

@@ -1,0 +1,151 @@
+"""The noise's covariance across sensors, as a weighted sum of components.
+
+The components are each channel's own noise, the brain's background, and a covariance that was
+measured. Their weights maximise the likelihood of samples that the measured one has not seen, which
+shrinks a covariance from few samples and completes a diagonal or empty-room one.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .rank import descending_eigh, principal_fields
+
+#: Degrees of freedom of the prior that ties a channel's variance to that of its sensor type.
+CHANNEL_DOF = 10.0
+#: The share of the lead fields' power that is modelled. The rest is far below their error.
+KEPT_POWER = 0.9995
+#: The variance given to directions that were emptied, so that they count for nothing.
+_EMPTY_VARIANCE = 1e6
+_STEPS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The channels, each scaled by the size of its sensor type.
+
+    Attributes
+    ----------
+    types : ndarray of int, shape (n,)
+    empty : ndarray, shape (n, n_empty)
+        Orthonormal directions in which the data are zero by construction.
+    background : ndarray, shape (n, n_columns)
+        A sample of the lead fields.
+    """
+
+    types: np.ndarray
+    empty: np.ndarray
+    background: np.ndarray
+
+    def project(self, values: np.ndarray) -> np.ndarray:
+        """Remove the empty directions from (..., n, k)."""
+        return values - self.empty @ (self.empty.T @ values)
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """The covariance diag(sensor) + B diag(brain) Bᵀ + weight × measured + steady.
+
+    ``fields`` is B, the principal fields of the brain. ``steady`` is a factor of the last term.
+    """
+
+    layout: Layout
+    fields: np.ndarray
+    measured: np.ndarray
+    sensor: np.ndarray
+    brain: np.ndarray
+    weight: float
+    steady: np.ndarray
+
+    @classmethod
+    def start(cls, layout: Layout, measured: np.ndarray | None) -> "Pattern":
+        """Begin with the measured covariance and a little of the rest, or else with the rest."""
+        n = len(layout.types)
+        fields, powers = principal_fields(capped(layout.project(layout.background)), KEPT_POWER)
+        fields = fields * np.sqrt(powers * n / powers.sum())
+        rest = 1.0 if measured is None else 0.01
+        if measured is None or not measured.any():
+            measured = np.zeros((n, n))
+        else:
+            measured = layout.project(layout.project(measured).T)
+            measured = measured * (n / np.trace(measured))
+        sensor, brain = np.full(n, 0.1 * rest), np.full(len(powers), rest)
+        return cls(layout, fields, measured, sensor, brain, 1.0, np.empty((n, 0)))
+
+    def whitener(self) -> np.ndarray:
+        """Return the inverse of the Cholesky factor, shape (n, n). It ignores what is empty."""
+        empty = self.layout.empty * np.sqrt(_EMPTY_VARIANCE)
+        loadings = np.hstack([self.fields * np.sqrt(self.brain), self.steady, empty])
+        covariance = loadings @ loadings.T + self.weight * self.measured
+        np.einsum("ii->i", covariance)[:] += self.sensor
+        return lapack.dtrtri(np.linalg.cholesky(covariance), lower=1, overwrite_c=1)[0]
+
+    def fitted(self, samples: np.ndarray) -> "Pattern":
+        """Raise the likelihood of (n, n_samples) by MacKay's fixed-point steps.
+
+        Each sample has its own size (Tyler's estimator), so that a response counts for no more than
+        the samples that it fills. Each octave of the brain's fields has its own variance.
+        """
+        pattern, types = self, self.layout.types
+        rank, count = len(types) - self.layout.empty.shape[1], samples.shape[1]
+        octaves = rank_octaves(len(self.brain))
+        for _ in range(_STEPS):
+            root = pattern.whitener()
+            precision = lapack.dlauum(root, lower=1)[0]
+            precision += np.tril(precision, -1).T
+            pull = precision @ samples
+            pull *= np.sqrt(rank / np.maximum(np.sum(pull * samples, axis=0), 1e-300))
+            # Each variance becomes the power that it explains over the dimensions that it explains.
+            power = np.sum((pattern.sensor[:, None] * pull) ** 2, axis=1)
+            dims = count * pattern.sensor * precision.diagonal()
+            typical = (np.bincount(types, power) / np.bincount(types, dims))[types]
+            sensor = (power + CHANNEL_DOF * typical) / (dims + CHANNEL_DOF)
+            power = np.bincount(octaves, np.sum((self.fields.T @ pull) ** 2, axis=1))
+            dims = count * np.bincount(octaves, np.sum((root @ self.fields) ** 2, axis=0))
+            weight = np.vdot(pull, self.measured @ pull)
+            weight /= max(count * np.vdot(precision, self.measured), 1e-300)
+            pattern = replace(
+                pattern,
+                sensor=sensor + 1e-10,
+                brain=pattern.brain * (power / dims)[octaves],
+                weight=pattern.weight * max(weight, 0.0),
+            )
+        return pattern
+
+    def with_steady(self, samples: np.ndarray, quiet: np.ndarray | None) -> "Pattern":
+        """Add the strong patterns that the rest misses, as far as ``quiet`` samples hold them too.
+
+        They are the samples' principal components above the Marchenko-Pastur edge, such as a
+        rhythm or a room's interference. With nothing quiet, each has its median power.
+        """
+        bare = replace(self, steady=self.steady[:, :0])
+        root, (n, count) = bare.whitener(), samples.shape
+        seen = root @ samples
+        directions, powers = principal_fields(seen, 1 - 1e-9)
+        level = np.median(powers) / max(n, count)
+        directions = directions[:, powers > level * (np.sqrt(n) + np.sqrt(count)) ** 2]
+        if not directions.size:
+            return bare
+        if quiet is None:
+            powers, edge = np.median((directions.T @ seen) ** 2, axis=1) / 0.455, 1.0  # χ²'s median
+        else:
+            inside = directions.T @ (root @ quiet)
+            powers, turn = descending_eigh(inside @ inside.T / quiet.shape[1])
+            directions, edge = directions @ turn, (1 + np.sqrt(len(inside) / quiet.shape[1])) ** 2
+        loud = powers > edge * level
+        steady = directions[:, loud] * np.sqrt(powers[loud] / level - 1)
+        return replace(bare, steady=self.layout.project(np.linalg.solve(root, steady)))
+
+
+def rank_octaves(count: int) -> np.ndarray:
+    """Group components that come largest first: the first 4, the next 8, the next 16, and so on."""
+    return np.log2(np.arange(count) / 4 + 1).astype(int)
+
+
+def capped(gain: np.ndarray) -> np.ndarray:
+    """Scale down the strongest quarter of the columns: points close to a sensor would dominate."""
+    norms = np.linalg.norm(gain, axis=0)
+    if not norms.any():
+        raise ValueError("The gain is zero: no sensor sees any source. Check the forward model.")
+    return gain / np.maximum(norms, np.quantile(norms[norms > 0], 0.75))

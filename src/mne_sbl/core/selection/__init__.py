@@ -1,1 +1,0 @@
-"""Selection on evidence: which components earn their place, where, and how surely."""

@@ -1,0 +1,98 @@
+"""The filters that give the waveforms of a fitted state."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..noise.frame import Frame
+from .data import Columns
+from .model import DIFFUSE
+from .posterior import Posterior
+from .variances import solve_gammas
+
+#: The prior precision of an unshrunk waveform, relative to the data's. It only keeps the solve
+#: defined when two fields are the same.
+_NO_SHRINKAGE = 1e-9
+
+
+def unlimited(posterior: Posterior, columns: Columns) -> Posterior:
+    """Refit the γ to the columns as they were before :meth:`Columns.limited`, and keep every term."""
+    model = replace(posterior.model, columns=columns)
+    other = Posterior(model, posterior.state)
+    solved = solve_gammas(other, 0.01)
+    return solved if len(solved.terms) == len(other.terms) else other
+
+
+@dataclass(frozen=True, eq=False)
+class SpatialFilter:
+    """One filter for all samples, from the model's coordinates to the waveforms of the responses.
+
+    A source with one waveform gets generalised least squares, which has no shrinkage. The others
+    have more waveforms than the data can determine, and get the posterior mean.
+
+    Attributes
+    ----------
+    numbers : list of int
+        The terms that are focal responses.
+    rows : list of ndarray
+        The filter of each, shape (n_waveforms, n).
+    diffuse : ndarray, shape (n, n)
+        Gives z, such that the diffuse field is ``model.spread @ z``.
+    noise : ndarray, shape (n, n)
+        The covariance in one sample of everything but the focal responses.
+    """
+
+    numbers: list[int]
+    rows: list[np.ndarray]
+    diffuse: np.ndarray
+    noise: np.ndarray
+
+    @classmethod
+    def of(cls, posterior: Posterior, frame: Frame) -> "SpatialFilter":
+        """Average the columns' covariances as they add up in one sample in time."""
+        model, columns = posterior.model, posterior.model.columns
+        power = np.array([np.sum(frame.scale[band] ** 2) for band in frame.bands]) / frame.n_times
+        weights = columns.count * (power / columns.band_sums(columns.count))[columns.band]
+        mixing = np.linalg.inv(model.bases)
+        levels = columns.band_sums(weights[:, None] * posterior.noise)
+        noise = np.sum((mixing * levels[:, None]) @ mixing.transpose(0, 2, 1), axis=0)
+        numbers, fields, precisions, spread = [], [], [], 0.0
+        for number, term in enumerate(posterior.terms):
+            variance, own = weights @ posterior.variances[number], posterior.fields[posterior.parts[number]]
+            if term.family == DIFFUSE:
+                noise, spread = noise + variance * model.spread, variance
+            elif model.is_ongoing(term):
+                noise = noise + variance * own.T @ own
+            else:
+                numbers.append(number)
+                fields.append(own)
+                precisions += [(len(own) > 1) / variance] * len(own)
+        stacked, precision = np.vstack([posterior.fields[:0], *fields]), np.linalg.inv(noise)
+        gram = stacked @ precision @ stacked.T
+        ridge = np.array(precisions) + _NO_SHRINKAGE * gram.diagonal()
+        rows = np.linalg.solve(gram + np.diag(ridge), stacked @ precision)
+        diffuse = spread * (precision - precision @ stacked.T @ rows)
+        return cls(numbers, np.split(rows, np.cumsum([len(f) for f in fields]))[:-1], diffuse, noise)
+
+
+def smoothed_diffuse(
+    posterior: Posterior, frame: Frame, segments: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return the posterior mean of z in each segment, where the diffuse field is ``spread @ z``.
+
+    ``segments``, shape (n_segments, n, n_times), have unit noise once multiplied by ``weights``.
+    """
+    model, columns = posterior.model, posterior.model.columns
+    (variance,) = (v for v, t in zip(posterior.variances, posterior.terms, strict=True) if t.family == DIFFUSE)
+    values = frame.analyse(segments).transpose(2, 0, 1)
+    mean = np.average(values, axis=1, weights=weights**2, keepdims=True)
+    total = np.zeros_like(values)
+    for is_mean, part in ((True, mean), (False, values - mean))[: 1 + (not columns.is_mean.all())]:
+        # Each coefficient takes the covariance of the column that holds it.
+        rows = np.flatnonzero(columns.is_mean == is_mean)
+        rows = rows[np.argsort(columns.coefficient[rows], kind="stable")]
+        rows = rows[np.searchsorted(columns.coefficient[rows], np.arange(len(part)), "right") - 1]
+        for band, basis in zip(frame.bands, model.bases, strict=True):
+            pulls = posterior.solve(part[band] @ basis.T, rows[band])
+            total[band] += variance[rows[band], None, None] * pulls @ basis
+    return frame.synthesise(total.transpose(1, 2, 0))

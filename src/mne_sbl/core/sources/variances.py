@@ -1,0 +1,131 @@
+"""The continuous part of the state: every γ, the noise's levels and the EEG's gain."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ..solvers.newton import minimize
+from .model import DIFFUSE, EEG_GAIN_ERROR, State
+from .posterior import Posterior
+
+
+def solve_gammas(posterior: Posterior, tol: float) -> Posterior:
+    """Make the γ stationary by the reweighted second-order cone steps of :func:`gamma_map`.
+
+    Tiles whose γ reaches zero are dropped, and terms that have none left.
+    """
+    if not posterior.terms:
+        return posterior
+    posterior = minimize(_Point(posterior), tol)[0].posterior
+    if all(term.gamma.all() for term in posterior.terms):
+        return posterior
+    return posterior.with_terms(
+        *(
+            replace(term, tiles=tuple(np.array(term.tiles)[used].tolist()), gamma=term.gamma[used])
+            for term in posterior.terms
+            if (used := term.gamma > 0).any()
+        )
+    )
+
+
+def update_noise(posterior: Posterior) -> Posterior:
+    """Take one fixed-point step on the noise's levels, and one Gauss-Newton step on the gain."""
+    model, state, columns = posterior.model, posterior.state, posterior.model.columns
+    power = (posterior.pull * posterior.noise) ** 2
+    dims = columns.count[:, None] * posterior.precisions * posterior.noise
+    starts = np.searchsorted(model.groups, np.arange(model.groups[-1] + 1))
+    (group_dof, dof, column_dof), levels, own = model.dofs, state.levels, state.column_levels
+    band_dims = columns.band_sums(dims)
+    group_dims = np.add.reduceat(band_dims, starts, axis=1) + group_dof
+    for _ in range(2):
+        band_power = columns.band_sums(power / own[:, None])
+        groups = (np.add.reduceat(band_power / levels, starts, axis=1) + group_dof) / group_dims
+        levels = (band_power / groups[:, model.groups] + dof) / (band_dims + dof)
+        own = np.sum(power / (groups[:, model.groups] * levels)[columns.band], axis=1) + column_dof
+        own /= dims.sum(axis=1) + column_dof
+    gain = state.eeg_gain
+    if model.eeg is not None and len(posterior.fields):
+        turned = gain * posterior.plain_fields @ model.eeg.T @ model.bases.transpose(0, 2, 1)
+        change = posterior.means[:, None] @ turned[columns.band]
+        slope = np.vdot(change, posterior.pull) - np.log(gain) / EEG_GAIN_ERROR**2
+        slope -= np.einsum("m,mjn,mjn->", columns.count, turned[columns.band], posterior.filters)
+        gain *= np.exp(slope / (np.vdot(change, posterior.solve(change)) + EEG_GAIN_ERROR**-2))
+    return Posterior(model, State(state.terms, groups, levels, own, gain))
+
+
+class _Point:
+    """A posterior as the Newton solver sees it, with one component for each tile of each term."""
+
+    convex = False
+
+    def __init__(self, posterior: Posterior) -> None:
+        self.posterior, self.log_det = posterior, posterior.log_det
+        terms = posterior.terms
+        self.gamma = np.concatenate([term.gamma for term in terms])
+        self._profiles = np.concatenate(posterior.profiles)
+        self._owner = np.repeat(np.arange(len(terms)), [len(term.tiles) for term in terms])
+        self._is_diffuse = np.array([term.family == DIFFUSE for term in terms])
+        self._members = np.zeros((len(posterior.fields), len(terms)))
+        for number, part in enumerate(posterior.parts):
+            self._members[part, number] = 1
+
+    def at(self, gamma: np.ndarray) -> "_Point":
+        terms = enumerate(self.posterior.terms)
+        return _Point(
+            self.posterior.with_terms(*(replace(t, gamma=gamma[self._owner == j]) for j, t in terms))
+        )
+
+    def slope(self) -> np.ndarray:
+        return np.concatenate([self.posterior.model.slopes(t) for t in self.posterior.terms])
+
+    def curvature(self) -> np.ndarray:
+        return np.zeros(len(self.gamma))
+
+    def rounding(self, weight: np.ndarray) -> float:
+        return 1e-9
+
+    def overlap(self, other: "_Point") -> np.ndarray:
+        return self._summed((self._spread @ other.posterior.pull[:, :, None])[:, :, 0])
+
+    def sensitivity(self) -> np.ndarray:
+        posterior = self.posterior
+        traces = np.einsum("mjj->mj", self._coupling) @ self._members
+        if self._is_diffuse.any():
+            diffuse = np.einsum("mn,mn->m", posterior.precisions, posterior.model.diffuse)
+            traces[:, self._is_diffuse] = diffuse[:, None]
+        return self._summed(traces * posterior.model.columns.count[:, None])
+
+    def fit_curvature(self) -> np.ndarray:
+        return self._paired(self._spread @ self.posterior.solve(self._spread).transpose(0, 2, 1))
+
+    def log_det_curvature(self) -> np.ndarray:
+        """The diffuse term's own entry leaves out the off-diagonal part of Σ⁻¹: it only aims."""
+        posterior, diffuse = self.posterior, self.posterior.model.diffuse
+        traces = self._members.T @ self._coupling**2 @ self._members
+        for number in np.flatnonzero(self._is_diffuse):
+            cross = (posterior.solve(posterior.turned) ** 2 @ diffuse[:, :, None])[:, :, 0]
+            traces[:, number] = traces[:, :, number] = cross @ self._members
+            traces[:, number, number] = np.sum((posterior.precisions * diffuse) ** 2, axis=1)
+        return self._paired(traces * posterior.model.columns.count[:, None, None])
+
+    @cached_property
+    def _spread(self) -> np.ndarray:
+        """CⱼΣ⁻¹y, shape (n_columns, n_terms, n)."""
+        posterior = self.posterior
+        matches = posterior.turned @ posterior.pull[:, :, None]
+        spread = self._members.T @ (posterior.turned * matches)
+        spread[:, self._is_diffuse] = (posterior.model.diffuse * posterior.pull)[:, None]
+        return spread
+
+    @cached_property
+    def _coupling(self) -> np.ndarray:
+        gram = self.posterior.gram
+        return gram - gram @ self.posterior.covariances @ gram
+
+    def _summed(self, values: np.ndarray) -> np.ndarray:
+        return np.einsum("cm,mc->c", self._profiles, values[:, self._owner])
+
+    def _paired(self, values: np.ndarray) -> np.ndarray:
+        spread = values[:, self._owner][:, :, self._owner]
+        return np.asfortranarray(np.tril(np.einsum("cm,dm,mcd->cd", self._profiles, self._profiles, spread)))
