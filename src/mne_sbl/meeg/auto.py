@@ -7,13 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.noise.measure import MeasuredNoise
-from ..core.noise.rank import descending_eigh
 from ..core.sources.data import Columns
 from ..core.sources.estimate import SpatialFilter, smoothed_diffuse, unlimited
 from ..core.sources.families import Diffuse
 from ..core.sources.model import DIFFUSE, Model
 from ..core.sources.posterior import Posterior
-from ..core.sources.search import search
+from ..core.sources.search import adapted, search
 from ..core.sources.tiles import Tiles
 from ..core.threads import one_thread
 from .components.candidates import Candidates
@@ -42,7 +41,7 @@ def solve_auto(problem: InverseProblem, *, depth: float) -> Solution:
 
     sets = [problem.dipoles, *problem.candidates]
     built = Families.build(problem.candidates, problem.dipoles, problem.lead, problem.grid, focus, depth)
-    diffuse = Diffuse.of(built.families[0])
+    diffuse = Diffuse.of(built.families[0], noise.strength)
     kinds = {each.kind for each in problem.candidates}
     has_diffuse = "minimum norm" not in kinds and any(c.centres is not None for c in problem.candidates)
     eeg = None
@@ -51,12 +50,13 @@ def solve_auto(problem: InverseProblem, *, depth: float) -> Solution:
         eeg = np.linalg.lstsq(fields.T, (focus[:, is_eeg] @ problem.lead.background[is_eeg]).T)[0].T
     model = Model(
         columns.limited(N_EFFECTIVE / FORWARD_ERROR**2),
-        Tiles.of(columns, recording.active),
+        Tiles.of(columns, noise.frame, recording.active),
         noise.bands,
         noise.known,
-        diffuse.covariance,
+        diffuse.fields @ diffuse.fields.T,
         built.families,
         (*range(1, len(sets)), *[DIFFUSE] * has_diffuse),
+        float(np.median(built.units[0][built.units[0] > 0])),
         eeg,
     )
     best, empty, converged = search(model)
@@ -85,7 +85,7 @@ def solve_auto(problem: InverseProblem, *, depth: float) -> Solution:
         groups.append([number])
 
     rests = [
-        best.with_terms(*(term for number, term in enumerate(best.terms) if number not in group))
+        adapted(best.with_terms(*(term for number, term in enumerate(best.terms) if number not in group)), 2)
         for group in groups
     ]
     gain = best.state.eeg_gain
@@ -106,9 +106,9 @@ def _diffuse_source(
 ) -> tuple[Active, np.ndarray]:
     """Return the diffuse term as a source, and the mixtures of z that are its waveforms."""
     recording, lead = problem.recording, problem.lead
-    mixtures = descending_eigh(diffuse.covariance)[1]
+    mixtures = diffuse.fields
     locations = np.flatnonzero(diffuse.weights)
-    currents = diffuse.currents(mixtures)[locations] * units[locations, None, None]
+    currents = diffuse.currents[locations] * units[locations, None, None]
     pattern = lead.axes[locations].transpose(0, 2, 1) @ currents
     smoothed = None
     if recording.fitted in ("evoked", "conditions"):

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.noise.frame import Frame
 from ..core.noise.measure import MeasuredNoise, Stretches, measure_noise
-from ..core.noise.pattern import Layout
+from ..core.noise.pattern import Layout, left_out
 from ..core.noise.rank import complement
 from ..core.threads import one_thread
 from .channels import Sensors
@@ -72,8 +72,10 @@ def estimate_noise(
     recording: Recording,
     sensors: Sensors,
     lead: LeadField,
+    eyes: np.ndarray,
     prewhitener: Prewhitener,
     covariance: np.ndarray | None,
+    nfree: float,
     stretches: Stretches | None,
     baseline: tuple[float, float] | None,
     *,
@@ -112,12 +114,17 @@ def estimate_noise(
     empty = complement((rows / np.linalg.norm(rows, axis=1, keepdims=True)).T)
     if covariance is not None:
         covariance = np.nan_to_num(np.diag(covariance) if covariance.ndim == 1 else covariance)
+        covariance = covariance / (unit * unit.T)
+    if covariance is not None and stretches is None and recording.baseline is not None:
+        own = np.hstack(list(recording.baseline / unit)) * np.sqrt(recording.nave / max(nfree, 1))
+        covariance = left_out(covariance, own, empty)
     measured = measure_noise(
         excerpt / unit,
         sampling,
-        Layout(types, empty, lead.background / unit),
-        quiet=recording.quiet,
-        covariance=None if covariance is None else covariance / (unit * unit.T),
+        Layout(types, empty, lead.background / unit, eyes / unit),
+        constant=recording.quiet is None,
+        baseline=None if recording.baseline is None else recording.baseline / unit,
+        covariance=covariance,
         stretches=stretches and replace(stretches, segments=stretches.segments / unit),
     )
     measured = replace(measured, whitener=measured.whitener / unit.T)

@@ -46,6 +46,8 @@ class Recording:
         The baseline within a segment.
     excerpt : ndarray, shape (n_segments, n_channels, n_times)
         The segments or, if they are many, an even sample of them.
+    baseline : ndarray, shape (n_segments, n_channels, n_baseline) | None
+        Their baselines, within the segments or not.
     each_segment : callable
         Yields every segment with its weight, as stored: Epochs and Raw less their offsets.
     each_trial : callable | None
@@ -62,6 +64,7 @@ class Recording:
     span: slice
     quiet: slice | None
     excerpt: np.ndarray
+    baseline: np.ndarray | None
     each_segment: Callable[[], Iterator[tuple[np.ndarray, float]]]
     each_trial: Callable[[], Iterator[np.ndarray]] | None = None
 
@@ -90,7 +93,7 @@ def read_recording(
     if baseline is not None and baseline.start <= window.stop and window.start <= baseline.stop:
         span = slice(min(window.start, baseline.start), max(window.stop, baseline.stop))
         quiet = slice(baseline.start - span.start, baseline.stop - span.start)
-    gathered, each_trial = _Gathered(len(sensors.names), window, span), None
+    gathered, each_trial = _Gathered(len(sensors.names), window, len(insts[0].times)), None
     offset = np.zeros(len(sensors.names))
     if fitted == "epochs":
         epochs, total = insts[0], 0.0
@@ -127,9 +130,10 @@ def read_recording(
         def each_segment() -> Iterator[tuple[np.ndarray, float]]:
             return ((evokeds[i].data[:, span] * weights[i], weights[i]) for i in used)
 
-    excerpt = sensors.project(np.array(gathered.kept) - offset[:, None])
+    kept = sensors.project(np.array(gathered.kept) - offset[:, None])
+    excerpt = kept[:, :, span]
     if gathered.moments.count <= EXCERPT_SAMPLES and gathered.stride == 1:
-        samples = np.hstack(list(excerpt[:, :, window.start - span.start : window.stop - span.start]))
+        samples = np.hstack(list(kept[:, :, window]))
     else:
         samples = sensors.project(gathered.moments.factor(offset)) * np.sqrt(len(offset))
     return Recording(
@@ -143,6 +147,7 @@ def read_recording(
         span,
         quiet,
         excerpt,
+        None if baseline is None else kept[:, :, baseline],
         each_segment,
         each_trial,
     )
@@ -187,6 +192,7 @@ def _read_raw(raw: Any, rows: np.ndarray, sensors: Sensors, window: slice, nave:
         slice(0, len(pieces[0])),
         None,
         excerpt,
+        None,
         lambda: ((read(span), 1.0) for span in pieces),
     )
 
@@ -194,16 +200,16 @@ def _read_raw(raw: Any, rows: np.ndarray, sensors: Sensors, window: slice, nave:
 class _Gathered:
     """The second moment of all trials or conditions in the window, and an evenly spread few."""
 
-    def __init__(self, n_channels: int, window: slice, span: slice) -> None:
-        self.window, self.span, self.count, self.stride = window, span, 0, 1
+    def __init__(self, n_channels: int, window: slice, n_times: int) -> None:
+        self.window, self.count, self.stride = window, 0, 1
         self.moments = Moments(n_channels)
-        self.most = max(2 * EXCERPT_SAMPLES // (span.stop - span.start), 1)
+        self.most = max(2 * EXCERPT_SAMPLES // n_times, 1)
         self.kept: list[np.ndarray] = []
 
     def add(self, trial: np.ndarray) -> None:
         self.moments.add(trial[:, self.window])
         if self.count % self.stride == 0:
-            self.kept.append(trial[:, self.span])
+            self.kept.append(trial)
         if len(self.kept) > self.most:
             self.kept, self.stride = self.kept[::2], 2 * self.stride
         self.count += 1

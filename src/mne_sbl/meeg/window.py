@@ -52,12 +52,10 @@ def choose_samples(
 
 
 def corrected_on(inst: Any, window: slice) -> slice | None:
-    """Return the samples that the data were baseline corrected on, if they are part of the window."""
-    if getattr(inst, "baseline", None) is None:
-        return None
-    quiet = _span(inst.times, *np.clip([-np.inf if inst.baseline[0] is None else inst.baseline[0], np.inf if inst.baseline[1] is None else inst.baseline[1]], inst.times[0], inst.times[-1]), "baseline")
-    is_inside = window.start <= quiet.start and quiet.stop <= window.stop
-    return quiet if is_inside and MIN_BASELINE_SAMPLES <= _length(quiet) < _length(window) else None
+    """Return the samples that the data were baseline corrected on, unless they cover the window."""
+    quiet = _recorded(inst)
+    is_covered = quiet.start <= window.start and window.stop <= quiet.stop
+    return None if is_covered or _length(quiet) < MIN_BASELINE_SAMPLES else quiet
 
 
 def check_baseline(baseline: Baseline) -> None:
@@ -70,13 +68,17 @@ def check_baseline(baseline: Baseline) -> None:
 
 def _automatic(inst: Any) -> slice:
     """Take the recorded baseline or, if there is none or it is all the epoch, the time before 0."""
-    times, half_step = inst.times, 0.5 / inst.info["sfreq"]
+    times, recorded = inst.times, _recorded(inst)
+    if 0 < _length(recorded) < len(times):
+        return recorded
+    return slice(0, int(np.searchsorted(times, -0.5 / inst.info["sfreq"])))
+
+
+def _recorded(inst: Any) -> slice:
+    half_step = 0.5 / inst.info["sfreq"]
     start, stop = getattr(inst, "baseline", None) or (np.inf, np.inf)
     start, stop = -np.inf if start is None else start, np.inf if stop is None else stop
-    first, last = np.searchsorted(times, [start - half_step, stop + half_step])
-    if 0 < last - first < len(times):
-        return slice(int(first), int(last))
-    return slice(0, int(np.searchsorted(times, -half_step)))
+    return slice(*np.searchsorted(inst.times, [start - half_step, stop + half_step]).tolist())
 
 
 def _span(times: np.ndarray, start: float | None, stop: float | None, what: str) -> slice:

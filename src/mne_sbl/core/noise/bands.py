@@ -1,25 +1,32 @@
 """The noise's covariance in each band: a mixture of covariances, weighted on held-out samples."""
 
 import numpy as np
+from scipy.optimize import nnls
 
-_STEPS = 8
+_STEPS = 2
+#: What is left of the old weights after a step. It keeps the mixture's full rank.
+_DAMPING = 0.2
 _FOLDS = 4
 
 
 def mixture_weights(components: np.ndarray, held_out: np.ndarray) -> np.ndarray:
-    """Weight the components to maximise the likelihood of samples, by MacKay's fixed point.
+    """Weight the components to maximise the likelihood of samples, by Fisher scoring.
 
     The shapes are (n_folds, n_components, n, n) and, for the samples' covariance, (n_folds, n, n).
     """
-    flat = components.reshape(*components.shape[:2], -1)
+    count = components.shape[1]
     sizes = np.einsum("fcii->c", components)
-    weights = np.einsum("fii->", held_out) / np.where(sizes > 0, sizes, np.inf) / len(sizes)
+    weights = start = np.einsum("fii->", held_out) / np.where(sizes > 0, sizes, np.inf) / count
+    every = np.concatenate([components * start[:, None, None], held_out[:, None]], axis=1)
     ridge = 1e-9 * held_out.diagonal(0, 1, 2).mean() * np.eye(held_out.shape[1])
     for _ in range(_STEPS):
-        precision = np.linalg.inv((weights @ flat).reshape(held_out.shape) + ridge)
-        both = np.stack([precision @ held_out @ precision, precision], axis=-1)
-        power, dims = np.sum(flat @ both.reshape(len(flat), -1, 2), axis=0).T
-        weights = weights * power.clip(0) / np.maximum(dims, 1e-300)
+        precision = np.linalg.inv(np.tensordot(weights, components, (0, 1)) + ridge)
+        products = precision[:, None].astype(np.float32) @ every.astype(np.float32)
+        left, right = (x.swapaxes(0, 1).reshape(count + 1, -1) for x in (products, products.swapaxes(2, 3)))
+        fisher = (left @ right.T).astype(float)
+        root = np.linalg.cholesky(fisher[:-1, :-1] + 1e-5 * fisher[:-1, :-1].max() * np.eye(count))
+        best = nnls(root.T, np.linalg.solve(root, fisher[:-1, -1]))[0] * start
+        weights = best + _DAMPING * (weights - best)
     return weights
 
 

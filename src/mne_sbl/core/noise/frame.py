@@ -17,6 +17,8 @@ from scipy.ndimage import uniform_filter1d
 OCTAVE_EDGE = 7.0
 #: A filter's transition band, as a share of its cutoff. It is MNE's default.
 TRANSITION = 0.25
+#: Cosines are kept up to the last in which leakage is under this share of the power.
+LEAKAGE = 0.05
 #: Squares behind each value of a spectrum, which is then good to about 20%.
 SPECTRUM_SAMPLES = 48
 
@@ -62,7 +64,7 @@ class Frame:
         if n_times > 2:
             slopes = np.median(np.sum((rows[:, [1, -1]] - rows[:, [0, -2]]) ** 2, axis=1))
             leakage = slopes / (8 * n_times * np.sin(np.pi * index[1:] / (2 * n_times)) ** 4)
-            is_own = power[1:] > 4 * leakage  # twice the leakage's amplitude
+            is_own = power[1:] > leakage / LEAKAGE
             last = max(min(last, index[1:][is_own].max(initial=1)), 1)
         first = max(int((1 - TRANSITION) * sampling.highpass / step), 0 if constant else 1)
         frame = cls(n_times, sampling.sfreq, index[min(first, last) : last + 1], np.empty(0))

@@ -3,17 +3,22 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.fft import dct
 
 from ..threads import one_thread
 from .bands import from_segments, mixed, mixture_weights
-from .frame import Frame, Sampling
+from .frame import OCTAVE_EDGE, Frame, Sampling
 from .pattern import KEPT_POWER, Layout, Pattern, capped, rank_octaves
 from .rank import complement, descending_eigh, principal_fields
 
 #: A direction with less than this share of the median variance was emptied by ICA, interpolation or
 #: bridged electrodes. The forward model does not know, so it is left out.
-EMPTIED = 0.01
-TILT = BASE = STEADY = True
+EMPTIED = 0.003
+SLOW = 1.2
+EYES = 0.5
+SMOOTH = 0
+TILT = 1
+BASE = STEADY = True
 #: The most coefficients from which a covariance's weights are fitted.
 _MOST_SAMPLES = 600
 
@@ -46,6 +51,8 @@ class MeasuredNoise:
         Its first rows, ``focus``, are the directions that lead fields reach, most reached first.
     bands : ndarray, shape (n_bands, n_focus, n_focus)
         The covariance within each band.
+    strength : ndarray, shape (n_focus, n_focus)
+        The inner product of whitened fields as the sensors see them.
     known : float
         0 if the noise is only a model, 1 if a covariance gave its pattern, 2 if trials gave it for
         each band.
@@ -55,6 +62,7 @@ class MeasuredNoise:
     whitener: np.ndarray
     n_focus: int
     bands: np.ndarray
+    strength: np.ndarray
     known: float
 
     @property
@@ -74,7 +82,8 @@ def measure_noise(
     sampling: Sampling,
     layout: Layout,
     *,
-    quiet: slice | None = None,
+    constant: bool,
+    baseline: np.ndarray | None = None,
     covariance: np.ndarray | None = None,
     stretches: Stretches | None = None,
 ) -> MeasuredNoise:
@@ -84,18 +93,19 @@ def measure_noise(
     ----------
     segments : ndarray, shape (n_segments, n, n_times)
         The data to fit, or an excerpt.
-    quiet : slice | None
-        Their baseline. With one, their mean over time says nothing and is left out.
+    constant : bool
+        Whether their mean over time says anything. If they hold their own baseline, it does not.
+    baseline : ndarray, shape (n_segments, n, n_baseline) | None
     covariance : ndarray, shape (n, n) | None
         At any scale.
     stretches : Stretches | None
         In place of ``covariance``.
     """
-    frame = Frame.of(segments, sampling, constant=quiet is None)
+    frame = Frame.of(segments, sampling, constant=constant)
     samples = _side_by_side(frame.analyse(segments))
     is_exact = stretches is not None and stretches.is_behind_data
     if stretches is not None:
-        its_frame = _same_band(frame, stretches, quiet is None)
+        its_frame = _same_band(frame, stretches, constant)
         recorded = _side_by_side(its_frame.cosines(stretches.segments) / its_frame.scale)
         recorded = _some(recorded, 8 * _MOST_SAMPLES)
         layout = _without_emptied(layout, recorded)
@@ -106,7 +116,7 @@ def measure_noise(
     samples = layout.project(_some(samples, _MOST_SAMPLES))
     pattern = Pattern.start(layout, covariance)
     if samples.any():
-        before = None if quiet is None or is_exact or not BASE else _quiet_samples(segments[..., quiet], frame, sampling)
+        before = None if baseline is None or is_exact or not BASE else _quiet_samples(baseline, frame, sampling)
         pattern = pattern.fitted(samples)
         if STEADY:
             pattern = pattern.with_steady(samples, before)
@@ -128,7 +138,7 @@ def measure_noise(
         edges = [frame.frequencies[band.start] - 1e-9 for band in frame.bands[1:]]
         band_of = np.searchsorted(edges, its_frame.frequencies)
         parts = [(cosines / its_frame.scale)[..., band_of == b] for b in range(len(frame.bands))]
-        bands = from_segments(parts, [sensor, brain @ brain.T])
+        bands = from_segments(parts, [sensor, brain @ brain.T, np.diag(powers)])
     if stretches is not None and is_exact:
         # The trials give the spectrum, and the data only its overall level, in case nave is wrong.
         theirs = np.mean(its_frame.cosines(rough @ stretches.segments) ** 2, axis=(0, 1))
@@ -139,10 +149,13 @@ def measure_noise(
             octaves = rank_octaves(brain.shape[1])
             parts = [sensor, *(x @ x.T for x in (brain[:, octaves == o] for o in np.unique(octaves)))]
             smooth = np.tensordot(mixture_weights(np.array([parts]), measured[None]), parts, 1)
-            components += [measured, smooth]
+            components += [measured] + [smooth] * SMOOTH
         elif TILT:
-            components += [sensor, brain @ brain.T]
+            components += [sensor, brain @ brain.T][:TILT]
         own = frame.analyse(focus @ segments)
+        eyes = focus @ layout.eyes
+        if known < EYES and eyes.any():
+            components.append(eyes @ eyes.T)
         bands = np.array([
             mixed(components + ([] if stretches is None else [bands[b]]), _side_by_side(own[..., band]))
             for b, band in enumerate(frame.bands)
@@ -152,9 +165,33 @@ def measure_noise(
     root = np.linalg.inv(np.linalg.cholesky(np.mean(bands / levels, axis=0)))
     whitener = np.vstack([root @ focus, whitener[len(focus) :]])
     bands = root @ bands @ root.T
-    levels = np.exp(np.linalg.slogdet(bands)[1] / len(focus))
+    reached = (root * powers) @ root.T
+    levels = np.trace(reached) / np.einsum("bij,ij->b", np.linalg.inv(bands), reached)
     frame = replace(frame, scale=frame.scale * np.sqrt(levels)[frame.band])
-    return MeasuredNoise(frame, whitener, len(focus), bands / levels[:, None, None], float(known))
+    bands /= levels[:, None, None]
+    if baseline is not None and not is_exact:
+        slowest = np.linalg.solve(np.linalg.cholesky(bands[0]), whitener[: len(focus)])
+        frame = _bounded(frame, slowest @ baseline)
+    strength = np.linalg.inv(whitener[: len(focus)] @ whitener[: len(focus)].T)
+    return MeasuredNoise(frame, whitener, len(focus), bands, strength, float(known))
+
+
+def _bounded(frame: Frame, baseline: np.ndarray) -> Frame:
+    """Keep the slow noise under the 1/f line through the baseline's slowest cosines.
+
+    The window's own slow power cannot stand for the noise: most of a response is there.
+    """
+    n_times, step = baseline.shape[2], frame.sfreq / (2 * frame.n_times)
+    frequencies = np.arange(n_times) * frame.sfreq / (2 * n_times)
+    usable = np.flatnonzero(frequencies >= max(frame.frequencies[0], 1e-9))
+    if not usable.size:
+        return frame
+    used = usable[frequencies[usable] <= max(OCTAVE_EDGE, frequencies[usable[0]])]
+    line = np.mean(dct(baseline, norm="ortho")[..., used] ** 2 * frequencies[used])
+    # The constant of a corrected window also holds the baseline's mean, and the drift since.
+    bound = np.sqrt(SLOW * line / np.maximum(frame.frequencies, step / 4))
+    is_slow = (frame.frequencies < OCTAVE_EDGE) & (line > 0)
+    return replace(frame, scale=np.where(is_slow, np.minimum(frame.scale, bound), frame.scale))
 
 
 def _same_band(frame: Frame, stretches: Stretches, constant: bool) -> Frame:

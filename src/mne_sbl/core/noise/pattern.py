@@ -32,11 +32,14 @@ class Layout:
         Orthonormal directions in which the data are zero by construction.
     background : ndarray, shape (n, n_columns)
         A sample of the lead fields.
+    eyes : ndarray, shape (n, n_eye_fields)
+        The fields that blinks and eye movements may have.
     """
 
     types: np.ndarray
     empty: np.ndarray
     background: np.ndarray
+    eyes: np.ndarray
 
     def project(self, values: np.ndarray) -> np.ndarray:
         """Remove the empty directions from (..., n, k)."""
@@ -149,3 +152,15 @@ def capped(gain: np.ndarray) -> np.ndarray:
     if not norms.any():
         raise ValueError("The gain is zero: no sensor sees any source. Check the forward model.")
     return gain / np.maximum(norms, np.quantile(norms[norms > 0], 0.75))
+
+
+def left_out(covariance: np.ndarray, samples: np.ndarray, empty: np.ndarray) -> np.ndarray:
+    """Take the outer product of ``samples`` out of a covariance, if it can be part of it.
+
+    A covariance often comes from the very baseline of the data. Whitened by it, that baseline would
+    look quieter than any other noise, and everything after it like a response.
+    """
+    size = np.trace(covariance) / len(covariance)
+    full = covariance + size * (_EMPTY_VARIANCE * empty @ empty.T + 1e-9 * np.eye(len(covariance)))
+    leverage = np.linalg.eigvalsh(samples.T @ np.linalg.solve(full, samples))[-1]
+    return covariance if leverage > 1.01 else covariance - samples @ samples.T / max(leverage, 1)

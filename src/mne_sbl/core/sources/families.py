@@ -8,6 +8,8 @@ import numpy as np
 #: What "close to the normal" does to the tangential moments. With MNE's usual loose value of 0.2
 #: it leaves about 9 degrees, the bend of the cortex between neighbouring points of a fine grid.
 CLOSE_TO_NORMAL = 0.25
+REACH = 0.02
+SMOOTH = 0.5
 #: A search of the whole brain starts on about this many candidates,
 _COARSE = 700
 #: and goes on within this many metres of the best of them.
@@ -50,6 +52,12 @@ class Family:
     def gram(self) -> np.ndarray:
         """LᵀL of each candidate, shape (n_axes, n_axes, m)."""
         return np.einsum("man,mbn->mab", self.gain, self.gain).transpose(1, 2, 0).astype(float)
+
+    @cached_property
+    def power(self) -> np.ndarray:
+        """The trace of each :attr:`gram`. A silent candidate has no field, so any value will do."""
+        power = np.einsum("aam->m", self.gram)
+        return np.where(power > 0, power, 1.0)
 
     @cached_property
     def coarse(self) -> np.ndarray:
@@ -108,31 +116,43 @@ class Family:
 
 @dataclass(frozen=True, eq=False)
 class Diffuse:
-    """Independent currents at every location.
+    """Activity at every location, whose field is spread like the brain's own background.
+
+    Real responses that no few dipoles explain have the patterns of the noise, which is mostly brain
+    too, and not those of white currents. So the field's prior is the noise's covariance, as far as
+    the brain reaches, and the currents are the least that give the field.
 
     Attributes
     ----------
     weights : ndarray, shape (m,)
-        Each location's variance. It is less for the strongest quarter, which would dominate.
-    covariance : ndarray, shape (n, n)
-        Of their field, with a trace of 1.
+        Each location's share in that minimum norm. It is less for the strongest quarter.
+    fields : ndarray, shape (n, k)
+        A factor of the field's covariance, which has a trace of 1.
+    mixtures : ndarray, shape (n, k)
+        The currents of those fields are the weights times the gain times these.
     """
 
     gain: np.ndarray
     weights: np.ndarray
-    covariance: np.ndarray
+    fields: np.ndarray
+    mixtures: np.ndarray
 
     @classmethod
-    def of(cls, dipoles: Family) -> "Diffuse":
-        """Sum the dipoles' covariances."""
+    def of(cls, dipoles: Family, strength: np.ndarray) -> "Diffuse":
+        """``strength`` is the inner product of whitened fields as the sensors see them."""
         power = np.einsum("aam->m", dipoles.gram)
         weights = (power > 0) / np.maximum(power, np.quantile(power[power > 0], 0.75))
-        weights /= weights @ power
         scaled = dipoles.gain * np.sqrt(weights).astype(np.float32)[:, None, None]
         scaled = scaled.reshape(-1, scaled.shape[2])
-        return cls(dipoles.gain, weights, (scaled.T @ scaled).astype(float))
+        gram = (scaled.T @ scaled).astype(float)
+        sizes, axes = np.linalg.eigh(strength)
+        ridge = REACH * np.median(np.linalg.eigvalsh(gram)) + 1e-6 * np.trace(gram) / len(gram)
+        mixtures = np.linalg.solve(gram + ridge * np.eye(len(gram)), axes * sizes.clip(0) ** (SMOOTH / 2))
+        mixtures /= np.linalg.norm(gram @ mixtures)
+        return cls(dipoles.gain, weights, gram @ mixtures, mixtures)
 
-    def currents(self, z: np.ndarray) -> np.ndarray:
-        """Return the least currents, (m, n_axes, k), whose fields are ``covariance @ z``."""
-        flat = self.gain.reshape(-1, len(z)) @ z.astype(np.float32)
+    @property
+    def currents(self) -> np.ndarray:
+        """Those of each of the fields, shape (m, n_axes, k)."""
+        flat = self.gain.reshape(-1, self.gain.shape[2]) @ self.mixtures.astype(np.float32)
         return flat.reshape(*self.gain.shape[:2], -1) * self.weights[:, None, None]

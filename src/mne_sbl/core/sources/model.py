@@ -1,7 +1,9 @@
 """The default model's state and its priors. ``posterior.py`` has the likelihood."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,22 +13,22 @@ from .families import Family
 from .tiles import Tiles
 
 #: The prior odds on one more source, and on one more tile for a source.
-ODDS = 0.1
+ODDS = (0.1, 0.3, 3.0)
 TILE_ODDS = 0.1
-DIFFUSE_ODDS = 0.1
+DIFFUSE_ODDS = (0.01, 0.1, 0.3)
 #: A typical source's energy over the noise, and the exponent of the prior's tail beyond it.
-TYPICAL_ENERGY = 100.0
-TAIL = 2.0
-ONGOING_TAIL = 2.0
+MOMENT = 15e-9
+TAIL = 3.0
+ONGOING_TAIL = 6.0
 #: The standard deviation of the log of the EEG's gain against the MEG's. A skull's conductivity is
 #: known to a factor of 2.
 EEG_GAIN_ERROR = 0.25
 #: Priors on the noise if it is only a model, if a covariance gave it, and if trials did.
-GROUP_DOF = (8.0, 16.0, 200.0)
-COMPONENT_DOF = (8.0, 16.0, 200.0)
-COLUMN_DOF = 20.0
-ONGOING_ODDS = (10.0, 3.0, 0.1)
-ONGOING_POWER = (10.0, 2.0, 0.5)
+GROUP_DOF = (30.0, 60.0, 1000.0)
+COMPONENT_DOF = (16.0, 30.0, 1000.0)
+BAND_DOF = (50.0, 50.0, 1000.0)
+ONGOING_ODDS = (1.0, 0.3, 1e-9)
+ONGOING_POWER = (3.0, 1.0, 0.5)
 
 #: The family of the diffuse term, which has none among the candidates.
 DIFFUSE = -1
@@ -60,19 +62,14 @@ class State:
 
     Attributes
     ----------
-    group_levels : ndarray, shape (n_bands, n_groups)
-        Factors on the noise of groups of spatial components,
-    levels : ndarray, shape (n_bands, n)
-        on each of them,
-    column_levels : ndarray, shape (n_columns,)
-        and on each column.
+    levels : tuple of ndarray
+        Factors on the noise in each band, each of shape (n_bands, n_groups): for all the spatial
+        components together, for octaves of them, and for each.
     eeg_gain : float
     """
 
     terms: tuple[Term, ...]
-    group_levels: np.ndarray
-    levels: np.ndarray
-    column_levels: np.ndarray
+    levels: tuple[np.ndarray, ...]
     eeg_gain: float = 1.0
 
 
@@ -93,6 +90,8 @@ class Model:
         The first is plain dipoles, of which the ongoing activity is made.
     allowed : tuple of int
         The families that a response may come from, perhaps with ``DIFFUSE``.
+    unit : float
+        The moment, in A·m, of a typical candidate's unit field.
     eeg : ndarray, shape (n, n) | None
         Takes the EEG's part of a field, if there is MEG too.
     """
@@ -104,6 +103,7 @@ class Model:
     spread: np.ndarray
     families: list[Family]
     allowed: tuple[int, ...]
+    unit: float
     eeg: np.ndarray | None = None
 
     @cached_property
@@ -132,14 +132,14 @@ class Model:
         return np.vstack([self.columns.values[band] @ basis.T for band, basis in pairs])
 
     @cached_property
-    def groups(self) -> np.ndarray:
-        """The group of each spatial component."""
-        return rank_octaves(len(self.spread))
+    def groups(self) -> list[np.ndarray]:
+        """For each of the state's levels, the group of each spatial component."""
+        n = len(self.spread)
+        return [np.zeros(n, int), rank_octaves(n), np.arange(n)]
 
     def empty(self) -> State:
         """Return the state with no source and the noise as measured."""
-        shape = self.noise.shape[:2]
-        return State((), np.ones((shape[0], self.groups[-1] + 1)), np.ones(shape), np.ones(len(self.columns.count)))
+        return State((), tuple(np.ones((len(self.noise), each[-1] + 1)) for each in self.groups))
 
     def is_ongoing(self, term: Term) -> bool:
         """Tell whether a term is part of the noise."""
@@ -154,9 +154,9 @@ class Model:
         return float(np.exp(np.interp(self.known, (0, 1, 2), np.log(values))))
 
     @cached_property
-    def dofs(self) -> tuple[float, float, float]:
-        """Of the inverse-gamma priors on the groups' levels and on the components'."""
-        return self.noise_prior(GROUP_DOF), self.noise_prior(COMPONENT_DOF), COLUMN_DOF
+    def dofs(self) -> list[float]:
+        """Of the inverse-gamma priors on the state's levels."""
+        return [self.noise_prior(each) for each in (BAND_DOF, GROUP_DOF, COMPONENT_DOF)]
 
     @cached_property
     def _ongoing(self) -> tuple[float, float]:
@@ -165,61 +165,56 @@ class Model:
     def log_prior(self, state: State) -> float:
         """Return the log prior of a state, over that of the empty one."""
         total = -0.5 * (np.log(state.eeg_gain) / EEG_GAIN_ERROR) ** 2
-        for levels, dof in zip((state.group_levels, state.levels, state.column_levels), self.dofs, strict=True):
+        for levels, dof in zip(state.levels, self.dofs, strict=True):
             total -= dof / 2 * np.sum(1 / levels + np.log(levels) - 1)
-        places = set()
-        for term in state.terms:
-            total += self.term_prior(term, is_shared=(term.family, term.index) in places)
-            if term.family != DIFFUSE and self.families[term.family].shape == "rotating":
-                places.add((term.family, term.index))
-        return float(total)
+        return float(total + sum(map(self.term_prior, state.terms, self.shared(state.terms))))
 
     def term_prior(self, term: Term, is_shared: bool = False) -> float:
         """Return the log prior of one term."""
-        tiles = list(term.tiles)
+        tiles = np.array(term.tiles)
         total = self.tiles.log_prior[tiles].sum() + (len(tiles) - 1) * np.log(TILE_ODDS)
-        total += self.place_prior(term.family, term.index, term.factor, is_shared)
         size = term.gamma @ self.rates(tiles, np.sum(term.factor**2))
-        return float(total + self.size_prior(term.family, self.is_ongoing(term), term.gamma.sum(), size))
+        total += self.source_prior(term.family, term.index, term.factor, tiles[0], term.gamma.sum(), size, is_shared)
+        return float(total)
 
-    def place_prior(self, family: int, index: int | np.ndarray, factor: np.ndarray, is_shared: bool | np.ndarray = False) -> np.ndarray:
-        """Return the log prior of candidates and their directions, over an even one."""
-        if family == DIFFUSE:
-            return np.zeros(())
-        members = self.families[family]
-        shared = is_shared * np.log(len(members))
-        return members.log_prior[index] + members.direction_prior(factor[..., 0, :]) + shared
-
-    def rates(self, tiles: list[int] | np.ndarray, moment: float | np.ndarray) -> np.ndarray:
+    def rates(self, tiles: np.ndarray, moment: float | np.ndarray) -> np.ndarray:
         """Return what turns each tile's γ into a size, of which 1 is typical.
 
-        A response's size is its squared ``moment`` for a unit field, times its energy. That of
-        ongoing activity is its power over the noise's.
+        A response's size is the square of its peak moment over ``MOMENT``, where ``moment`` is the
+        squared moment of its unit field. That of ongoing activity is its power over the noise's.
         """
         ongoing = 1 / (self.tiles.size[tiles] * self._ongoing[1])
-        return np.where(self.tiles.is_ongoing[tiles], ongoing, moment / TYPICAL_ENERGY)
+        return np.where(self.tiles.is_ongoing[tiles], ongoing, moment * self.tiles.power[tiles] * (self.unit / MOMENT) ** 2)
 
-    def size_prior(self, family: int, is_ongoing: bool | np.ndarray, energy: np.ndarray | float, size: np.ndarray | float) -> np.ndarray:
-        """Return the log prior odds of a term, given its total γ and its size.
+    def source_prior(self, family: int, index: Any, factor: np.ndarray, tile: Any, energy: Any, size: Any, is_shared: Any = False) -> Any:
+        """Return the log prior odds of terms with this first tile, total γ and size. It broadcasts.
 
-        They include the share of all fields that the data cannot tell from this one, which is
-        (1 + γ)^(−1/2) for each of a dipole's five parameters (Kass and Wasserman's unit-information
-        prior), but at least one candidate. Minus this is concave in γ.
+        The moment is Student-t. Its density is multiplied by the volume of moments, and the share
+        of places, that the data cannot tell from this one. Minus the result is concave in γ.
         """
-        tail = np.where(is_ongoing, ONGOING_TAIL, TAIL) * np.log1p(size)
         if family == DIFFUSE:
-            return np.log(DIFFUSE_ODDS) - tail
-        members = self.families[family]
-        share = (1 + energy) ** -2.5 + (1 + energy) ** (-members.n_angles / 2) / len(members)
-        return np.where(is_ongoing, self._ongoing[0], np.log(ODDS)) + np.log(share) - tail
+            return np.log(self.noise_prior(DIFFUSE_ODDS)) + 0 * size
+        members, is_ongoing = self.families[family], self.tiles.is_ongoing[tile]
+        odds = np.where(is_ongoing, self._ongoing[0], np.log(self.noise_prior(ODDS)))
+        share = np.where(is_shared, 1, (1 + energy) ** -1.5 + 1 / len(members))
+        rate, n_free = self.rates(tile, 1 / members.power[index]), members.n_angles + 1
+        moment = -n_free / 2 * np.log1p(1 / rate) - (n_free + np.where(is_ongoing, ONGOING_TAIL, TAIL)) / 2 * np.log1p(size)
+        return odds + members.log_prior[index] + members.direction_prior(factor[..., 0, :]) + np.log(share) + moment
 
-    def slopes(self, term: Term) -> np.ndarray:
+    def slopes(self, term: Term, is_shared: bool = False) -> np.ndarray:
         """Return the derivative of minus twice :meth:`term_prior` in each γ."""
-        rates = self.rates(list(term.tiles), np.sum(term.factor**2))
-        tail = ONGOING_TAIL if self.is_ongoing(term) else TAIL
-        slopes = 2 * tail * rates / (1 + term.gamma @ rates)
         if term.family == DIFFUSE:
-            return slopes
+            return np.zeros(len(term.tiles))
         members, energy = self.families[term.family], 1 + term.gamma.sum()
-        shares = energy**-2.5, energy ** (-members.n_angles / 2) / len(members)
-        return slopes + (5 * shares[0] + members.n_angles * shares[1]) / (energy * sum(shares))
+        rates = self.rates(np.array(term.tiles), np.sum(term.factor**2))
+        tail = members.n_angles + 1 + (ONGOING_TAIL if self.is_ongoing(term) else TAIL)
+        place = 0 if is_shared else 3 / (energy + energy**2.5 / len(members))
+        return tail * rates / (1 + term.gamma @ rates) + place
+
+    def shared(self, terms: Sequence[Term]) -> list[bool]:
+        """Tell for each term whether it is a further direction of a rotating dipole."""
+        places = [(term.family, term.index) for term in terms]
+        return [
+            family != DIFFUSE and self.families[family].shape == "rotating" and (family, index) in places[:number]
+            for number, (family, index) in enumerate(places)
+        ]

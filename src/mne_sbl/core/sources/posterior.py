@@ -40,8 +40,8 @@ class Posterior:
         columns, terms = model.columns, state.terms
         self.profiles = [np.array([model.tiles.profile(t) for t in term.tiles]) for term in terms]
         self.variances = [t.gamma @ p for t, p in zip(terms, self.profiles, strict=True)]
-        self.noise = (state.group_levels[:, model.groups] * state.levels)[columns.band]
-        self.noise *= state.column_levels[:, None]
+        levels = [level[:, groups] for level, groups in zip(state.levels, model.groups, strict=True)]
+        self.noise = np.prod(levels, axis=0)[columns.band]
         diagonal, n = self.noise, self.noise.shape[1]
         fields, priors, self.parts = [np.empty((0, n))], [np.empty((0, len(diagonal)))], []
         start = 0

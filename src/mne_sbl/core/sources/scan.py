@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .model import DIFFUSE, TAIL, TILE_ODDS, TYPICAL_ENERGY, Model, Term
+from .model import DIFFUSE, TAIL, TILE_ODDS, Model, Term
 from .posterior import Posterior, likelihood_gain
 from .tiles import PEAKS, VARIANCES
 
 #: Random dipoles among which a new source is first sought.
 _PROBES = 1000
+#: The energy, in units of the noise, of a source that is just detectable.
+_DETECTABLE = 50.0
 
 
 def best_tile(rest: Posterior, term: Term, kinds: Sequence[bool]) -> tuple[Term, float]:
@@ -22,9 +24,9 @@ def best_tile(rest: Posterior, term: Term, kinds: Sequence[bool]) -> tuple[Term,
     gamma, every = tiles.size[:, None] * PEAKS, np.arange(len(tiles.size))
     size = gamma * model.rates(every, np.sum(term.factor**2))[:, None]
     scores = _tile_scores(rest, term, kinds)
-    scores += model.size_prior(term.family, tiles.is_ongoing[:, None], gamma, size)
+    scores += model.source_prior(term.family, term.index, term.factor, every[:, None], gamma, size)
     tile, peak = np.unravel_index(scores.argmax(), scores.shape)
-    gain = scores[tile, peak] + model.place_prior(term.family, term.index, term.factor)
+    gain = scores[tile, peak]
     return replace(term, tiles=(int(tile),), gamma=gamma[tile, [peak]]), float(gain)
 
 
@@ -127,8 +129,8 @@ class PlaceScan:
         if members.shape == "scaled":
             indices, factors, scales, scores = subset, *self._pooled(members.gain[subset])
         else:
-            moment = np.sum(term.factor**2) * self.power
-            ridge = 2 * TAIL / (moment + self.power * TYPICAL_ENERGY / term.gamma.sum())
+            rate = term.gamma @ self.rest.model.rates(np.array(term.tiles), 1.0) / self.power
+            ridge = (3 + TAIL) * rate / (1 + rate * np.sum(term.factor**2) * self.power)
             indices, u, scores = members.directions(subset, self.pull, self.curvature, ridge)
             scales = np.maximum(np.einsum("ma,abm,mb->m", u, members.gram[:, :, indices], u), 1e-30)
             factors = (u / np.sqrt(scales)[:, None])[:, None]
@@ -147,12 +149,11 @@ class PlaceScan:
     def _prior(self, family: int, indices: np.ndarray, factors: np.ndarray, scales: np.ndarray) -> np.ndarray:
         model, term = self.rest.model, self.term
         moments = np.einsum("kwa,kwa->k", factors, factors)[:, None]
-        sizes = model.rates(list(term.tiles), moments) @ term.gamma * scales
-        prior = model.size_prior(family, model.is_ongoing(term), term.gamma.sum() * scales, sizes)
+        sizes = model.rates(np.array(term.tiles), moments) @ term.gamma * scales
         is_shared = model.families[family].shape == "rotating" and np.isin(
             indices, [other.index for other in self.rest.terms if other.family == family]
         )
-        return prior + model.place_prior(family, indices, factors, is_shared)
+        return model.source_prior(family, indices, factors, term.tiles[0], term.gamma.sum() * scales, sizes, is_shared)
 
 
 def shared_variance(
@@ -200,7 +201,7 @@ class Probes:
         # Each tile is tried at the energy of a source that is just detectable.
         tiles = model.tiles
         weights = tiles.profiles.astype(np.float32)
-        peaks = np.repeat(np.maximum(TYPICAL_ENERGY / 2 / tiles.size, 1 / np.sqrt(tiles.size)), np.diff(weights.indptr))
+        peaks = np.repeat(np.maximum(_DETECTABLE / tiles.size, 1 / np.sqrt(tiles.size)), np.diff(weights.indptr))
         ratios = weights.data * peaks
         weights.data = np.log1p(ratios).astype(np.float32)
         self.offsets = (tiles.log_prior - weights @ model.columns.count / 2).astype(np.float32)[:, None]

@@ -27,7 +27,7 @@ _EXACTLY_SCORED = 16
 @one_thread()
 def search(model: Model) -> tuple[Posterior, Posterior, bool]:
     """Return the best state found, the state with no term, and whether the search came to rest."""
-    probes, empty = Probes(model), _adapted(Posterior(model, model.empty()), 3)
+    probes, empty = Probes(model), adapted(Posterior(model, model.empty()), 3)
     best = _grown(empty, probes)
     for _ in range(MAX_TERMS):
         other = _reconsidered(best, probes)
@@ -40,7 +40,7 @@ def search(model: Model) -> tuple[Posterior, Posterior, bool]:
 def _grown(best: Posterior, probes: Probes, *, diffuse: bool = True) -> Posterior:
     """Add terms while that helps."""
     for _ in range(2 * MAX_TERMS):
-        options = [_adapted(each) for each in _additions(best, probes, diffuse)]
+        options = [adapted(each) for each in _additions(best, probes, diffuse)]
         grown = max(options, key=lambda each: each.value, default=None)
         if grown is None or grown.value < best.value - _HOPELESS / 2:
             break
@@ -105,7 +105,7 @@ def _swept(best: Posterior) -> Posterior:
             best = grown
         if rest.value > best.value + _HOPELESS / 4:
             best = rest
-    return _adapted(best)
+    return adapted(best)
 
 
 def _better(posterior: Posterior, number: int, term: Term) -> Posterior:
@@ -113,7 +113,7 @@ def _better(posterior: Posterior, number: int, term: Term) -> Posterior:
     return other if other.value > posterior.value else posterior
 
 
-def _adapted(posterior: Posterior, rounds: int = 1) -> Posterior:
+def adapted(posterior: Posterior, rounds: int = 1) -> Posterior:
     """Update the noise and the γ in turn."""
     for _ in range(rounds):
         other = update_noise(posterior)
@@ -135,7 +135,7 @@ def _reconsidered(best: Posterior, probes: Probes) -> Posterior | None:
             if gain > (best.value - rest.value) / 2 - _HOPELESS:
                 options.append(_swept(rest.with_terms(*rest.terms, _moved(rest, other))))
             if rest.value == max(each.value for each in rests) or rest.value > best.value - 2 * _HOPELESS:
-                options.append(_swept(_adapted(rest)))
+                options.append(_swept(adapted(rest)))
         for option in options:
             if option.value > best.value:
                 return option

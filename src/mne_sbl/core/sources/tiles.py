@@ -6,16 +6,21 @@ units of the noise, so tiles follow the data's own bandwidth and filters.
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from scipy import sparse
 
+from ..noise.frame import Frame
 from .data import Columns
 
 #: The standard deviations of the bumps, in octaves.
 BANDWIDTHS = (0.5, 1.2, 3.0)
 #: The prior probability of a response within the baseline, relative to one after it.
 IN_BASELINE = 0.02
+SLOW = 7.0
+FAST = 0.1
+FALL = 1.0
 #: A tile's variance is rounded to a power of two, down to this many below its peak.
 DEPTH = 6
 #: The peak variances that a scan tries.
@@ -36,6 +41,8 @@ class Tiles:
     size : ndarray, shape (n_tiles,)
         The sum of each profile over the samples. A tile with a total variance γ has γ / size at
         its peak.
+    power : ndarray, shape (n_tiles,)
+        The mean square in time, while the tile lasts, of a waveform with γ = 1.
     log_prior : ndarray, shape (n_tiles,)
         Normalised within the ongoing tiles, and within the rest.
     is_ongoing : ndarray of bool, shape (n_tiles,)
@@ -46,13 +53,15 @@ class Tiles:
 
     profiles: sparse.csr_array
     size: np.ndarray
+    power: np.ndarray
     log_prior: np.ndarray
     is_ongoing: np.ndarray
     time: np.ndarray
 
     @classmethod
-    def of(cls, columns: Columns, active: tuple[float, float]) -> "Tiles":
+    def of(cls, columns: Columns, frame: Frame, active: tuple[float, float]) -> "Tiles":
         """Tile the columns. ``active`` is the part of the segment outside the baseline."""
+        frequencies = np.array([frame.frequencies[band].mean() for band in frame.bands])
         octaves = np.arange(len(columns.bands))
         offsets = (octaves[:, None] - octaves)[None] / np.array(BANDWIDTHS)[:, None, None]
         bumps, peaks = np.exp(-0.5 * offsets**2).reshape(-1, len(octaves)), np.tile(octaves, len(BANDWIDTHS))
@@ -62,27 +71,32 @@ class Tiles:
 
         everywhere, middle = np.ones((1, len(spread))), np.full(1, np.mean(active))
         in_active = np.clip(inside / columns.width, 0, 1)[None]
-        groups = [(everywhere, middle, bumps), (in_active, middle, bumps)]
+        every = np.ones(len(bumps), bool)
+        groups = [(everywhere, middle, every), (in_active, middle, every)]
         width = (active[1] - active[0]) / 4
         while width >= max(finest.min() / 2, 1 / _MOST_ENVELOPES):
             centres = (np.arange(count := round(1 / (1.5 * width))) + 0.5) / count
             variance = width**2 + spread**2
             envelopes = np.exp(-0.5 * (columns.time - centres[:, None]) ** 2 / variance)
-            groups.append((envelopes * width / np.sqrt(variance), centres, bumps[finest[peaks] <= 4 * width]))
+            groups.append((envelopes * width / np.sqrt(variance), centres, finest[peaks] <= 4 * width))
             width /= 2
 
-        profiles, priors, times = [], [], []
+        profiles, priors, times, lasts = [], [], [], []
         for number, (envelopes, centres, shapes) in enumerate(groups):
             envelope = sparse.csr_array(envelopes * (envelopes > 2.0**-DEPTH))
             odds = np.where((centres > active[0]) & (centres < active[1]), 1.0, IN_BASELINE)
             can_lock = number and 0 < columns.is_mean.mean() < 1
             modes = [1.0, columns.is_mean] if can_lock else [1.0]
-            for weights in (shape[columns.band] * mode for shape in shapes for mode in modes):
-                data = envelope.data * weights[envelope.indices]
+            shares = np.maximum(frequencies[peaks], SLOW) ** -FALL
+            if not number:
+                shares = np.where(frequencies[peaks] > 14, FAST, np.where(frequencies[peaks] > 7, 1, 1e-30))
+            shares = shares / shares[shapes].sum() / len(modes) / (len(groups) - 1 if number else 1)
+            for shape, mode in product(np.flatnonzero(shapes), modes):
+                data = envelope.data * (bumps[shape, columns.band] * mode)[envelope.indices]
                 profiles.append((data, envelope.indices, np.diff(envelope.indptr)))
-                share = 1.0 if not number else 1 / (len(groups) - 1)
-                priors.append(odds / odds.sum() * share / (len(shapes) * len(modes)))
+                priors.append(odds / odds.sum() * shares[shape])
                 times.append(centres)
+                lasts.append(np.full(len(centres), 2.0 ** (1 - number)))
         data, indices, lengths = map(np.concatenate, zip(*profiles, strict=True))
         peak = np.maximum.reduceat(data, np.cumsum(lengths) - lengths)
         data /= np.repeat(np.maximum(peak, 1e-300), lengths)
@@ -91,7 +105,13 @@ class Tiles:
         matrix.eliminate_zeros()
         is_ongoing = np.arange(len(peak)) < len(bumps)
         log_prior = np.log(np.concatenate(priors))
-        return cls(matrix, matrix @ columns.count, log_prior, is_ongoing, np.concatenate(times))
+        size = matrix @ columns.count
+        # A coefficient's energy is spread over its own duration or the tile's, whichever is longer.
+        energy = matrix @ (columns.count * frame.scale[columns.coefficient] ** 2) / size
+        replicates = np.where(matrix @ ~columns.is_mean > 0, columns.count.sum() / len(frame.kept), 1)
+        duration = np.maximum(np.concatenate(lasts), matrix @ (columns.width * columns.count) / size)
+        power = energy / (duration.clip(max=1) * frame.n_times * np.maximum(replicates, 1))
+        return cls(matrix, size, power, log_prior, is_ongoing, np.concatenate(times))
 
     def profile(self, tile: int) -> np.ndarray:
         """Return each column's variance, for a total of 1."""

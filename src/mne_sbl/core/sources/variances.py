@@ -32,18 +32,16 @@ def solve_gammas(posterior: Posterior, tol: float) -> Posterior:
 def update_noise(posterior: Posterior) -> Posterior:
     """Take one fixed-point step on the noise's levels, and one Gauss-Newton step on the gain."""
     model, state, columns = posterior.model, posterior.state, posterior.model.columns
-    power = (posterior.pull * posterior.noise) ** 2
-    dims = columns.count[:, None] * posterior.precisions * posterior.noise
-    starts = np.searchsorted(model.groups, np.arange(model.groups[-1] + 1))
-    (group_dof, dof, column_dof), levels, own = model.dofs, state.levels, state.column_levels
-    band_dims = columns.band_sums(dims)
-    group_dims = np.add.reduceat(band_dims, starts, axis=1) + group_dof
-    for _ in range(2):
-        band_power = columns.band_sums(power / own[:, None])
-        groups = (np.add.reduceat(band_power / levels, starts, axis=1) + group_dof) / group_dims
-        levels = (band_power / groups[:, model.groups] + dof) / (band_dims + dof)
-        own = np.sum(power / (groups[:, model.groups] * levels)[columns.band], axis=1) + column_dof
-        own /= dims.sum(axis=1) + column_dof
+    power = columns.band_sums((posterior.pull * posterior.noise) ** 2)
+    dims = columns.band_sums(columns.count[:, None] * posterior.precisions * posterior.noise)
+    power /= posterior.noise[[band.start for band in columns.bands]]
+    levels = list(state.levels)
+    for number in 3 * list(range(len(levels))):
+        groups, dof, old = model.groups[number], model.dofs[number], levels[number]
+        starts = np.searchsorted(groups, np.arange(groups[-1] + 1))
+        explained, count = (np.add.reduceat(each, starts, axis=1) for each in (power, dims))
+        levels[number] = (explained * old + dof) / (count + dof)
+        power *= (old / levels[number])[:, groups]
     gain = state.eeg_gain
     if model.eeg is not None and len(posterior.fields):
         turned = gain * posterior.plain_fields @ model.eeg.T @ model.bases.transpose(0, 2, 1)
@@ -51,7 +49,7 @@ def update_noise(posterior: Posterior) -> Posterior:
         slope = np.vdot(change, posterior.pull) - np.log(gain) / EEG_GAIN_ERROR**2
         slope -= np.einsum("m,mjn,mjn->", columns.count, turned[columns.band], posterior.filters)
         gain *= np.exp(slope / (np.vdot(change, posterior.solve(change)) + EEG_GAIN_ERROR**-2))
-    return Posterior(model, State(state.terms, groups, levels, own, gain))
+    return Posterior(model, State(state.terms, tuple(levels), gain))
 
 
 class _Point:
@@ -77,7 +75,8 @@ class _Point:
         )
 
     def slope(self) -> np.ndarray:
-        return np.concatenate([self.posterior.model.slopes(t) for t in self.posterior.terms])
+        model, terms = self.posterior.model, self.posterior.terms
+        return np.concatenate(list(map(model.slopes, terms, model.shared(terms))))
 
     def curvature(self) -> np.ndarray:
         return np.zeros(len(self.gamma))
