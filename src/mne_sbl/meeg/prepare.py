@@ -29,7 +29,7 @@ from .ranks import Rank
 from .recording import read_recording
 from .screening import broken_channels, peek
 from .units import check_units
-from .window import Baseline, check_baseline, choose_samples, corrected_on
+from .window import Baseline, check_baseline, choose_samples, lead_in
 
 #: The share of a large component's power that is kept: all of it for an explicit hyperprior, and
 #: for the default model all that is above the forward's own error.
@@ -79,7 +79,7 @@ def prepare(
     if fitted == "raw" and quiet is not None:
         recorded = NoiseData.of(insts[0], insts, quiet)
     elif noise_cov is not None:
-        quiet = corrected_on(insts[0], window)
+        quiet = lead_in(insts[0], window)
     recording = read_recording(insts, fitted, sensors, window, quiet, nave)
     prewhitener = prewhiten(recording, sensors, lead, covariance, rank, insts[0].info, notes)
     stretches = recorded and recorded.stretches(sensors, recording, notes)

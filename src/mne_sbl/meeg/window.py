@@ -51,9 +51,9 @@ def choose_samples(
     return fitted, quiet
 
 
-def corrected_on(inst: Any, window: slice) -> slice | None:
-    """Return the samples that the data were baseline corrected on, unless they cover the window."""
-    quiet = _recorded(inst)
+def lead_in(inst: Any, window: slice) -> slice | None:
+    """Return the automatic baseline, if it is long enough and leaves some of the window."""
+    quiet = _automatic(inst)
     is_covered = quiet.start <= window.start and window.stop <= quiet.stop
     return None if is_covered or _length(quiet) < MIN_BASELINE_SAMPLES else quiet
 

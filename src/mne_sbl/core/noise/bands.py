@@ -30,14 +30,13 @@ def mixture_weights(components: np.ndarray, held_out: np.ndarray) -> np.ndarray:
     return weights
 
 
-def mixed(components: list[np.ndarray], samples: np.ndarray) -> np.ndarray:
-    """Return the mixture that suits (n, n_samples), each sample scaled to the median one's size."""
+def weights_for(components: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """Weight components, (k, n, n), for (n, n_samples), each scaled to the median one's size."""
     sizes = np.sum(samples**2, axis=0)
     if not np.median(sizes):
-        return np.eye(len(samples))
+        return np.eye(len(components))[0]
     samples = samples * np.sqrt(np.median(sizes) / np.maximum(sizes, 1e-300) / len(sizes))
-    stacked = np.array(components)
-    return np.tensordot(mixture_weights(stacked[None], (samples @ samples.T)[None])[:], stacked, 1)
+    return mixture_weights(components[None], (samples @ samples.T)[None])
 
 
 def from_segments(bands: list[np.ndarray], fixed: list[np.ndarray]) -> np.ndarray:

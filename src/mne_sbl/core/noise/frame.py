@@ -19,6 +19,7 @@ OCTAVE_EDGE = 7.0
 TRANSITION = 0.25
 #: Cosines are kept up to the last in which leakage is under this share of the power.
 LEAKAGE = 0.05
+OVERLAP = 0.5
 #: Squares behind each value of a spectrum, which is then good to about 20%.
 SPECTRUM_SAMPLES = 48
 
@@ -122,13 +123,28 @@ class Frame:
 
     def analyse(self, segments: np.ndarray) -> np.ndarray:
         """Turn (..., n_times) into (..., n_coefficients)."""
-        return self._localised(self.cosines(segments) / self.scale)
+        return self._localised(self.folded(self.cosines(segments) / self.scale))
 
     def synthesise(self, coefficients: np.ndarray) -> np.ndarray:
         """Undo :meth:`analyse`, with zeros in the cosines that are not kept."""
         cosines = np.zeros((*coefficients.shape[:-1], self.n_times))
-        cosines[..., self.kept] = self._localised(coefficients) * self.scale
+        cosines[..., self.kept] = self.folded(self._localised(coefficients), -1) * self.scale
         return idct(cosines, norm="ortho")
+
+    def folded(self, cosines: np.ndarray, sign: int = 1) -> np.ndarray:
+        """Rotate the cosines on the two sides of each band's edge into each other, or back.
+
+        The bands then overlap smoothly, as Meyer's do, which makes the coefficients briefer.
+        """
+        folded = cosines.copy()
+        for low, high in pairwise(self.bands):
+            reach = int(OVERLAP * min(low.stop - low.start, high.stop - high.start))
+            angles = sign * np.pi / 4 * (1 - (np.arange(reach) + 0.5) / max(reach, 1))
+            above, below = high.start + np.arange(reach), high.start - 1 - np.arange(reach)
+            upper, lower = cosines[..., above], cosines[..., below]
+            folded[..., above] = np.cos(angles) * upper + np.sin(angles) * lower
+            folded[..., below] = np.cos(angles) * lower - np.sin(angles) * upper
+        return folded
 
     def _localised(self, values: np.ndarray) -> np.ndarray:
         """The DCT-IV of each band, which is its own inverse."""

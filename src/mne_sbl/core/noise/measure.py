@@ -6,9 +6,9 @@ import numpy as np
 from scipy.fft import dct
 
 from ..threads import one_thread
-from .bands import from_segments, mixed, mixture_weights
+from .bands import from_segments, weights_for
 from .frame import OCTAVE_EDGE, Frame, Sampling
-from .pattern import KEPT_POWER, Layout, Pattern, capped, rank_octaves
+from .pattern import KEPT_POWER, Layout, Pattern, capped
 from .rank import complement, descending_eigh, principal_fields
 
 #: A direction with less than this share of the median variance was emptied by ICA, interpolation or
@@ -16,9 +16,10 @@ from .rank import complement, descending_eigh, principal_fields
 EMPTIED = 0.003
 SLOW = 1.2
 EYES = 0.5
-SMOOTH = 0
 TILT = 1
-BASE = STEADY = True
+STEADY = 0.5
+ROUNDS = 2
+FEWEST = 8
 #: The most coefficients from which a covariance's weights are fitted.
 _MOST_SAMPLES = 600
 
@@ -113,22 +114,31 @@ def measure_noise(
     elif covariance is None or np.count_nonzero(covariance) > len(covariance):
         layout = _without_emptied(layout, samples, covariance)
 
+    if baseline is not None and constant and not is_exact:  # the segments do not hold it
+        before = Frame.of(baseline, sampling, constant=False)
+        samples = np.hstack([samples, _side_by_side(before.analyse(baseline))])
     samples = layout.project(_some(samples, _MOST_SAMPLES))
     pattern = Pattern.start(layout, covariance)
-    if samples.any():
-        before = None if baseline is None or is_exact or not BASE else _quiet_samples(baseline, frame, sampling)
-        pattern = pattern.fitted(samples)
-        if STEADY:
-            pattern = pattern.with_steady(samples, before)
-        if pattern.steady.size:
-            pattern = pattern.fitted(samples).with_steady(samples, before).fitted(samples)
+    strong = pattern.strong
+    is_enough = samples.any() and samples.shape[1] >= FEWEST
+    if is_enough:
+        pattern = pattern.fitted(samples) if covariance is None else pattern
+        for _ in range(ROUNDS):
+            pattern = pattern.with_strong(samples).fitted(samples)
+        strong = pattern.strong
+    known = 2.0 if is_exact else pattern.measured_share() if covariance is not None else 0.0
+    if is_exact:
+        strong = strong[:, :0]
+    elif baseline is not None and known < STEADY:
+        pattern = pattern.as_far_as(_quiet_samples(baseline, frame, sampling), samples)
+    else:
+        pattern = replace(pattern, strong=strong[:, :0])
     whitener, powers = _focused(pattern)
     focus, rough = whitener[: len(powers)], whitener[min(len(whitener) // 2, len(powers)) :]
     sensor, brain = (focus * pattern.sensor) @ focus.T, focus @ pattern.fields * np.sqrt(pattern.brain)
-    known = 1 - np.average(np.sum(brain**2, axis=1), weights=np.sqrt(powers))
-    known = 2.0 if is_exact else known if covariance is not None else 0.0
 
-    # Sources barely reach the rough rows, so those show the noise's spectrum even in the window.
+    # Away from the strong patterns, the window itself shows the noise's spectrum and its changes.
+    rough = complement((rough @ strong)[:, : len(rough) // 2]).T @ rough
     shown = np.mean(frame.cosines(rough @ segments) ** 2, axis=(0, 1))
     frame = frame.with_spectrum(shown, len(segments) * len(rough))
     components = [np.eye(len(focus))]
@@ -137,29 +147,29 @@ def measure_noise(
         its_frame = its_frame.with_spectrum(np.mean(cosines**2, axis=(0, 1)), cosines[..., 0].size)
         edges = [frame.frequencies[band.start] - 1e-9 for band in frame.bands[1:]]
         band_of = np.searchsorted(edges, its_frame.frequencies)
-        parts = [(cosines / its_frame.scale)[..., band_of == b] for b in range(len(frame.bands))]
+        folded = its_frame.folded(cosines / its_frame.scale)
+        parts = [folded[..., band_of == b] for b in range(len(frame.bands))]
         bands = from_segments(parts, [sensor, brain @ brain.T, np.diag(powers)])
     if stretches is not None and is_exact:
         # The trials give the spectrum, and the data only its overall level, in case nave is wrong.
         theirs = np.mean(its_frame.cosines(rough @ stretches.segments) ** 2, axis=(0, 1))
         frame = replace(frame, scale=its_frame.scale * np.sqrt(np.median(shown / (theirs + 1e-300)) or 1))
     else:
-        if covariance is not None and pattern.measured.any():
-            measured = focus @ pattern.measured @ focus.T
-            octaves = rank_octaves(brain.shape[1])
-            parts = [sensor, *(x @ x.T for x in (brain[:, octaves == o] for o in np.unique(octaves)))]
-            smooth = np.tensordot(mixture_weights(np.array([parts]), measured[None]), parts, 1)
-            components += [measured] + [smooth] * SMOOTH
-        elif TILT:
-            components += [sensor, brain @ brain.T][:TILT]
-        own = frame.analyse(focus @ segments)
-        eyes = focus @ layout.eyes
-        if known < EYES and eyes.any():
-            components.append(eyes @ eyes.T)
-        bands = np.array([
-            mixed(components + ([] if stretches is None else [bands[b]]), _side_by_side(own[..., band]))
-            for b, band in enumerate(frame.bands)
-        ])
+        measured = focus @ pattern.measured @ focus.T
+        components += [measured] if measured.any() and known > 0.5 else [sensor, brain @ brain.T][:TILT]
+        own, eyes = frame.analyse(focus @ segments), focus @ layout.eyes
+        weak, matrices = complement((focus @ strong)[:, : len(focus) // 2]).T, []
+        for number, band in enumerate(frame.bands):
+            parts = np.array(components + ([] if stretches is None else [bands[number]]))
+            columns = _side_by_side(own[..., band])
+            matrix = np.tensordot(weights_for(weak @ parts @ weak.T, weak @ columns), parts, 1)
+            if columns.shape[1] < 3 or not is_enough:
+                matrix = parts[0]
+            elif known < EYES and eyes.any():
+                weights = weights_for(np.array([matrix, eyes @ eyes.T]), columns)
+                matrix += weights[1] * eyes @ eyes.T
+            matrices.append(matrix)
+        bands = np.array(matrices)
     # The whitener is finally made to suit all the bands alike.
     levels = np.einsum("bii->b", bands)[:, None, None] / len(focus)
     root = np.linalg.inv(np.linalg.cholesky(np.mean(bands / levels, axis=0)))

@@ -8,7 +8,7 @@ shrinks a covariance from few samples and completes a diagonal or empty-room one
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, solve_triangular
 
 from .rank import descending_eigh, principal_fields
 
@@ -18,7 +18,7 @@ CHANNEL_DOF = 10.0
 KEPT_POWER = 0.9995
 #: The variance given to directions that were emptied, so that they count for nothing.
 _EMPTY_VARIANCE = 1e6
-_STEPS = 4
+_STEPS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +48,9 @@ class Layout:
 
 @dataclass(frozen=True, eq=False)
 class Pattern:
-    """The covariance diag(sensor) + B diag(brain) Bᵀ + weight × measured + steady.
+    """The covariance diag(sensor) + B diag(brain) Bᵀ + weight × measured + strong.
 
-    ``fields`` is B, the principal fields of the brain. ``steady`` is a factor of the last term.
+    ``fields`` is B, the principal fields of the brain. ``strong`` is a factor of the last term.
     """
 
     layout: Layout
@@ -59,7 +59,7 @@ class Pattern:
     sensor: np.ndarray
     brain: np.ndarray
     weight: float
-    steady: np.ndarray
+    strong: np.ndarray
 
     @classmethod
     def start(cls, layout: Layout, measured: np.ndarray | None) -> "Pattern":
@@ -79,7 +79,7 @@ class Pattern:
     def whitener(self) -> np.ndarray:
         """Return the inverse of the Cholesky factor, shape (n, n). It ignores what is empty."""
         empty = self.layout.empty * np.sqrt(_EMPTY_VARIANCE)
-        loadings = np.hstack([self.fields * np.sqrt(self.brain), self.steady, empty])
+        loadings = np.hstack([self.fields * np.sqrt(self.brain), self.strong, empty])
         covariance = loadings @ loadings.T + self.weight * self.measured
         np.einsum("ii->i", covariance)[:] += self.sensor
         return lapack.dtrtri(np.linalg.cholesky(covariance), lower=1, overwrite_c=1)[0]
@@ -116,29 +116,41 @@ class Pattern:
             )
         return pattern
 
-    def with_steady(self, samples: np.ndarray, quiet: np.ndarray | None) -> "Pattern":
-        """Add the strong patterns that the rest misses, as far as ``quiet`` samples hold them too.
+    def measured_share(self) -> float:
+        """Return how much of the noise along the brain's fields is not from the brain's model."""
+        seen = replace(self, strong=self.strong[:, :0]).whitener() @ self.fields
+        gram = seen.T @ seen
+        return float(1 - np.sum(gram**2 * self.brain) / np.trace(gram))
 
-        They are the samples' principal components above the Marchenko-Pastur edge, such as a
-        rhythm or a room's interference. With nothing quiet, each has its median power.
+    def with_strong(self, samples: np.ndarray) -> "Pattern":
+        """Give the samples' strong patterns their own variance, so that the rest ignores them.
+
+        They are the principal components above the Marchenko-Pastur edge: responses, but also
+        rhythms, artefacts and a room's interference.
         """
-        bare = replace(self, steady=self.steady[:, :0])
+        bare = replace(self, strong=self.strong[:, :0])
         root, (n, count) = bare.whitener(), samples.shape
-        seen = root @ samples
-        directions, powers = principal_fields(seen, 1 - 1e-9)
-        level = np.median(powers) / max(n, count)
-        directions = directions[:, powers > level * (np.sqrt(n) + np.sqrt(count)) ** 2]
-        if not directions.size:
+        n -= self.layout.empty.shape[1]
+        directions, powers = principal_fields(root @ samples, 1.0 - 1e-12)
+        level = np.median(powers) / (max(n, count) - min(n, count) / 3)  # that law's median
+        loud = powers > level * (np.sqrt(n) + np.sqrt(count)) ** 2
+        fields = directions[:, loud] * np.sqrt(powers[loud] / (level * count) - 1)
+        return replace(bare, strong=solve_triangular(root, fields, lower=True))
+
+    def as_far_as(self, quiet: np.ndarray, samples: np.ndarray) -> "Pattern":
+        """Keep of the strong patterns what ``quiet`` samples hold too, beyond chance."""
+        bare = replace(self, strong=self.strong[:, :0])
+        if not (self.strong.size and quiet.size):
             return bare
-        if quiet is None:
-            powers, edge = np.median((directions.T @ seen) ** 2, axis=1) / 0.455, 1.0  # χ²'s median
-        else:
-            inside = directions.T @ (root @ quiet)
-            powers, turn = descending_eigh(inside @ inside.T / quiet.shape[1])
-            directions, edge = directions @ turn, (1 + np.sqrt(len(inside) / quiet.shape[1])) ** 2
-        loud = powers > edge * level
-        steady = directions[:, loud] * np.sqrt(powers[loud] / level - 1)
-        return replace(bare, steady=self.layout.project(np.linalg.solve(root, steady)))
+        root = bare.whitener()
+        directions, seen = np.linalg.qr(root @ self.strong)[0], root @ samples
+        rank = len(root) - self.layout.empty.shape[1] - directions.shape[1]
+        level = np.mean(np.sum((seen - directions @ (directions.T @ seen)) ** 2, axis=0)) / rank
+        inside = directions.T @ (root @ quiet)
+        powers, turn = descending_eigh(inside @ inside.T / quiet.shape[1])
+        loud = powers > level * (1 + np.sqrt(len(inside) / quiet.shape[1])) ** 2
+        fields = directions @ turn[:, loud] * np.sqrt(powers[loud] / (level + 1e-300) - 1)
+        return replace(bare, strong=solve_triangular(root, fields, lower=True))
 
 
 def rank_octaves(count: int) -> np.ndarray:

@@ -27,7 +27,7 @@ EEG_GAIN_ERROR = 0.25
 GROUP_DOF = (30.0, 60.0, 1000.0)
 COMPONENT_DOF = (16.0, 30.0, 1000.0)
 BAND_DOF = (50.0, 50.0, 1000.0)
-ONGOING_ODDS = (1.0, 0.3, 1e-9)
+ONGOING_ODDS = (1.0, 1e-6, 1e-12)
 ONGOING_POWER = (3.0, 1.0, 0.5)
 
 #: The family of the diffuse term, which has none among the candidates.

@@ -90,7 +90,9 @@ class Tiles:
             shares = np.maximum(frequencies[peaks], SLOW) ** -FALL
             if not number:
                 shares = np.where(frequencies[peaks] > 14, FAST, np.where(frequencies[peaks] > 7, 1, 1e-30))
-            shares = shares / shares[shapes].sum() / len(modes) / (len(groups) - 1 if number else 1)
+                if active == (0, 1):
+                    shares = shares * np.where((shares == 1) & (np.arange(len(peaks)) < len(octaves)), 1, 1e-30)
+            shares = shares / (shares[shapes].sum() if number else len(BANDWIDTHS)) / len(modes) / (len(groups) - 1 if number else 1)
             for shape, mode in product(np.flatnonzero(shapes), modes):
                 data = envelope.data * (bumps[shape, columns.band] * mode)[envelope.indices]
                 profiles.append((data, envelope.indices, np.diff(envelope.indptr)))
