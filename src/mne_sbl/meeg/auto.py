@@ -57,6 +57,7 @@ def solve_auto(problem: InverseProblem, *, depth: float) -> Solution:
         built.families,
         (*range(1, len(sets)), *[DIFFUSE] * has_diffuse),
         float(np.median(built.units[0][built.units[0] > 0])),
+        (np.maximum([noise.frame.frequencies[b.start] for b in noise.frame.bands], recording.evokeds[0].info["highpass"] or 0) >= 14)[columns.band] & columns.is_mean,
         eeg,
     )
     best, empty, converged = search(model)

@@ -1,27 +1,40 @@
-"""The potentials of blinks and eye movements, which are the largest slow noise in EEG."""
+"""The fields of blinks and eye movements, which are the largest slow noise."""
 
 from __future__ import annotations
 
 from itertools import product
 
+import mne
 import numpy as np
 
-from .channels import Sensors
+from .channels import Sensors, find_rows
+from .geometry import sensor_positions
 
 #: The centres of an adult's eyes in head coordinates, in metres, and how far they may be from that.
 EYES = np.array([[-0.032, 0.075, -0.01], [0.032, 0.075, -0.01]])
 EYE_SPREAD = 0.015
 
 
-def eye_fields(positions: np.ndarray, sensors: Sensors) -> np.ndarray:
-    """Return fields, shape (n_channels, k), of a dipole in each eye. They are zero for MEG.
+def eye_fields(info: mne.Info, sensors: Sensors) -> np.ndarray:
+    """Return fields, shape (2, n_channels, k), of a dipole in each eye: in the EEG, and in the MEG.
 
-    The eyes lie outside the skull and the forward model, so the conductor is taken to be uniform.
+    The eyes lie outside the skull and the forward model, so the conductor is taken to be uniform
+    and the sensors to be points.
     """
-    is_eeg = (sensors.types == "eeg") & np.isfinite(positions).all(axis=1)
-    corners = EYE_SPREAD / np.sqrt(3) * np.array(list(product((-1, 1), repeat=3)))
-    offsets = positions[is_eeg, None, None] - (EYES + corners[:, None])
-    potentials = offsets / np.linalg.norm(offsets, axis=3, keepdims=True).clip(EYE_SPREAD) ** 3
-    fields = np.zeros((len(positions), 3 * len(corners)))
-    fields[is_eeg] = potentials.sum(axis=2).reshape(-1, fields.shape[1])  # the eyes move together
-    return fields
+    positions, is_eeg = sensor_positions(info, sensors), sensors.types == "eeg"
+    rows = find_rows(sensors.names, [channel["ch_name"] for channel in info["chs"]])
+    axes = np.array([info["chs"][row]["loc"][3:12] for row in rows]).reshape(-1, 3, 3)
+    if info.get("dev_head_t") is not None:
+        axes = axes @ info["dev_head_t"]["trans"][:3, :3].T
+    eyes = EYES + EYE_SPREAD / np.sqrt(3) * np.array(list(product((-1, 1), repeat=3)))[:, None]
+
+    def inverse_square(points: np.ndarray) -> np.ndarray:
+        offsets = points[:, None, None] - eyes
+        distances = np.linalg.norm(offsets, axis=3, keepdims=True).clip(EYE_SPREAD)
+        return np.sum(offsets / distances**3, axis=2)  # the eyes move together
+
+    potential, step = inverse_square(positions), 1e-4
+    slope = (inverse_square(positions + step * axes[:, 0]) - potential) / step
+    seen = np.where((sensors.types == "grad")[:, None, None], slope, potential)
+    fields = np.stack([potential, np.cross(seen, axes[:, None, 2])]).reshape(2, len(rows), -1)
+    return np.nan_to_num(fields) * np.stack([is_eeg, ~is_eeg])[:, :, None]

@@ -84,7 +84,7 @@ def prepare(
     prewhitener = prewhiten(recording, sensors, lead, covariance, rank, insts[0].info, notes)
     stretches = recorded and recorded.stretches(sensors, recording, notes)
     noise = estimate_noise(
-        recording, sensors, lead, eye_fields(sensor_positions(forward["info"], sensors), sensors), prewhitener, covariance, getattr(noise_cov, "nfree", np.inf), stretches, times, trust=trust_covariance
+        recording, sensors, lead, eye_fields(forward["info"], sensors), prewhitener, covariance, getattr(noise_cov, "nfree", np.inf), stretches, times, trust=trust_covariance
     )
     logger.info(f"Noise: {noise.model.description}, rank {noise.model.rank}.")
     context = Context(grid, lead, noise.model.whitener, KEPT_POWER[trust_covariance])

@@ -16,7 +16,7 @@ from .rank import complement, descending_eigh, principal_fields
 EMPTIED = 0.003
 SLOW = 1.2
 EYES = 0.5
-TILT = 1
+TILT = 2
 STEADY = 0.5
 ROUNDS = 2
 FEWEST = 8
@@ -118,15 +118,16 @@ def measure_noise(
         before = Frame.of(baseline, sampling, constant=False)
         samples = np.hstack([samples, _side_by_side(before.analyse(baseline))])
     samples = layout.project(_some(samples, _MOST_SAMPLES))
-    pattern = Pattern.start(layout, covariance)
+    is_full = covariance is not None and np.count_nonzero(covariance) > len(covariance)
+    pattern = Pattern.start(layout, covariance, is_full)
     strong = pattern.strong
     is_enough = samples.any() and samples.shape[1] >= FEWEST
     if is_enough:
-        pattern = pattern.fitted(samples) if covariance is None else pattern
+        pattern = pattern if is_full else pattern.fitted(samples)
         for _ in range(ROUNDS):
             pattern = pattern.with_strong(samples).fitted(samples)
         strong = pattern.strong
-    known = 2.0 if is_exact else pattern.measured_share() if covariance is not None else 0.0
+    known = 2.0 if is_exact else pattern.measured_share() if is_full else 0.0
     if is_exact:
         strong = strong[:, :0]
     elif baseline is not None and known < STEADY:
@@ -166,8 +167,8 @@ def measure_noise(
             if columns.shape[1] < 3 or not is_enough:
                 matrix = parts[0]
             elif known < EYES and eyes.any():
-                weights = weights_for(np.array([matrix, eyes @ eyes.T]), columns)
-                matrix += weights[1] * eyes @ eyes.T
+                blinks = eyes @ eyes.transpose(0, 2, 1)
+                matrix += np.tensordot(weights_for(np.array([matrix, *blinks]), columns)[1:], blinks, 1)
             matrices.append(matrix)
         bands = np.array(matrices)
     # The whitener is finally made to suit all the bands alike.

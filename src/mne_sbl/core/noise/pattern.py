@@ -32,7 +32,7 @@ class Layout:
         Orthonormal directions in which the data are zero by construction.
     background : ndarray, shape (n, n_columns)
         A sample of the lead fields.
-    eyes : ndarray, shape (n, n_eye_fields)
+    eyes : ndarray, shape (n_kinds, n, k)
         The fields that blinks and eye movements may have.
     """
 
@@ -62,19 +62,19 @@ class Pattern:
     strong: np.ndarray
 
     @classmethod
-    def start(cls, layout: Layout, measured: np.ndarray | None) -> "Pattern":
+    def start(cls, layout: Layout, measured: np.ndarray | None, is_full: bool) -> "Pattern":
         """Begin with the measured covariance and a little of the rest, or else with the rest."""
         n = len(layout.types)
         fields, powers = principal_fields(capped(layout.project(layout.background)), KEPT_POWER)
         fields = fields * np.sqrt(powers * n / powers.sum())
-        rest = 1.0 if measured is None else 0.01
+        rest = 0.01 if is_full else 1.0
         if measured is None or not measured.any():
             measured = np.zeros((n, n))
         else:
             measured = layout.project(layout.project(measured).T)
             measured = measured * (n / np.trace(measured))
         sensor, brain = np.full(n, 0.1 * rest), np.full(len(powers), rest)
-        return cls(layout, fields, measured, sensor, brain, 1.0, np.empty((n, 0)))
+        return cls(layout, fields, measured, sensor, brain, 1.0 if is_full else 0.1, np.empty((n, 0)))
 
     def whitener(self) -> np.ndarray:
         """Return the inverse of the Cholesky factor, shape (n, n). It ignores what is empty."""

@@ -5,9 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from ..noise.rank import principal_fields
+
 #: What "close to the normal" does to the tangential moments. With MNE's usual loose value of 0.2
 #: it leaves about 9 degrees, the bend of the cortex between neighbouring points of a fine grid.
 CLOSE_TO_NORMAL = 0.25
+KEPT = 0.97
 REACH = 0.02
 SMOOTH = 0.5
 #: A search of the whole brain starts on about this many candidates,
@@ -148,6 +151,7 @@ class Diffuse:
         sizes, axes = np.linalg.eigh(strength)
         ridge = REACH * np.median(np.linalg.eigvalsh(gram)) + 1e-6 * np.trace(gram) / len(gram)
         mixtures = np.linalg.solve(gram + ridge * np.eye(len(gram)), axes * sizes.clip(0) ** (SMOOTH / 2))
+        mixtures = mixtures @ principal_fields((gram @ mixtures).T, KEPT)[0]
         mixtures /= np.linalg.norm(gram @ mixtures)
         return cls(dipoles.gain, weights, gram @ mixtures, mixtures)
 

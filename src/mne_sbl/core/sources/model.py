@@ -13,13 +13,12 @@ from .families import Family
 from .tiles import Tiles
 
 #: The prior odds on one more source, and on one more tile for a source.
-ODDS = (0.1, 0.3, 3.0)
+ODDS = (0.1, 0.1, 10.0)
 TILE_ODDS = 0.1
 DIFFUSE_ODDS = (0.01, 0.1, 0.3)
 #: A typical source's energy over the noise, and the exponent of the prior's tail beyond it.
-MOMENT = 15e-9
+MOMENT = 20e-9
 TAIL = 3.0
-ONGOING_TAIL = 6.0
 #: The standard deviation of the log of the EEG's gain against the MEG's. A skull's conductivity is
 #: known to a factor of 2.
 EEG_GAIN_ERROR = 0.25
@@ -27,8 +26,9 @@ EEG_GAIN_ERROR = 0.25
 GROUP_DOF = (30.0, 60.0, 1000.0)
 COMPONENT_DOF = (16.0, 30.0, 1000.0)
 BAND_DOF = (50.0, 50.0, 1000.0)
-ONGOING_ODDS = (1.0, 1e-6, 1e-12)
-ONGOING_POWER = (3.0, 1.0, 0.5)
+BURST_DOF = 10.0
+ONGOING_ODDS = (0.1, 1e-7, 1e-12)
+ONGOING_POWER = (4.0, 1.0, 0.5)
 
 #: The family of the diffuse term, which has none among the candidates.
 DIFFUSE = -1
@@ -65,11 +65,14 @@ class State:
     levels : tuple of ndarray
         Factors on the noise in each band, each of shape (n_bands, n_groups): for all the spatial
         components together, for octaves of them, and for each.
+    bursts : ndarray, shape (n_columns,)
+        A further factor on the noise of each column.
     eeg_gain : float
     """
 
     terms: tuple[Term, ...]
     levels: tuple[np.ndarray, ...]
+    bursts: np.ndarray
     eeg_gain: float = 1.0
 
 
@@ -92,6 +95,8 @@ class Model:
         The families that a response may come from, perhaps with ``DIFFUSE``.
     unit : float
         The moment, in A·m, of a typical candidate's unit field.
+    is_fast : ndarray of bool, shape (n_columns,)
+        The columns whose noise may come in bursts.
     eeg : ndarray, shape (n, n) | None
         Takes the EEG's part of a field, if there is MEG too.
     """
@@ -104,6 +109,7 @@ class Model:
     families: list[Family]
     allowed: tuple[int, ...]
     unit: float
+    is_fast: np.ndarray
     eeg: np.ndarray | None = None
 
     @cached_property
@@ -139,7 +145,7 @@ class Model:
 
     def empty(self) -> State:
         """Return the state with no source and the noise as measured."""
-        return State((), tuple(np.ones((len(self.noise), each[-1] + 1)) for each in self.groups))
+        return State((), tuple(np.ones((len(self.noise), each[-1] + 1)) for each in self.groups), np.ones(len(self.columns.count)))
 
     def is_ongoing(self, term: Term) -> bool:
         """Tell whether a term is part of the noise."""
@@ -165,7 +171,7 @@ class Model:
     def log_prior(self, state: State) -> float:
         """Return the log prior of a state, over that of the empty one."""
         total = -0.5 * (np.log(state.eeg_gain) / EEG_GAIN_ERROR) ** 2
-        for levels, dof in zip(state.levels, self.dofs, strict=True):
+        for levels, dof in zip((*state.levels, state.bursts), (*self.dofs, BURST_DOF), strict=True):
             total -= dof / 2 * np.sum(1 / levels + np.log(levels) - 1)
         return float(total + sum(map(self.term_prior, state.terms, self.shared(state.terms))))
 
@@ -183,7 +189,7 @@ class Model:
         A response's size is the square of its peak moment over ``MOMENT``, where ``moment`` is the
         squared moment of its unit field. That of ongoing activity is its power over the noise's.
         """
-        ongoing = 1 / (self.tiles.size[tiles] * self._ongoing[1])
+        ongoing = 1 / (self.tiles.octave_size[tiles] * self._ongoing[1])
         return np.where(self.tiles.is_ongoing[tiles], ongoing, moment * self.tiles.power[tiles] * (self.unit / MOMENT) ** 2)
 
     def source_prior(self, family: int, index: Any, factor: np.ndarray, tile: Any, energy: Any, size: Any, is_shared: Any = False) -> Any:
@@ -198,7 +204,8 @@ class Model:
         odds = np.where(is_ongoing, self._ongoing[0], np.log(self.noise_prior(ODDS)))
         share = np.where(is_shared, 1, (1 + energy) ** -1.5 + 1 / len(members))
         rate, n_free = self.rates(tile, 1 / members.power[index]), members.n_angles + 1
-        moment = -n_free / 2 * np.log1p(1 / rate) - (n_free + np.where(is_ongoing, ONGOING_TAIL, TAIL)) / 2 * np.log1p(size)
+        response = n_free * np.log1p(1 / rate) + (n_free + TAIL) * np.log1p(size)
+        moment = -np.where(is_ongoing, members.n_angles * np.log1p(energy) + 2 * size, response) / 2
         return odds + members.log_prior[index] + members.direction_prior(factor[..., 0, :]) + np.log(share) + moment
 
     def slopes(self, term: Term, is_shared: bool = False) -> np.ndarray:
@@ -207,9 +214,10 @@ class Model:
             return np.zeros(len(term.tiles))
         members, energy = self.families[term.family], 1 + term.gamma.sum()
         rates = self.rates(np.array(term.tiles), np.sum(term.factor**2))
-        tail = members.n_angles + 1 + (ONGOING_TAIL if self.is_ongoing(term) else TAIL)
         place = 0 if is_shared else 3 / (energy + energy**2.5 / len(members))
-        return tail * rates / (1 + term.gamma @ rates) + place
+        if self.is_ongoing(term):
+            return place + members.n_angles / energy + 2 * rates
+        return place + (members.n_angles + 1 + TAIL) * rates / (1 + term.gamma @ rates)
 
     def shared(self, terms: Sequence[Term]) -> list[bool]:
         """Tell for each term whether it is a further direction of a rotating dipole."""

@@ -16,7 +16,7 @@ def stand_ins(posterior: Posterior, number: int) -> list[tuple[Places, np.ndarra
     """Return each family's candidates for one term, and their probabilities, which sum to 1."""
     scan = PlaceScan(posterior.without(number), posterior.terms[number])
     families = [family for family in posterior.model.allowed if family != DIFFUSE]
-    options = [scan.places(family, _MOST, everywhere=True) for family in families]
+    options = [scan.places(family, _MOST, "all") for family in families]
     top = max(places.gains.max() for places in options)
     weighed = []
     for places in options:

@@ -41,7 +41,7 @@ class Posterior:
         self.profiles = [np.array([model.tiles.profile(t) for t in term.tiles]) for term in terms]
         self.variances = [t.gamma @ p for t, p in zip(terms, self.profiles, strict=True)]
         levels = [level[:, groups] for level, groups in zip(state.levels, model.groups, strict=True)]
-        self.noise = np.prod(levels, axis=0)[columns.band]
+        self.noise = np.prod(levels, axis=0)[columns.band] * state.bursts[:, None]
         diagonal, n = self.noise, self.noise.shape[1]
         fields, priors, self.parts = [np.empty((0, n))], [np.empty((0, len(diagonal)))], []
         start = 0
@@ -143,7 +143,7 @@ class Posterior:
         diagonals = model.columns.band_sums(weights[:, None] * self.weights)
         rows = model.bases.reshape(-1, n)
         loadings = (self.common_loadings * np.sqrt(weights)[:, None, None]).reshape(-1, n)
-        scaled = rows * np.sqrt(diagonals).reshape(-1, 1)
+        scaled, loadings = (rows * np.sqrt(diagonals).reshape(-1, 1)).astype(np.float32), loadings.astype(np.float32)
         return scaled.T @ scaled - loadings.T @ loadings
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -91,8 +92,8 @@ class PlaceScan:
     def __init__(self, rest: Posterior, term: Term) -> None:
         self.rest, self.term, model = rest, term, rest.model
         self.variance = term.gamma @ np.array([model.tiles.profile(t) for t in term.tiles])
-        self.gained = model.gained(np.eye(len(model.spread)), rest.state.eeg_gain)
-        fields = term.factor @ model.families[term.family].gain[term.index] @ self.gained
+        self.gained = partial(model.gained, eeg_gain=rest.state.eeg_gain)
+        fields = self.gained(term.factor @ model.families[term.family].gain[term.index])
         match, sensitivity = rest.probe(fields)
         ratios = self.variance[:, None] * sensitivity
         waveforms = self.variance[:, None] * match / (1 + ratios)
@@ -100,23 +101,31 @@ class PlaceScan:
         waveform, self.shares = waveforms[:, main], (ratios / (1 + ratios)).mean(axis=1)
         # Without its shrinkage, so that the present field is its own best fit.
         unshrink = waveform @ match[:, main] / (waveform**2 @ sensitivity[:, main] + 1e-300)
-        self.pull = self.gained @ (waveform @ rest.common_pull)
-        self.curvature = self.gained @ rest.curvature(unshrink * waveform**2) @ self.gained.T
+        self.pull = waveform @ rest.common_pull
+        self.curvature = rest.curvature(unshrink * waveform**2)
+        if model.eeg is not None:  # so that they act on the candidates' own fields
+            matrix = np.eye(len(model.eeg), dtype=np.float32) + np.float32(rest.state.eeg_gain - 1) * model.eeg.astype(np.float32)
+            self.pull, self.curvature = self.pull @ matrix, matrix.T @ self.curvature @ matrix
         self.power = np.sum(fields[main] ** 2)
 
-    def places(self, family: int, most: int, *, everywhere: bool = False) -> Places:
-        """Return the ``most`` promising candidates of a family."""
+    def places(self, family: int, most: int, reach: str) -> Places:
+        """Return the ``most`` promising candidates of a family.
+
+        They are sought "near" the term, also near the best of a "coarse" sample, or among "all".
+        """
         model, term = self.rest.model, self.term
         members, own = model.families[family], model.families[term.family].centres
         subset = np.arange(len(members))
-        if len(members.coarse) < len(members) and members.centres is not None and not everywhere:
-            indices, _, _, scores = self._rough(family, members.coarse)
-            centres = members.centres[indices[scores.argmax()]][None]
-            subset = members.near(centres if own is None else np.vstack([centres, own[term.index]]))
+        if len(members.coarse) < len(members) and members.centres is not None and reach != "all":
+            centres = [] if own is None else [own[term.index]]
+            if reach == "coarse" or not len(members.near(np.reshape(centres, (-1, 3)))):
+                indices, _, _, scores = self._rough(family, members.coarse)
+                centres.append(members.centres[indices[scores.argmax()]])
+            subset = members.near(np.array(centres))
         indices, factors, scales, scores = self._rough(family, subset)
         best = np.argsort(-scores)[:most]
         indices, factors, scales = indices[best], factors[best], scales[best]
-        fields = (factors @ members.gain[indices]).reshape(-1, len(self.gained)) @ self.gained
+        fields = self.gained((factors @ members.gain[indices]).reshape(-1, len(self.pull)))
         match, sensitivity = self.rest.probe(fields)
         variance = self.variance[:, None] * np.repeat(scales, factors.shape[1])
         gains = likelihood_gain(match, sensitivity, variance, model.columns.count[:, None])
@@ -139,9 +148,9 @@ class PlaceScan:
     def _pooled(self, gain: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Score candidates whose axes share one variance, as if that were even over the tiles."""
         rest, count = self.rest, self.shares @ self.rest.model.columns.count
-        precision = self.gained @ rest.curvature(self.shares * rest.model.columns.count / count) @ self.gained.T
-        pulls = (rest.common_pull * np.sqrt(self.shares)[:, None]) @ self.gained.T
-        axes, variances, scores = shared_variance(gain, precision, pulls.T @ pulls, count)
+        precision = rest.curvature(self.shares * rest.model.columns.count / count)
+        pulls = rest.common_pull * np.sqrt(self.shares)[:, None]
+        axes, variances, scores = shared_variance(self.gained(gain), precision, pulls.T @ pulls, count)
         power = np.maximum(np.einsum("man,man->m", gain, gain), 1e-30)
         scales = variances * power * count / self.term.gamma.sum()
         return axes / np.sqrt(power)[:, None, None], np.maximum(scales, 1e-6), scores

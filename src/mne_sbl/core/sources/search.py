@@ -17,7 +17,7 @@ from .variances import solve_gammas, update_noise
 #: More terms than this, or than half the dimensions, cannot be told apart.
 MAX_TERMS = 40
 #: Nats. A smaller rise ends the search.
-_SMALL = 0.3
+_SMALL = 1.0
 #: A move that starts this many nats behind does not catch up once the rest adapts.
 _HOPELESS = 12.0
 _ROUGH = 0.1
@@ -45,11 +45,12 @@ def _grown(best: Posterior, probes: Probes, *, diffuse: bool = True) -> Posterio
         if grown is None or grown.value < best.value - _HOPELESS / 2:
             break
         grown = _swept(grown)
-        if grown.value < best.value + _SMALL:
+        if grown.value < best.value + 1e-3 or len(grown.terms) <= len(best.terms):
+            best = max(best, grown, key=lambda each: each.value)
             break
         best = grown
-    for _ in range(MAX_TERMS):
-        before, best = best.value, _swept(best)
+    for count in range(MAX_TERMS):
+        before, best = best.value, _swept(best, "near" if count else "coarse")
         if best.value < before + _SMALL:
             break
     return best
@@ -75,20 +76,22 @@ def _additions(posterior: Posterior, probes: Probes, diffuse: bool) -> list[Post
     return [posterior.with_terms(*terms, term) for term, gain in options if gain > least]
 
 
-def _moved(rest: Posterior, term: Term) -> Term:
+def _moved(rest: Posterior, term: Term, reach: str = "coarse") -> Term:
     """Return the term at its best place, in any family that is open to it."""
     model, scan = rest.model, PlaceScan(rest, term)
     families = [0] if model.is_ongoing(term) else [f for f in model.allowed if f != DIFFUSE]
-    best = max((scan.places(f, _EXACTLY_SCORED) for f in families), key=lambda p: p.gains.max())
+    best = max((scan.places(f, _EXACTLY_SCORED, reach) for f in families), key=lambda p: p.gains.max())
     return best.term(term, int(best.gains.argmax()))
 
 
-def _swept(best: Posterior) -> Posterior:
+def _swept(best: Posterior, reach: str = "near") -> Posterior:
     """Improve each term in turn, given the others, and then all the variances."""
     for number in reversed(range(len(best.terms))):
         rest, term = best.without(number), best.terms[number]
+        if best.model.is_ongoing(term) and reach == "near" and number < len(best.terms) - 1:
+            continue  # its place matters little
         if term.family != DIFFUSE:
-            best = _better(best, number, _moved(rest, term))
+            best = _better(best, number, _moved(rest, term, reach))
         if len(term.tiles) == 1:
             kinds = [best.model.is_ongoing(term)]
             term, _ = best_tile(rest, best.terms[number], kinds)
@@ -134,7 +137,7 @@ def _reconsidered(best: Posterior, probes: Probes) -> Posterior | None:
             other, gain = best_tile(rest, term, [not model.is_ongoing(term)])
             if gain > (best.value - rest.value) / 2 - _HOPELESS:
                 options.append(_swept(rest.with_terms(*rest.terms, _moved(rest, other))))
-            if rest.value == max(each.value for each in rests) or rest.value > best.value - 2 * _HOPELESS:
+            if rest.value > best.value - 2 * _HOPELESS and not model.is_ongoing(term):
                 options.append(_swept(adapted(rest)))
         for option in options:
             if option.value > best.value:

@@ -115,6 +115,11 @@ class Tiles:
         power = energy / (duration.clip(max=1) * frame.n_times * np.maximum(replicates, 1))
         return cls(matrix, size, power, log_prior, is_ongoing, np.concatenate(times))
 
+    @cached_property
+    def octave_size(self) -> np.ndarray:
+        """The size of the narrowest ongoing tile that peaks in each ongoing tile's band."""
+        return np.resize(self.size[: self.is_ongoing.sum() // len(BANDWIDTHS)], len(self.size))
+
     def profile(self, tile: int) -> np.ndarray:
         """Return each column's variance, for a total of 1."""
         profile = np.zeros(self.profiles.shape[1])

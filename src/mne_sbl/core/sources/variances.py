@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..solvers.newton import minimize
-from .model import DIFFUSE, EEG_GAIN_ERROR, State
+from .model import BURST_DOF, DIFFUSE, EEG_GAIN_ERROR, State
 from .posterior import Posterior
 
 
@@ -32,9 +32,11 @@ def solve_gammas(posterior: Posterior, tol: float) -> Posterior:
 def update_noise(posterior: Posterior) -> Posterior:
     """Take one fixed-point step on the noise's levels, and one Gauss-Newton step on the gain."""
     model, state, columns = posterior.model, posterior.state, posterior.model.columns
-    power = columns.band_sums((posterior.pull * posterior.noise) ** 2)
-    dims = columns.band_sums(columns.count[:, None] * posterior.precisions * posterior.noise)
-    power /= posterior.noise[[band.start for band in columns.bands]]
+    power = posterior.pull**2 * posterior.noise
+    dims = columns.count[:, None] * posterior.precisions * posterior.noise
+    bursts = (power.sum(axis=1) * state.bursts + BURST_DOF) / (dims.sum(axis=1) + BURST_DOF)
+    bursts[~model.is_fast] = 1
+    power, dims = columns.band_sums(power * (state.bursts / bursts)[:, None]), columns.band_sums(dims)
     levels = list(state.levels)
     for number in 3 * list(range(len(levels))):
         groups, dof, old = model.groups[number], model.dofs[number], levels[number]
@@ -49,7 +51,7 @@ def update_noise(posterior: Posterior) -> Posterior:
         slope = np.vdot(change, posterior.pull) - np.log(gain) / EEG_GAIN_ERROR**2
         slope -= np.einsum("m,mjn,mjn->", columns.count, turned[columns.band], posterior.filters)
         gain *= np.exp(slope / (np.vdot(change, posterior.solve(change)) + EEG_GAIN_ERROR**-2))
-    return Posterior(model, State(state.terms, tuple(levels), gain))
+    return Posterior(model, State(state.terms, tuple(levels), bursts, gain))
 
 
 class _Point:
