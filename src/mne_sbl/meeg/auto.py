@@ -22,7 +22,7 @@ from .families import Families
 from .problem import Active, InverseProblem, Solution
 
 #: The relative error of a whitened lead field, from the head model and the coregistration.
-FORWARD_ERROR = 0.1
+FORWARD_ERROR = 0.12
 N_EFFECTIVE = 20
 
 

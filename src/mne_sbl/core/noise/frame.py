@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.fft import dct, idct
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import grey_closing, uniform_filter1d
 
 #: Hz. Bands are octaves from here, so that one of them holds the alpha rhythm.
 OCTAVE_EDGE = 7.0
@@ -20,6 +20,8 @@ TRANSITION = 0.25
 #: Cosines are kept up to the last in which leakage is under this share of the power.
 LEAKAGE = 0.05
 OVERLAP = 0.5
+#: Hz. Dips in the spectrum that are narrower than this are notch filters, and are bridged.
+NOTCH = 5.0
 #: Squares behind each value of a spectrum, which is then good to about 20%.
 SPECTRUM_SAMPLES = 48
 
@@ -43,12 +45,15 @@ class Frame:
         The cosines that are used, in order.
     scale : ndarray
         The noise's standard deviation in each of them.
+    gain : ndarray | float
+        A further factor on it for each coefficient, which is even within a band.
     """
 
     n_times: int
     sfreq: float
     kept: np.ndarray
     scale: np.ndarray
+    gain: np.ndarray | float = 1.0
 
     @classmethod
     def of(cls, segments: np.ndarray, sampling: Sampling, *, constant: bool) -> "Frame":
@@ -77,7 +82,10 @@ class Frame:
         waves = self.kept > 0  # the constant holds offsets, which no spectrum predicts
         if waves.any():
             width = 2 * int(SPECTRUM_SAMPLES / n_samples / 2) + 1
-            logs[waves] = uniform_filter1d(logs[waves], width, mode="nearest")
+            smooth = uniform_filter1d(logs[waves], width, mode="nearest")
+            # Dividing by a notch would make every brief event ring.
+            bridged = grey_closing(smooth, int(2 * NOTCH * self.n_times / self.sfreq) + 3, mode="nearest")
+            logs[waves] = np.where(bridged - smooth > np.log(4), bridged, smooth)
         return replace(self, scale=np.exp(logs / 2))
 
     @property
@@ -86,9 +94,14 @@ class Frame:
         return self.kept * self.sfreq / (2 * self.n_times)
 
     @property
+    def power(self) -> np.ndarray:
+        """The noise's variance in each cosine, and about that in each coefficient."""
+        return (self.scale * self.gain) ** 2
+
+    @property
     def independent_share(self) -> float:
         """How much of an independent sample each sample in time is worth."""
-        power = (self.scale / self.scale.max()) ** 2
+        power = self.power / self.power.max()
         return float(power.sum() ** 2 / (power @ power) / self.n_times)
 
     @cached_property
@@ -123,12 +136,12 @@ class Frame:
 
     def analyse(self, segments: np.ndarray) -> np.ndarray:
         """Turn (..., n_times) into (..., n_coefficients)."""
-        return self._localised(self.folded(self.cosines(segments) / self.scale))
+        return self._localised(self.folded(self.cosines(segments) / self.scale)) / self.gain
 
     def synthesise(self, coefficients: np.ndarray) -> np.ndarray:
         """Undo :meth:`analyse`, with zeros in the cosines that are not kept."""
         cosines = np.zeros((*coefficients.shape[:-1], self.n_times))
-        cosines[..., self.kept] = self.folded(self._localised(coefficients), -1) * self.scale
+        cosines[..., self.kept] = self.folded(self._localised(coefficients * self.gain), -1) * self.scale
         return idct(cosines, norm="ortho")
 
     def folded(self, cosines: np.ndarray, sign: int = 1) -> np.ndarray:

@@ -19,6 +19,7 @@ EYES = 0.5
 TILT = 2
 STEADY = 0.5
 ROUNDS = 2
+RH = 1
 FEWEST = 8
 #: The most coefficients from which a covariance's weights are fitted.
 _MOST_SAMPLES = 600
@@ -74,7 +75,7 @@ class MeasuredNoise:
     @property
     def variance(self) -> float:
         """That of one whitened sample in time."""
-        return float(np.sum(self.frame.scale**2) / self.frame.n_times)
+        return float(self.frame.power.sum() / self.frame.n_times)
 
 
 @one_thread()
@@ -166,8 +167,11 @@ def measure_noise(
             matrix = np.tensordot(weights_for(weak @ parts @ weak.T, weak @ columns), parts, 1)
             if columns.shape[1] < 3 or not is_enough:
                 matrix = parts[0]
-            elif known < EYES and eyes.any():
+            elif known < EYES:
                 blinks = eyes @ eyes.transpose(0, 2, 1)
+                if RH and frame.frequencies[band].mean() > OCTAVE_EDGE:
+                    steady = focus @ pattern.strong
+                    blinks = np.array([*blinks, steady @ steady.T])
                 matrix += np.tensordot(weights_for(np.array([matrix, *blinks]), columns)[1:], blinks, 1)
             matrices.append(matrix)
         bands = np.array(matrices)
@@ -178,7 +182,7 @@ def measure_noise(
     bands = root @ bands @ root.T
     reached = (root * powers) @ root.T
     levels = np.trace(reached) / np.einsum("bij,ij->b", np.linalg.inv(bands), reached)
-    frame = replace(frame, scale=frame.scale * np.sqrt(levels)[frame.band])
+    frame = replace(frame, gain=np.sqrt(levels)[frame.band])
     bands /= levels[:, None, None]
     if baseline is not None and not is_exact:
         slowest = np.linalg.solve(np.linalg.cholesky(bands[0]), whitener[: len(focus)])
@@ -202,7 +206,12 @@ def _bounded(frame: Frame, baseline: np.ndarray) -> Frame:
     # The constant of a corrected window also holds the baseline's mean, and the drift since.
     bound = np.sqrt(SLOW * line / np.maximum(frame.frequencies, step / 4))
     is_slow = (frame.frequencies < OCTAVE_EDGE) & (line > 0)
-    return replace(frame, scale=np.where(is_slow, np.minimum(frame.scale, bound), frame.scale))
+    if frame.n_times < n_times and line > 0:  # a brief window is all response
+        near = np.abs(frequencies - frame.frequencies[:, None]) <= step
+        power = np.mean(dct(baseline, norm="ortho") ** 2, axis=(0, 1))
+        bound = np.where(is_slow & (frame.sfreq / frame.n_times < 2 * OCTAVE_EDGE), bound, np.sqrt(2 * near @ power / near.sum(1)))
+        is_slow = bound > 0
+    return replace(frame, scale=np.where(is_slow, np.minimum(frame.scale, bound / frame.gain), frame.scale))
 
 
 def _same_band(frame: Frame, stretches: Stretches, constant: bool) -> Frame:

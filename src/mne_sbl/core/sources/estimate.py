@@ -51,7 +51,7 @@ class SpatialFilter:
     def of(cls, posterior: Posterior, frame: Frame) -> "SpatialFilter":
         """Average the columns' covariances as they add up in one sample in time."""
         model, columns = posterior.model, posterior.model.columns
-        power = np.array([np.sum(frame.scale[band] ** 2) for band in frame.bands]) / frame.n_times
+        power = np.array([frame.power[band].sum() for band in frame.bands]) / frame.n_times
         weights = columns.count * (power / columns.band_sums(columns.count))[columns.band]
         mixing = np.linalg.inv(model.bases)
         levels = columns.band_sums(weights[:, None] * posterior.noise)

@@ -13,7 +13,8 @@ from .families import Family
 from .tiles import Tiles
 
 #: The prior odds on one more source, and on one more tile for a source.
-ODDS = (0.1, 0.1, 10.0)
+ODDS = 10.0
+MISFIT = (0.09, 0.04, 0.004)
 TILE_ODDS = 0.1
 DIFFUSE_ODDS = (0.01, 0.1, 0.3)
 #: A typical source's energy over the noise, and the exponent of the prior's tail beyond it.
@@ -27,7 +28,7 @@ GROUP_DOF = (30.0, 60.0, 1000.0)
 COMPONENT_DOF = (16.0, 30.0, 1000.0)
 BAND_DOF = (50.0, 50.0, 1000.0)
 BURST_DOF = 10.0
-ONGOING_ODDS = (0.1, 1e-7, 1e-12)
+ONGOING_ODDS = (10.0, 1e-7, 1e-12)
 ONGOING_POWER = (4.0, 1.0, 0.5)
 
 #: The family of the diffuse term, which has none among the candidates.
@@ -201,7 +202,7 @@ class Model:
         if family == DIFFUSE:
             return np.log(self.noise_prior(DIFFUSE_ODDS)) + 0 * size
         members, is_ongoing = self.families[family], self.tiles.is_ongoing[tile]
-        odds = np.where(is_ongoing, self._ongoing[0], np.log(self.noise_prior(ODDS)))
+        odds = np.where(is_ongoing, self._ongoing[0], np.log(ODDS)) - self.noise_prior(MISFIT) * len(self.spread)
         share = np.where(is_shared, 1, (1 + energy) ** -1.5 + 1 / len(members))
         rate, n_free = self.rates(tile, 1 / members.power[index]), members.n_angles + 1
         response = n_free * np.log1p(1 / rate) + (n_free + TAIL) * np.log1p(size)

@@ -109,7 +109,7 @@ class Tiles:
         log_prior = np.log(np.concatenate(priors))
         size = matrix @ columns.count
         # A coefficient's energy is spread over its own duration or the tile's, whichever is longer.
-        energy = matrix @ (columns.count * frame.scale[columns.coefficient] ** 2) / size
+        energy = matrix @ (columns.count * frame.power[columns.coefficient]) / size
         replicates = np.where(matrix @ ~columns.is_mean > 0, columns.count.sum() / len(frame.kept), 1)
         duration = np.maximum(np.concatenate(lasts), matrix @ (columns.width * columns.count) / size)
         power = energy / (duration.clip(max=1) * frame.n_times * np.maximum(replicates, 1))
