@@ -5,11 +5,9 @@
 The whole epoch is fitted. The known answers are single-dipole fits in a window, in millimetres.
 """
 
-import os
-from pathlib import Path
-
 import mne
 import numpy as np
+from setups import data_folder
 from timing import print_table
 
 from mne_sbl import fit_inverse
@@ -17,7 +15,7 @@ from mne_sbl import fit_inverse
 
 def recordings():
     """Yield (name, evoked, forward, covariance, window, known places)."""
-    sample, ctf = (Path(os.environ["MNE_SBL_DATA"]) / name for name in ("sample", "ctf"))
+    sample, ctf = (data_folder() / name for name in ("sample", "ctf"))
     cortex, sphere = (
         (mne.read_forward_solution(folder / forward), mne.read_cov(folder / "noise-cov.fif"))
         for folder, forward in ((sample, "oct6-fwd.fif"), (ctf, "volume-fwd.fif"))

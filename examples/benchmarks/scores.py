@@ -9,6 +9,10 @@ from scipy.spatial.distance import cdist
 EMPTY = 80.0
 #: Metres within which a source counts as well found.
 WELL_FOUND = 0.01
+#: Metres. A true source with a fitted one this near is found,
+FOUND = 0.02
+#: and a fitted source this far from every true one is false.
+FALSE = 0.03
 
 
 def emd(case, stc):
@@ -32,9 +36,26 @@ def emd(case, stc):
 
 def matches(case, sources, within=WELL_FOUND):
     """Pair true and fitted sources one to one: a list of (true index, fitted source)."""
-    distances = cdist(case.positions, np.reshape([source.position for source in sources], (-1, 3)))
+    distances = gaps(case.positions, sources)
     pairs = zip(*linear_sum_assignment(np.minimum(distances, 2 * within)), strict=True)
     return [(true, sources[found]) for true, found in pairs if distances[true, found] <= within]
+
+
+def focal(sources):
+    return [source for source in sources if source.kind != "diffuse"]
+
+
+def gaps(positions, sources):
+    """Return the metres from each position to each source, (n_positions, n_sources)."""
+    fitted = np.reshape([source.position for source in sources], (-1, 3))
+    return cdist(np.reshape(positions, (-1, 3)), fitted)
+
+
+def found_and_false(case, sources):
+    """Count the true dipoles that are found and the false sources, which include diffuse ones."""
+    distances = gaps(case.positions, focal(sources))
+    found, near = (distances < FOUND).any(axis=1), (distances <= FALSE).any(axis=0)
+    return int(found.sum()), len(sources) - int(near.sum())
 
 
 def amplitude_biases(case, sources):

@@ -38,6 +38,12 @@ class Setup:
     subjects_dir: Path
 
 
+def data_folder():
+    if "MNE_SBL_DATA" not in os.environ:
+        raise SystemExit("Set MNE_SBL_DATA to the folder of recordings and their forward models.")
+    return Path(os.environ["MNE_SBL_DATA"])
+
+
 def cache_folder():
     default = Path(tempfile.gettempdir()) / f"mne-sbl-benchmarks-{getpass.getuser()}"
     folder = Path(os.environ.get("MNE_SBL_CACHE", default))
@@ -113,9 +119,7 @@ def _nearest_ten_twenty(info):
 
 @cache
 def _sample():
-    if "MNE_SBL_DATA" not in os.environ:
-        raise SystemExit("Set MNE_SBL_DATA to the folder of recordings and their forward models.")
-    folder = Path(os.environ["MNE_SBL_DATA"]) / "sample"
+    folder = data_folder() / "sample"
     info = mne.io.read_info(folder / "left-auditory-ave.fif.gz")
     forward = mne.read_forward_solution(folder / "oct6-fwd.fif")
     layers = mne.read_bem_surfaces(folder / "three-layer-bem.fif")
