@@ -161,7 +161,7 @@ def _miss(fit, forward, window, mni_points):
     peaks = np.abs(fit.to_stc().crop(*window).data).max(axis=1)
     if not peaks.any():
         return scores.EMPTY
-    return 1e3 * cdist(forward["source_rr"][[peaks.argmax()]], from_mni(mni_points)).min()
+    return float(1e3 * cdist(forward["source_rr"][[peaks.argmax()]], from_mni(mni_points)).min())
 
 
 def _field(fit, case):
