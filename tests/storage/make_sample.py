@@ -1,21 +1,27 @@
 """Write a small simulated fit in the current format, for every later version to read."""
 
 import json
+import sys
 from pathlib import Path
 
 from mne_sbl import fit_inverse
 from mne_sbl.meeg.storage import FORMAT_VERSION
-from mne_sbl.simulation import simulate_response, template_head
+from mne_sbl.simulation import template_head
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from widespread import widespread
 
 head = template_head("10-20", kind="discrete", spacing=25)
-options = {"nave": 200, "sfreq": 100, "tmin": -0.1, "tmax": 0.25, "seed": 0}
-simulation = simulate_response(head.forward, head.info, head.noise_cov, **options)
+simulation = widespread(head, dipole=60e-9)
 fit = fit_inverse(simulation.evoked, head.forward, simulation.noise_cov)
+assert [fit.sources[0].kind, fit.sources[-1].kind] == ["dipole", "diffuse"]
 
 path = Path(__file__).with_name(f"version-{FORMAT_VERSION}-sbl.h5")
 fit.save(path)
 expected = {
     "largest": fit.to_stc().data.max(),
+    "total": fit.to_stc().data.sum(),
+    "residual": abs(fit.residual.data).sum(),
     "log_evidence": float(fit.log_evidence),
     "positions": [source.position.tolist() for source in fit.sources],
     "std": [source.std.max() for source in fit.sources],

@@ -7,6 +7,7 @@ import h5io
 import mne
 import numpy as np
 import pytest
+from widespread import widespread
 
 from mne_sbl import fit_inverse, read_fit
 from mne_sbl.meeg import storage
@@ -52,7 +53,9 @@ def round_trip(fit, path):
     assert_fields_equal(loaded.sensors, fit.sensors)
     assert_fields_equal(loaded.grid, fit.grid, ("src",))
     for actual, desired in zip(loaded.sources, fit.sources, strict=True):
-        assert_fields_equal(actual, desired, ("grid", "uncertainty"))
+        assert_fields_equal(actual, desired, ("grid", "uncertainty", "pattern"))
+        precision = np.float32 if desired.kind == "diffuse" else float
+        np.testing.assert_array_equal(actual.pattern, desired.pattern.astype(precision))
         if desired.uncertainty is not None:
             assert_fields_equal(actual.error_bars, desired.error_bars)
     for actual, desired in zip(loaded.evokeds, fit.evokeds, strict=True):
@@ -97,6 +100,18 @@ def test_every_kind_of_fit(head, case, tmp_path):
         assert_fields_equal(*(each.condition(1).sources[0].error_bars for each in (loaded, fit)))
 
 
+def test_diffuse_activity_comes_back_smoothed(head, tmp_path):
+    simulations = [widespread(head, dipole=60e-9, seed=seed) for seed in (0, 1)]
+    fit = fit_inverse([s.evoked for s in simulations], head.forward, simulations[0].noise_cov)
+    assert fit.sources[-1].smoothed is not None
+    loaded = round_trip(fit, tmp_path / "a-sbl.h5")
+    for index in range(2):
+        actual, desired = loaded.condition(index), fit.condition(index)
+        np.testing.assert_allclose(actual.to_stc().data, desired.to_stc().data, rtol=1e-5)
+        np.testing.assert_allclose(actual.residual.data, desired.residual.data, atol=1e-18)
+        assert str(actual) == str(desired)
+
+
 @pytest.mark.parametrize("kind", ["surface", "volume", "discrete", "mixed"])
 def test_mne_can_use_the_saved_source_space(kind, tmp_path):
     head = template_head("10-20", kind=kind, spacing="ico2" if kind in "surface mixed" else 20)
@@ -125,7 +140,11 @@ def test_a_real_recording_with_projectors_and_patches(recordings, tmp_path):
     fit = fit_inverse(evoked, forward, mne.read_cov(recordings / "sample/noise-cov.fif"))
     loaded = round_trip(fit, tmp_path / "a-sbl.h5")
     stc = loaded.apply(evoked, pick_ori="vector")
-    np.testing.assert_allclose(stc.data, fit.to_stc("vector").data, rtol=0, atol=1e-16)
+    for actual, desired in [
+        (stc, fit.apply(evoked, pick_ori="vector")),
+        (loaded.to_stc("vector"), fit.to_stc("vector")),
+    ]:
+        np.testing.assert_allclose(actual.data, desired.data, rtol=0, atol=1e-16)
     normals = [stc.project("normal", src)[1] for src in (loaded.grid.src, forward["src"])]
     np.testing.assert_allclose(*normals, atol=1e-5)
 
@@ -182,7 +201,13 @@ def test_a_file_of_each_version_still_opens(version):
     path = Path(__file__).with_name(f"version-{version}-sbl.h5")
     expected = json.loads(path.with_suffix(".json").read_text())
     fit = read_fit(path)
-    assert fit.apply(fit.evokeds[0]).data.max() / expected["largest"] == pytest.approx(1)
+    assert fit.to_stc().data.max() / expected["largest"] == pytest.approx(1)
+    if version == 1:
+        assert fit.apply(fit.evokeds[0]).data.max() / expected["largest"] == pytest.approx(1)
+    else:
+        assert fit.sources[-1].kind == "diffuse"
+        assert fit.to_stc().data.sum() / expected["total"] == pytest.approx(1)
+        assert np.abs(fit.residual.data).sum() / expected["residual"] == pytest.approx(1)
     assert float(fit.log_evidence) == expected["log_evidence"]
     assert [source.position.tolist() for source in fit.sources] == expected["positions"]
     assert [source.std.max() for source in fit.sources] == expected["std"]
@@ -216,4 +241,4 @@ def test_channel_names_in_any_script(fit, tmp_path):
     for each in (fit, loaded):
         assert each.evokeds[0].ch_names[:4] == names
         assert each.evokeds[0].info["projs"][0]["data"]["col_names"][:4] == names
-    np.testing.assert_array_equal(loaded.apply(evoked).data, fit.to_stc().data)
+    np.testing.assert_array_equal(loaded.apply(evoked).data, fit.apply(evoked).data)

@@ -20,6 +20,11 @@ def is_focal(source: Source) -> bool:
     return source.kind != "diffuse"
 
 
+def diffuse_source(fit: InverseFit) -> Source | None:
+    """Return the fit's diffuse activity, if it has any."""
+    return next((source for source in fit.sources if not is_focal(source)), None)
+
+
 def make_dipoles(fit: InverseFit) -> list[Any]:
     """Do the work of :meth:`InverseFit.to_dipoles`."""
     if fit.fitted == "conditions":

@@ -15,6 +15,7 @@ import numpy as np
 from .. import __version__
 from .._output import output_file
 from .channels import Sensors
+from .dipoles import is_focal
 from .evidence import LogEvidence
 from .fit import InverseFit
 from .grid import Grid
@@ -30,7 +31,7 @@ from .storage_parts import (
 )
 
 #: Raise it with any change to what is written, and keep reading the older versions.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _HEADER, _BODY = "mne_sbl_header", "mne_sbl_fit"
 _SOURCE_NUMBERS = ("peak", "latency", "rms", "area", "log_bayes_factor", "explained_variance")
@@ -40,7 +41,6 @@ _SOURCE_ARRAYS = (
     "time_course",
     "vertices",
     "weights",
-    "pattern",
     "kernel",
     "readout",
 )
@@ -146,6 +146,9 @@ def _pack(fit: InverseFit) -> dict[str, Any]:
         for key in _SOURCE_NUMBERS
     }
     sources |= {key: pack_ragged([getattr(s, key) for s in fit.sources]) for key in _SOURCE_ARRAYS}
+    sources |= _pack_patterns(fit.sources)
+    smoothed = [np.empty((0, 0, 0)) if s.smoothed is None else s.smoothed for s in fit.sources]
+    sources["smoothed"] = pack_ragged(smoothed)
     courses = [source.rms_course for source in fit.sources if source.rms_course is not None]
     sources["rms_course"] = np.array(courses)
     bars = [source.error_bars for source in fit.sources if source.uncertainty is not None]
@@ -158,6 +161,15 @@ def _pack(fit: InverseFit) -> dict[str, Any]:
         "topographies": fit.topographies,
         "evokeds": [pack_evoked(evoked) for evoked in fit.evokeds],
         "grid": pack_grid(fit.grid),
+    }
+
+
+def _pack_patterns(sources: list[Source]) -> dict[str, Any]:
+    """Keep a diffuse pattern, which is most of the file, in the single precision of FIF files."""
+    diffuse = [source.pattern.astype(np.float32) for source in sources if not is_focal(source)]
+    return {
+        "pattern": pack_ragged([source.pattern for source in sources if is_focal(source)]),
+        "diffuse_pattern": pack_ragged(diffuse),
     }
 
 
@@ -199,6 +211,13 @@ def _unpack(body: dict[str, Any]) -> InverseFit:
 def _unpack_sources(body: dict[str, Any], description: dict[str, Any], grid: Grid) -> list[Source]:
     columns = {key: body["sources"][key].tolist() for key in _SOURCE_NUMBERS}
     columns |= {key: unpack_ragged(body["sources"][key]) for key in _SOURCE_ARRAYS}
+    # Version 1 has neither diffuse patterns, which come last, nor smoothed waveforms.
+    focal, diffuse, smoothed = (
+        unpack_ragged(body["sources"].get(key, pack_ragged([])))
+        for key in ("pattern", "diffuse_pattern", "smoothed")
+    )
+    columns["pattern"] = focal + [pattern.astype(float) for pattern in diffuse]
+    columns["smoothed"] = [each if each.size else None for each in smoothed] or [None] * len(focal)
     columns["area"] = [None if np.isnan(area) else area for area in columns["area"]]
     columns |= {"kind": description["source_kinds"], "name": description["source_names"]}
     bars = zip(*(unpack_ragged(body["error_bars"][key]) for key in _ERROR_BARS), strict=True)
