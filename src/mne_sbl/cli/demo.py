@@ -85,14 +85,15 @@ def _simulate(seed: int) -> tuple[Any, Any]:
 def _beside_truth(fit: Any, truth: Any) -> str:
     import numpy as np
 
+    from ..meeg.dipoles import is_focal
     from ..meeg.summary import coordinates, format_table
 
-    rows = []
+    rows, focal = [], list(filter(is_focal, fit.sources))
     for position, course in zip(truth.positions, truth.time_courses, strict=True):
         row = {"true x y z (mm)": coordinates(1e3 * position)}
         row["true nAm"] = f"{1e9 * np.abs(course).max():.1f}"
-        if fit.sources:
-            distances = [np.linalg.norm(source.position - position) for source in fit.sources]
+        if focal:
+            distances = [np.linalg.norm(source.position - position) for source in focal]
             index = int(np.argmin(distances))
             row["nearest"] = f"#{index + 1}"
             row["found x y z (mm)"] = coordinates(1e3 * fit.sources[index].position)

@@ -109,7 +109,8 @@ def _peak_dipoles(fit: InverseFit) -> mne.Dipole:
 def _time_courses(fit: InverseFit) -> list[dict[str, float]]:
     columns = {"time_ms": 1e3 * fit.times}
     for number, source in enumerate(fit.sources, 1):
-        columns[f"source_{number}_nAm"] = 1e9 * source.time_course
+        name = f"source_{number}" if is_focal(source) else "diffuse"
+        columns[f"{name}_nAm"] = 1e9 * source.time_course
         if source.uncertainty is not None and number <= N_LISTED:
-            columns[f"source_{number}_std_nAm"] = 1e9 * source.std
+            columns[f"{name}_std_nAm"] = 1e9 * source.std
     return [dict(zip(columns, row, strict=True)) for row in np.transpose([*columns.values()])]

@@ -16,11 +16,18 @@ from scipy.spatial import KDTree
 from .anatomy import Anatomy, hemisphere
 from .fit import InverseFit
 from .grid import Grid
+from .source import Source
 
 #: Voxels times volumes: 2 GB in single precision.
 MAX_VALUES = 500_000_000
 #: Millimetres. Finer voxels than this say nothing more about an MEG/EEG source.
 MIN_VOXEL_SIZE = 1.0
+#: An estimate holds diffuse activity if more than this share of the locations are active.
+DENSE = 0.8
+#: So few locations are each a source even if they are all there are, as on a grid of chosen points.
+FEW = 50
+#: Among diffuse activity, focal sources are this many times stronger than the 95th percentile.
+STANDS_OUT = 10.0
 #: FreeSurfer's affine between the two templates, in mm.
 MNI305_TO_MNI152 = np.array(
     [
@@ -68,6 +75,28 @@ class ActiveMap:
         values = 1e9 * stc.data[active]
         values = np.linalg.norm(values, axis=1) if values.ndim == 3 else values
         return cls(grid, locations_of(grid, stc.vertices)[active], values, stc.times)
+
+    @property
+    def is_focal(self) -> np.ndarray:
+        """Whether each location is a source of its own, and not part of diffuse activity."""
+        peaks = np.abs(self.values).max(axis=1)
+        if len(peaks) <= max(DENSE * len(self.grid), FEW):
+            return np.ones(len(peaks), bool)
+        return peaks > STANDS_OUT * np.percentile(peaks, 95, method="lower")
+
+
+def magnitudes(fit: InverseFit, source: Source, condition: int, samples: np.ndarray) -> np.ndarray:
+    """Give the size of one source's moment in A·m, shape (n_vertices, n_samples).
+
+    For Epochs it is the rms over the trials, as in :func:`shown_estimate`.
+    """
+    if source.rms_course is not None:
+        return np.outer(source.weights, source.rms_course[samples])
+    if source.smoothed is None:
+        waveforms = source.kernel @ fit.evokeds[condition].data[:, samples]
+    else:
+        waveforms = source.smoothed[condition][:, samples]
+    return np.sqrt(sum(np.square(source.pattern[:, axis] @ waveforms) for axis in range(3)))
 
 
 def sample_at(times: np.ndarray, time: float) -> int:
@@ -249,6 +278,7 @@ def _fill(
     owners = rows[KDTree(points).query(near)[1]]
     voxels[tuple(near[owners >= 0].T)] = values[owners[owners >= 0]]
     # A location always shows in the voxel that holds it, even if a silent one is nearer its centre.
-    for row in np.argsort(np.abs(values).max(axis=1)):
-        voxels[tuple(np.rint(points[active[row]]).astype(int))] = values[row]
+    order = np.argsort(-np.abs(values).max(axis=1))
+    held, first = np.unique(np.rint(points[active[order]]).astype(int), axis=0, return_index=True)
+    voxels[tuple(held.T)] = values[order[first]]
     return voxels

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .anatomy import Anatomy
+from .dipoles import diffuse_source, is_focal
 from .source import Source
 
 if TYPE_CHECKING:
@@ -30,6 +31,10 @@ COLUMNS = (
 
 SILENCE = (
     "Zero elsewhere is not evidence of silence: weak, deep or cancelling sources can go unseen."
+)
+DIFFUSE = (
+    "Diffuse activity has no one place: its position is the peak of its map. Its nAm are summed "
+    "over the whole brain, and do not compare with a dipole's."
 )
 
 
@@ -55,7 +60,8 @@ def source_table(
         - ``x_mm``, ``y_mm``, ``z_mm``: head coordinates.
         - ``mni_x``, ``mni_y``, ``mni_z``: MNI305, in mm. ``label``: the atlas's name of the place.
         - ``region_mm``: how far the 95% region reaches from the position or, for a bilateral
-          source, from the nearer of its two vertices.
+          source, from the nearer of its two vertices. Diffuse activity has none, and its position
+          is the peak of its map.
         - ``area_cm2``, ``peak_nAm``, ``latency_ms``, ``rms_nAm``, ``log_bayes_factor`` and
           ``explained_variance`` (a fraction): as in :class:`~mne_sbl.Source`. Raw has no peak.
     """
@@ -63,7 +69,7 @@ def source_table(
     rows = []
     for number, source in enumerate(fit.sources, 1):
         mni = anatomy.to_mni(source.position)
-        has_region = number <= n_regions and source.uncertainty is not None
+        has_region = number <= n_regions and source.uncertainty is not None and is_focal(source)
         values = (
             *(number, source.kind, source.name),
             *(1e3 * source.position).tolist(),
@@ -89,12 +95,30 @@ def summarize(
     """
     rows = source_table(fit, subjects_dir, n_regions=max_sources)
     lines = [headline(fit)]
-    if rows[:max_sources]:
-        lines += ["", format_table(readable(rows[:max_sources], fit))]
-    if rest := rows[max_sources:]:
+    listed, rest = split_rows(rows, max_sources)
+    if listed:
+        lines += ["", format_table(readable(listed, fit))]
+    if rest:
         share = sum(row["explained_variance"] for row in rest)
         lines.append(f"... and {len(rest)} weaker, which explain {share:.0%}. See fit.table().")
     return "\n".join([*lines, "", *(textwrap.fill(line, _WIDTH) for line in remarks(fit))])
+
+
+def split_rows(
+    rows: Sequence[dict[str, Any]], count: int
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Return the rows of the strongest ``count`` sources and of diffuse activity, and the rest."""
+    rest = [row for row in rows[count:] if row["kind"] != "diffuse"]
+    return [*rows[:count], *rows[count + len(rest) :]], rest
+
+
+def count_sources(fit: InverseFit) -> str:
+    """Say what a fit holds, such as ``"2 sources and diffuse activity"``."""
+    count = sum(map(is_focal, fit.sources))
+    focal = f"{count} source{'' if count == 1 else 's'}"
+    if diffuse_source(fit) is None:
+        return focal
+    return f"{focal} and diffuse activity" if count else "diffuse activity"
 
 
 def headline(fit: InverseFit) -> str:
@@ -107,7 +131,7 @@ def headline(fit: InverseFit) -> str:
         span += f" in {len(fit.evokeds)} conditions"
     if not count:
         return f"No source found in the samples {span}."
-    subject = "1 source explains" if count == 1 else f"{count} sources explain"
+    subject = f"{count_sources(fit).capitalize()} explain{'s' if count == 1 else ''}"
     return f"{subject} {fit.explained_variance:.0%} of the whitened variance {span}."
 
 
@@ -120,6 +144,8 @@ def remarks(fit: InverseFit) -> list[str]:
         f"independent samples: about {noise.n_independent:.0f}.",
         *fit.notes,
     ]
+    if diffuse_source(fit):
+        lines.insert(0, DIFFUSE)
     if not fit.converged:
         lines.append("The solver did not converge: the sources may not be the best ones.")
     if fit.evidence is None:

@@ -15,9 +15,9 @@ from ..meeg.fit import InverseFit
 from ..meeg.summary import LEVEL
 from .cortex import CortexView
 from .planes import GlassView, HeadView, SliceView
-from .scene import Mark, Scene
+from .scene import RMS, Mark, Scene
 from .style import COLORS, FONT, GREY, finish, given_axes, heading, new_axes, new_stack
-from .traces import add_source_legend, condition_names, draw_time_courses
+from .traces import add_diffuse_courses, add_source_legend, condition_names, draw_time_courses
 
 View = CortexView | GlassView | HeadView | SliceView
 _FLAT_VIEWS: dict[str, Any] = {"glass": GlassView, "head": HeadView, "slices": SliceView}
@@ -42,12 +42,13 @@ def plot_brain(
 
     Each source is a disc that grows with its amplitude. An outline is its credible region, a tint
     is its extent and, in the flat views, a line is its orientation. Left is always on the left.
+    Diffuse activity is a purple map under the discs, with a colour bar of its own.
 
     Parameters
     ----------
     fit : InverseFit | source estimate
     forward : mne.Forward | None
-        Needed with a source estimate, each of whose active locations is drawn as a source.
+        Needed with a source estimate, which is drawn as in :func:`plot_estimate`.
     view : "auto" | "cortex" | "slices" | "glass" | "head"
         The inflated cortex, slices of the T1, the glass brain in MNI coordinates, or projections
         in head coordinates. ``"auto"`` takes the first of these that the source space and the
@@ -154,6 +155,7 @@ def plot_fit(
         heading(ax, name)
         if options.get("time") is not None:
             ax.axvline(1e3 * options["time"], c=GREY, lw=0.6, ls="--")
+    add_diffuse_courses(traces, scene, level)
     add_source_legend(traces[0], scene, anatomy)
     if title:
         finish(panels[0], False).suptitle(title, fontsize=FONT + 2, parse_math=False)
@@ -165,7 +167,8 @@ def plot_fit(
 def plot_estimate(stc: Any, forward: mne.Forward, **options: Any) -> Figure:
     """Draw what :func:`~mne_sbl.solve_inverse` returns, or any sparse estimate in A·m.
 
-    Each active location is drawn as a source. The options are those of :func:`plot_fit`.
+    Each active location is drawn as a source. If nearly all are active, those that stand far above
+    the rest are, and the rest are a diffuse map. The options are those of :func:`plot_fit`.
     """
     return plot_fit(stc, forward, **options)
 
@@ -199,11 +202,14 @@ def _add_key(ax: Axes, scene: Scene, drawn: list[Mark], level: float | None, ban
         parts.append(f"Outlines: {level:.0%} regions.")
         parts += [f"Bands: {level:.0%}."] if bands and not scene.is_over_trials else []
     parts += ["Tints: extents."] if any(mark.extent for mark in scene.marks) else []
+    if scene.diffuse:
+        quantity = scene.quantity if scene.quantity == RMS else scene.quantity.lower()
+        parts.append(f"Purple: diffuse activity, as each location's {quantity}.")
     parts += ["Crosses: true sources."] if len(scene.truth) else []
-    seen = {id(mark.time_course) for mark in [*drawn, *(m for m in scene.marks if m.is_diffuse)]}
+    seen = {id(mark.time_course) for mark in [*drawn, *(m for m in scene.marks if m.is_everywhere)]}
     if missing := scene.n_sources - len(seen):
         parts.append(f"Not in this view: {missing} of {scene.n_sources} sources.")
-    parts += [] if scene.marks or bands else ["No source was found."]
-    parts += ["Unmarked places need not be silent."] if scene.marks or not bands else []
+    parts += [] if scene.contents or bands else ["No source was found."]
+    parts += ["Unmarked places need not be silent."] if scene.contents or not bands else []
     text = textwrap.fill(" ".join(parts), 150)
     finish(ax, False).supxlabel(text, fontsize=FONT - 1.5, color=GREY)

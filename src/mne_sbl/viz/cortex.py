@@ -15,6 +15,7 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 
 from ..meeg.anatomy import Anatomy, hemisphere
+from .diffuse import DIFFUSE_COLORS
 from .raster import Raster
 from .scene import Mark, Scene
 from .style import heading, sides
@@ -114,14 +115,17 @@ class Side:
         return float(self.depth[pixel] - point[2]) if self.covered[pixel] else 0.0
 
     def draw(self, ax: Axes, scene: Scene) -> None:
-        """Draw the cortex, with extents filled and regions outlined."""
+        """Draw the cortex, with any diffuse map, then extents filled and regions outlined."""
         raster, colors = self.raster, np.repeat(self.grey[..., None], 3, axis=2)
+        if scene.diffuse:
+            layer = DIFFUSE_COLORS(self._smooth(scene.diffuse.shares))
+            colors += layer[..., 3:] * (layer[..., :3] - colors)
         for mark in reversed(scene.marks):
             if mark.extent:
                 weights = np.sqrt(mark.extent.weights / mark.extent.weights.max())
                 if (image := self._spread(scene, mark.extent.vertices, weights)) is not None:
                     colors += (
-                        (0.3 if mark.is_diffuse else 0.8)
+                        (0.3 if mark.is_everywhere else 0.8)
                         * image[..., None]
                         * (to_rgb(mark.color) - colors)
                     )
@@ -137,8 +141,8 @@ class Side:
         on_mesh = np.append(values, 0.0)[self.mesh.owners]
         layers = self.raster.paint(np.column_stack([on_mesh, on_mesh > 0]))
         inside, grey = layers[..., 1:], self.grey[..., None]
-        colors = colormap(layers[..., 0] / layers[..., 1].clip(1e-9))[..., :3]
-        self._show(ax, grey + inside * (colors - grey))
+        colors = colormap(layers[..., 0] / layers[..., 1].clip(1e-9))
+        self._show(ax, grey + inside * colors[..., 3:] * (colors[..., :3] - grey))
 
     def _show(self, ax: Axes, colors: np.ndarray) -> None:
         raster = self.raster
@@ -146,6 +150,11 @@ class Side:
         extent = (raster.x[0], raster.x[-1], raster.y[0], raster.y[-1])
         ax.imshow((255 * picture).astype(np.uint8), origin="lower", extent=extent)
         ax.set(xlim=extent[:2], ylim=(extent[2] - 0.2 * np.ptp(raster.y), extent[3]))
+
+    def _smooth(self, values: np.ndarray) -> np.ndarray:
+        """Paint a value of each location, with the edges between them softened."""
+        image = self.raster.paint(np.append(values, 0.0)[self.mesh.owners])
+        return gaussian_filter(image, 3.0) / gaussian_filter(self.covered, 3.0).clip(1e-9)
 
     def _spread(self, scene: Scene, locations: np.ndarray, values: Any) -> np.ndarray | None:
         on_grid = np.zeros(len(scene.grid) + 1)  # the last is for vertices with no owner

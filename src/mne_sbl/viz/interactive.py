@@ -24,7 +24,8 @@ def plot_interactive(
 
     MNE takes its limits from percentiles of all locations, which are zero for a sparse estimate.
     Here they come from the active ones. A translucent sphere marks each of the strongest cortical
-    sources, in its colour in :func:`plot_fit`, and the time is that of the strongest peak.
+    sources, in its colour in :func:`plot_fit`, and the time is that of the strongest peak. With
+    diffuse activity the limits are those of its map.
 
     Parameters
     ----------
@@ -55,6 +56,9 @@ def plot_interactive(
     strongest = peaks.max() or 1.0
     weakest = max(peaks[peaks > 0].min(initial=strongest), FAINTEST * strongest)
     limits = [weakest / 10, weakest / 2, strongest]
+    scene = Scene.of(fit, level=None)
+    if scene.diffuse:  # a focal source is far stronger than any of its locations, and saturates
+        limits = [share * scene.diffuse.top for share in (0.2, 0.5, 1.0)]
     defaults = {
         "clim": {"kind": "value", "pos_lims" if fit.is_fixed else "lims": limits},
         "show_traces": False,  # it marks a "peak" in each hemisphere, even in one that is all zero
@@ -69,7 +73,7 @@ def plot_interactive(
     plot = stc.plot_3d if grid.kind == "volume" else stc.plot
     settings = defaults | options
     brain = plot(subject=folder.name, subjects_dir=folder.parent, **settings)
-    for mark in Scene.of(fit, level=None).numbered:
+    for mark in scene.numbered:
         space, vertex = anatomy.vertex(mark.location)
         if space["type"] == "surf" and settings["hemi"] in ("both", "split", hemisphere(space)):
             sphere = {"color": mark.color, "scale_factor": 1.2, "alpha": 0.35}

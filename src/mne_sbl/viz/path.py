@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from ..meeg.anatomy import Anatomy
 from ..meeg.path import LassoPath
+from ..meeg.summary import count_sources
 from .brain import choose_view
 from .cortex import CortexView
 from .scene import Scene
@@ -102,9 +103,10 @@ def _draw_methods(figure: Any, path: LassoPath, painter: Any) -> None:
                 place: dict[str, Any] = {"ha": "right", "va": "center", "transform": ax.transAxes}
                 ax.text(-0.03, 0.5, ax.get_title(), rotation=90, fontsize=FONT, **place)
             ax.set_title("")
-        count = scene.n_sources
-        heading(column[0], f"{name}\n{count} source{'' if count == 1 else 's'}")
-    first.add_colorbar(list(grid.flat), shrink=0.4)
+        found = count_sources(path.methods[name]).replace(" and ", " and\n")
+        heading(column[0], f"{name}\n{found}")
+    diffuse = next((scene.diffuse for scene in scenes.values() if scene.diffuse), None)
+    replace(first, diffuse=diffuse).add_colorbar(list(grid.flat), shrink=0.4)
 
 
 def _draw_curve(ax: Axes, path: LassoPath, key: str, label: str, scale: float) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -12,6 +13,7 @@ from mne.transforms import apply_trans
 from scipy.ndimage import map_coordinates
 
 from ..meeg.anatomy import Anatomy
+from .diffuse import draw_projection
 from .scene import Mark, Scene, draw_cloud
 from .style import FONT, GREY, heading, sides, tidy
 
@@ -59,16 +61,23 @@ def draw_sources(
     """Draw the sources in projection or, with ``cut``, those near that slice. Return them."""
     grid, step = scene.grid, 1e3 * scene.grid.spacing
 
+    def is_near(points: np.ndarray, reach: float) -> Any:
+        return slice(None) if cut is None else np.abs(points[:, plane.normal] - cut) <= reach
+
     def near(positions: np.ndarray, reach: float) -> np.ndarray:
         points = to_mm(np.reshape(positions, (-1, 3)))
-        if cut is not None:
-            points = points[np.abs(points[:, plane.normal] - cut) <= reach]
-        return plane.flat(points)
+        return plane.flat(points[is_near(points, reach)])
 
+    if scene.diffuse:
+        places = to_mm(grid.positions)
+        shown = is_near(places, 0.6 * step)
+        draw_projection(ax, plane.flat(places[shown]), scene.diffuse.shares[shown], step)
     for mark in scene.marks:
         if mark.extent:
             covered = near(grid.positions[mark.extent.vertices], 0.6 * step)
-            draw_cloud(ax, covered, 0.7 * step, mark.color, alpha=0.15 if mark.is_diffuse else 0.45)
+            draw_cloud(
+                ax, covered, 0.7 * step, mark.color, alpha=0.15 if mark.is_everywhere else 0.45
+            )
         if mark.region is not None:
             draw_cloud(ax, near(grid.positions[mark.region], 0.6 * step), 0.7 * step, mark.color)
     marks = [mark for mark in scene.discs if len(near(mark.position, SLICE_REACH))]
@@ -197,7 +206,12 @@ class SliceView:
         places = [
             (self.anatomy.to_mri(mark.position), f"{mark.number}: " if mark.number else "")
             for mark in marks
-        ] or [(self.middle, "")]
+        ]
+        if not places and scene.diffuse:
+            places = [
+                (self.anatomy.to_mri(scene.grid.positions[scene.diffuse.values.argmax()]), "")
+            ]
+        places = places or [(self.middle, "")]
         planes = PLANES if len(places) == 1 else (CORONAL, AXIAL)
         if len(places) == 2:  # one row, with each source's slices together
             return [(plane, *place) for place in places for plane in planes]

@@ -12,7 +12,7 @@ from .. import __version__
 from ..meeg.anatomy import Anatomy
 from ..meeg.fit import InverseFit
 from ..meeg.path import LassoPath
-from ..meeg.summary import LEVEL, headline, readable, remarks, source_table
+from ..meeg.summary import LEVEL, headline, readable, remarks, source_table, split_rows
 from .brain import plot_brain, plot_fit
 from .markup import Section, image, paragraph, png, table
 from .path import plot_path
@@ -96,10 +96,12 @@ def add_fit(
     picture = png(plot_fit(fit, **drawing))
     rows = source_table(fit, subjects_dir)
     parts = [paragraph(headline(fit)), image(picture, "Brain map and time courses")]
+    listed, rest = split_rows(rows, MAX_ROWS)
     if rows:
-        parts += [table(readable(rows[:MAX_ROWS], fit)), paragraph(_TABLE_KEY, "small text-muted")]
-    if len(rows) > MAX_ROWS:
-        parts.append(paragraph(f"These are the strongest {MAX_ROWS} of {len(rows)} sources."))
+        parts += [table(readable(listed, fit)), paragraph(_TABLE_KEY, "small text-muted")]
+    if rest:
+        count = MAX_ROWS + len(rest)
+        parts.append(paragraph(f"These are the strongest {MAX_ROWS} of {count} sources."))
     add("Sources", *parts, *map(paragraph, remarks(fit)))
     if rows:
         add("Time courses", image(plot_time_courses(fit, show=False), "Time courses"))

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
 from matplotlib.patheffects import withStroke
 from mne.io.constants import FIFF
 from scipy.ndimage import distance_transform_edt, gaussian_filter
 
+from ..meeg.dipoles import diffuse_source, is_focal
 from ..meeg.fit import InverseFit
 from ..meeg.grid import Grid
 from ..meeg.maps import ActiveMap, sample_at
 from ..meeg.source import Source
 from ..meeg.summary import LEVEL, centre
-from .style import AMPLITUDE_COLORS, COLORS, FONT, GREY
+from .diffuse import DIFFUSE_COLORS, DiffuseMap
+from .style import AMPLITUDE_COLORS, COLORS, GREY, colorbar
 
 #: Points²: the strongest source's marker, the least that holds a number, and the least of all.
 LARGEST, NUMBERED, SMALLEST = 105.0, 52.0, 7.0
@@ -57,7 +57,7 @@ class Mark:
         return self.source if self.source and len(self.source.vertices) > 1 else None
 
     @property
-    def is_diffuse(self) -> bool:
+    def is_everywhere(self) -> bool:
         """Whether it covers most of the brain, and so has no place to mark."""
         return self.extent is not None and 2 * len(self.extent.vertices) > len(self.extent.grid)
 
@@ -66,7 +66,7 @@ class Mark:
         source = self.extent
         if source is None:
             return [self]
-        if self.is_diffuse:
+        if self.is_everywhere:
             return []
         offsets = source.grid.positions[source.vertices] - self.position
         along = offsets @ np.linalg.svd(offsets - offsets.mean(axis=0), False)[2][0]
@@ -96,6 +96,8 @@ class Scene:
         Known positions to cross, in head coordinates.
     landmarks : dict of str to ndarray
         The nasion and the ears in head coordinates, if the data have them.
+    diffuse : DiffuseMap | None
+        What is drawn under the marks. It is no mark, and ``n_sources`` does not count it.
     """
 
     grid: Grid
@@ -108,6 +110,7 @@ class Scene:
     truth: np.ndarray
     n_sources: int
     landmarks: dict[str, np.ndarray]
+    diffuse: DiffuseMap | None
     marker_scale: float = 1.0
 
     @classmethod
@@ -131,24 +134,37 @@ class Scene:
         if isinstance(result, InverseFit):
             grid, times, window = result.grid, result.times, result.window
             marks, quantity = _marks_of_fit(result)
-            count = len(marks)
+            count, sample = len(marks), None if time is None else sample_at(times, time)
+            spread = diffuse_source(result)
+            diffuse = DiffuseMap.of_source(result, spread, sample) if spread else None
         else:
             active = ActiveMap.of(result, forward)
-            grid, times, window, count = active.grid, active.times, None, len(active.locations)
-            marks, quantity = _marks_of_map(active), "Peak amplitude"
-        if time is not None:
-            sample = sample_at(times, time)
+            grid, times, window, focal = active.grid, active.times, None, active.is_focal
+            marks, quantity = _marks_of_map(active, np.flatnonzero(focal)), "Peak amplitude"
+            count, sample = int(focal.sum()), None if time is None else sample_at(times, time)
+            diffuse = None if focal.all() else DiffuseMap.of_estimate(active, ~focal, sample)
+        if sample is not None:
             quantity = f"Amplitude at {1e3 * times[sample]:.0f} ms"
             marks = [replace(m, amplitude=np.abs(m.time_course[..., sample]).max()) for m in marks]
         for index, mark in enumerate(marks[:n_sources]):
             source, tint = mark.source, COLORS[index % len(COLORS)]
-            has_region = source and source.uncertainty and not mark.is_diffuse
+            has_region = source and source.uncertainty and not mark.is_everywhere
             region = source.region(level) if level and source and has_region else None
             marks[index] = replace(mark, color=tint, number=index + 1, region=region)
         places = np.reshape(() if truth is None else getattr(truth, "positions", truth), (-1, 3))
         by_amplitude, landmarks = color == "amplitude", _landmarks(result)
         scene = cls(
-            grid, marks, times, window, 1.0, quantity, by_amplitude, places, count, landmarks
+            grid,
+            marks,
+            times,
+            window,
+            1.0,
+            quantity,
+            by_amplitude,
+            places,
+            count,
+            landmarks,
+            diffuse,
         )
         return scene.rescaled(vmax or max((mark.amplitude for mark in marks), default=0.0) or 1.0)
 
@@ -162,7 +178,12 @@ class Scene:
     @property
     def is_over_trials(self) -> bool:
         """Whether the time courses are the rms over trials, which has no band."""
-        return any(mark.source and mark.source.rms_course is not None for mark in self.marks)
+        return any(each.source and each.source.rms_course is not None for each in self.contents)
+
+    @property
+    def contents(self) -> list[Mark | DiffuseMap]:
+        """All that has a time course: the marks, then any diffuse activity."""
+        return [*self.marks, *([self.diffuse] if self.diffuse else [])]
 
     @property
     def numbered(self) -> list[Mark]:
@@ -207,12 +228,11 @@ class Scene:
             ax.plot(*points.T, "+", c="black", ms=size, mew=0.8, zorder=3.5, path_effects=halo)
 
     def add_colorbar(self, axes: list[Axes], shrink: float = 0.75) -> None:
-        """Add the scale of amplitudes beside the axes, if colour shows amplitude."""
+        """Add the scales of the diffuse map and, if their colour shows amplitude, of the marks."""
+        if self.diffuse:
+            colorbar(axes, DIFFUSE_COLORS, self.diffuse.top, "Diffuse (nAm)", shrink, "max")
         if self.by_amplitude and self.marks:
-            scale = ScalarMappable(Normalize(0, self.strongest), AMPLITUDE_COLORS)
-            bar = axes[0].figure.colorbar(scale, ax=axes, shrink=shrink, aspect=14, pad=0.015)
-            bar.set_label(f"{self.quantity} (nAm)", fontsize=FONT - 1)
-            bar.ax.tick_params(labelsize=FONT - 1, length=2)
+            colorbar(axes, AMPLITUDE_COLORS, self.strongest, f"{self.quantity} (nAm)", shrink)
 
 
 def draw_cloud(ax: Axes, points: np.ndarray, radius: float, color: Any, alpha: float = 0) -> None:
@@ -249,14 +269,14 @@ def _marks_of_fit(fit: InverseFit) -> tuple[list[Mark], str]:
         Mark(
             s.position, centre(s), 1e9 * (s.peak if is_average else s.rms), 1e9 * s.shown_course, s
         )
-        for s in fit.sources
+        for s in filter(is_focal, fit.sources)
     ]
     return marks, "Peak amplitude" if is_average else RMS
 
 
-def _marks_of_map(active: ActiveMap) -> list[Mark]:
+def _marks_of_map(active: ActiveMap, rows: np.ndarray) -> list[Mark]:
     peaks, places = np.abs(active.values).max(axis=1), active.locations
     return [
         Mark(active.grid.positions[places[row]], places[row], peaks[row], active.values[row])
-        for row in np.argsort(-peaks)[:MAX_MARKS]
+        for row in rows[np.argsort(-peaks[rows])[:MAX_MARKS]]
     ]

@@ -79,6 +79,18 @@ def sides(ax: Axes, left: str, right: str, color: str = GREY) -> None:
         )
 
 
+def colorbar(
+    axes: Any, colors: Any, top: float, label: str, shrink: float, extend: str = "neither"
+) -> None:
+    """Add a scale from zero to ``top`` beside the axes. ``extend`` is matplotlib's."""
+    scale = mpl.cm.ScalarMappable(mpl.colors.Normalize(0, top), colors)
+    bar = axes[0].figure.colorbar(
+        scale, ax=axes, shrink=shrink, aspect=14, pad=0.015, extend=extend
+    )
+    bar.set_label(label, fontsize=FONT - 1)
+    bar.ax.tick_params(labelsize=FONT - 1, length=2)
+
+
 def time_axis(ax: Axes, times: np.ndarray, window: tuple[float, float] | None) -> None:
     """Span the epoch in ms, and shade the samples that were not fitted."""
     if len(times) > 1:

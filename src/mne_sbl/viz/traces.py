@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 from ..meeg.anatomy import Anatomy
 from ..meeg.fit import InverseFit
 from ..meeg.summary import LEVEL
+from .diffuse import DIFFUSE_COLOR, DiffuseMap
 from .scene import RMS, Mark, Scene
 from .style import (
     COLORS,
@@ -28,6 +29,7 @@ from .style import (
 )
 
 _MAX_COLUMNS = 4
+_SUMMED = "Summed (nAm)"
 
 
 def plot_time_courses(
@@ -41,17 +43,17 @@ def plot_time_courses(
     """Draw each of the strongest sources in a panel of its own, in the brain map's colours.
 
     The conditions of a joint fit share a panel, and colour then tells them apart. Samples that
-    were not fitted have a grey background.
+    were not fitted have a grey background. Diffuse activity comes last, on a scale of its own.
 
     Parameters
     ----------
     fit : InverseFit
     n_sources : int
-        How many to draw, at most.
+        How many to draw, at most, apart from diffuse activity.
     level : float | None
         The probability of the bands. None leaves them out.
     axes : array of Axes | None
-        One for each source that is drawn.
+        One for each source that is drawn, diffuse activity included.
     show : bool
         Show the figure, unless ``axes`` is given.
 
@@ -60,22 +62,30 @@ def plot_time_courses(
     matplotlib.figure.Figure
     """
     scene = Scene.of(fit, n_sources=n_sources, level=None)
-    count = max(len(scene.numbered), 1)
+    shown = [each for each in scene.contents if isinstance(each, DiffuseMap) or each.number]
+    count = max(len(shown), 1)
     columns = min(count, _MAX_COLUMNS)
     if axes is None:
         rows = -(-count // columns)
-        panels = new_axes(rows, columns, 0.4 + 1.3 * rows, sharey=True)
+        panels = new_axes(rows, columns, 0.4 + 1.3 * rows)
+        for index, ax in enumerate(panels[1 : len(scene.numbered)], 1):
+            ax.sharey(panels[0])
+            ax.tick_params(labelleft=index % columns == 0)
         for spare in panels[count:]:
             spare.remove()
     else:
         panels = given_axes(axes, count, "one a source")
-    for index, (ax, mark) in enumerate(zip(panels, scene.numbered, strict=False)):
+    for index, (ax, mark) in enumerate(zip(panels, shown, strict=False)):
+        own, title, ylabel = DIFFUSE_COLOR, "Diffuse", _SUMMED
+        if isinstance(mark, Mark):
+            own, title = mark.color, f"Source {mark.number}"
+            ylabel = "" if index % columns else _ylabel(scene)
         for condition, name in enumerate(condition_names(fit)):
-            color = COLORS[condition % len(COLORS)] if fit.fitted == "conditions" else mark.color
+            color = COLORS[condition % len(COLORS)] if fit.fitted == "conditions" else own
             _draw_mark(ax, scene, mark, condition, level, color, name)
-        _frame(ax, scene, _ylabel(scene) if index % columns == 0 else "")
-        heading(ax, f"Source {mark.number}")
-    if not scene.numbered:
+        _frame(ax, scene, ylabel)
+        heading(ax, title)
+    if not shown:
         draw_time_courses(panels[0], scene, 0, level)
     elif fit.fitted == "conditions":
         lines = [line for line in panels[0].lines if line.get_gid()]
@@ -102,10 +112,39 @@ def draw_time_courses(ax: Axes, scene: Scene, condition: int, level: float | Non
     for mark in reversed(scene.numbered):
         _draw_mark(ax, scene, mark, condition, level, mark.color, f"source {mark.number}")
     _frame(ax, scene, _ylabel(scene))
-    if not scene.marks:
+    if not scene.contents:
         ax.set(ylim=(-1, 1), yticks=[0])
         text = "No source was found. This does not show that the brain was silent."
         ax.text(0.5, 0.7, text, transform=ax.transAxes, ha="center", fontsize=FONT)
+
+
+def add_diffuse_courses(axes: list[Axes], scene: Scene, level: float | None) -> None:
+    """Draw any diffuse activity in each condition's axes: beside sources, on a right-hand scale."""
+    if scene.diffuse is None:
+        return
+    twins: list[Any] = [ax.twinx() for ax in axes] if scene.marks else axes
+    for condition, twin in enumerate(twins):
+        _draw_mark(twin, scene, scene.diffuse, condition, level, DIFFUSE_COLOR, "diffuse")
+        twin.set_ylabel(_SUMMED, fontsize=FONT, labelpad=2)
+    if not scene.marks:
+        return
+    # Both scales span the same shares of their own reach, so that their zeros are level.
+    limits = np.array([[ax.get_ylim() for ax in each] for each in (axes, twins)])
+    reaches = np.abs(limits).max(axis=(1, 2))
+    shares = limits / reaches[:, None, None]
+    low, high = shares.min(), shares.max()
+    for ax, twin in zip(axes, twins, strict=True):
+        ax.set_ylim(low * reaches[0], high * reaches[0])
+        twin.set_ylim(low * reaches[1], high * reaches[1])
+        twin.spines[["top", "left", "bottom"]].set_visible(False)
+        twin.spines["right"].set(color=DIFFUSE_COLOR, linewidth=0.6)
+        twin.tick_params(colors=DIFFUSE_COLOR, labelsize=FONT - 1, length=2.5, width=0.6, pad=2)
+        twin.yaxis.label.set(color=DIFFUSE_COLOR, text="Diffuse, summed (nAm)", size=FONT - 1)
+        twin.lines[-1].set(linewidth=0.8, linestyle="--")
+        time_axis(twin, scene.times, scene.window)
+        ax.set_zorder(twin.get_zorder() + 1)  # the sources are in front, on a clear background
+        for background in (ax.patch, *ax.patches):
+            background.set_visible(False)
 
 
 def add_source_legend(ax: Axes, scene: Scene, anatomy: Anatomy) -> None:
@@ -116,15 +155,20 @@ def add_source_legend(ax: Axes, scene: Scene, anatomy: Anatomy) -> None:
     if rest := scene.n_sources - len(lines):
         lines.append(Line2D([], [], c=GREY, lw=0.6))
         texts.append(f"{rest} {'weaker' if texts else 'in all'}")
+    has_twin = bool(scene.diffuse and scene.marks)
+    if scene.diffuse:
+        lines.append(Line2D([], [], c=DIFFUSE_COLOR, lw=1.1, ls="--" if has_twin else "-"))
+        texts.append("diffuse, right axis" if has_twin else "diffuse")
     if lines:
-        _legend(ax, lines, texts, loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0)
+        corner = (1.13 if has_twin else 1.01, 1)
+        _legend(ax, lines, texts, loc="upper left", bbox_to_anchor=corner, borderaxespad=0)
 
 
 def _describe(mark: Mark, anatomy: Anatomy, unit: str) -> str:
     parts = [f"{mark.amplitude:{'.2g' if mark.amplitude < 10 else '.0f'}} {unit}"]
     if mark.source and mark.source.area:
         parts.append(f"{mark.source.area:.1f} cm²")
-    if mark.source and mark.is_diffuse:
+    if mark.source and mark.is_everywhere:
         parts.append(mark.source.kind)
     elif name := (mark.source and mark.source.name) or anatomy.label(mark.location):
         parts.append(name[:32])
@@ -132,7 +176,13 @@ def _describe(mark: Mark, anatomy: Anatomy, unit: str) -> str:
 
 
 def _draw_mark(
-    ax: Axes, scene: Scene, mark: Mark, condition: int, level: float | None, color: Any, name: str
+    ax: Axes,
+    scene: Scene,
+    mark: Mark | DiffuseMap,
+    condition: int,
+    level: float | None,
+    color: Any,
+    name: str,
 ) -> None:
     times, course = 1e3 * scene.times, np.atleast_2d(mark.time_course)[condition]
     if level and mark.source and mark.source.uncertainty and not scene.is_over_trials:
