@@ -3,6 +3,7 @@ import inspect
 import mne
 import numpy as np
 import pytest
+from widespread import widespread
 
 from mne_sbl import fit_inverse
 from mne_sbl.meeg import apply
@@ -180,6 +181,23 @@ def test_analytic_signals_stay_complex(fit, raw, assert_same):
     assert_same(fit.apply(analytic, compact=True).real, fit.apply(raw, compact=True))
     with pytest.raises(ValueError, match="complex"):
         fit.apply(analytic)
+
+
+def test_diffuse_activity_is_filtered_in_pieces_or_left_out(head, raw, assert_same, monkeypatch):
+    truth = widespread(head, dipole=60e-9)
+    fit = fit_inverse(truth.evoked, head.forward, truth.noise_cov)
+    *focal, diffuse = fit.sources
+    assert (focal[0].kind, diffuse.kind) == ("dipole", "diffuse")
+    monkeypatch.setattr(apply, "_VALUES_A_PIECE", 1)
+    sparse = fit.apply(raw, stop=600, pick_ori="vector", diffuse=False)
+    spread = fit.apply(raw, stop=600, pick_ori="vector").data - sparse.data
+    assert_same(spread, diffuse.pattern @ (diffuse.kernel @ raw.get_data(stop=600)))
+    small = fit.apply(raw, active_only=True, diffuse=False)
+    assert len(small.data) == len({source.vertices[0] for source in focal})
+    assert_same(fit.apply(raw, compact=True, diffuse=False), fit.apply(raw, compact=True)[:-1])
+    monkeypatch.setattr(apply, "MAX_RESULT", 10**7)
+    with pytest.raises(ValueError, match="diffuse=False"):
+        fit.apply(raw, active_only=True)
 
 
 def test_a_fit_with_no_source(head, simulation, evoked, raw):

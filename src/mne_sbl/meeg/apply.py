@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import mne
@@ -11,6 +12,7 @@ from mne.utils import logger
 
 from ..core.checks import check_unmasked
 from .channels import check_compensation, check_potentials, find_rows, listing
+from .dipoles import diffuse_source, is_focal
 from .fit import InverseFit
 from .limits import MAX_RESULT
 from .reading import SAMPLES_A_READ, each_epoch, each_piece, surviving
@@ -20,6 +22,8 @@ from .reading import SAMPLES_A_READ, each_epoch, each_piece, surviving
 SAME_PROJECTOR = 0.02
 #: Metres. If the MEG sensors have moved further against the head, the fit's fields are off.
 SAME_POSITION = 0.005
+#: A long estimate is built from pieces of about this many values: 32 MB.
+_VALUES_A_PIECE = 2**22
 
 
 def apply_fit(
@@ -29,6 +33,7 @@ def apply_fit(
     pick_ori: str | None = None,
     active_only: bool = False,
     compact: bool = False,
+    diffuse: bool = True,
     return_generator: bool = False,
     start: int | None = None,
     stop: int | None = None,
@@ -50,6 +55,9 @@ def apply_fit(
     compact : bool
         Give the signed time courses of ``fit.sources`` as an array, shape (n_sources, n_times), in
         place of each source estimate. For Epochs they are stacked, (n_epochs, n_sources, n_times).
+    diffuse : bool
+        False leaves out diffuse activity, which fills every location and so makes estimates large
+        and slow. The focal sources' results are the same either way.
     return_generator : bool
         Yield one result for each epoch, item of a list, or ``buffer_size`` samples of Raw.
     start, stop : int | None
@@ -73,6 +81,10 @@ def apply_fit(
     rows = [_match(fit, each) for each in insts]
     if not isinstance(inst, mne.io.BaseRaw) and (start is not None or stop is not None):
         raise ValueError("start and stop are samples of one Raw. Crop other data instead.")
+    if not diffuse:  # only the sources make the filter
+        fit = replace(fit, sources=list(filter(is_focal, fit.sources)))
+    n_active = min(sum(len(source.vertices) for source in fit.sources), len(fit.grid))
+    n_axes = 3 if pick_ori == "vector" else 1
     readout = np.array([source.readout @ source.kernel for source in fit.sources])
     readout = readout.reshape(len(fit.sources), len(fit.sensors.names))
 
@@ -84,18 +96,20 @@ def apply_fit(
         return fit.estimate(data, tmin, sfreq, pick_ori, active_only)
 
     def check_size(n_samples: int) -> None:
-        n_rows = sum(len(source.vertices) for source in fit.sources)
-        n_rows = len(readout) if compact else n_rows if active_only else len(fit.grid)
-        size = 8 * n_samples * n_rows * (3 if pick_ori == "vector" else 1)
+        n_rows = len(readout) if compact else n_active if active_only else len(fit.grid)
+        size = 8 * n_samples * n_rows * n_axes
         if size > MAX_RESULT:
+            sparse = "active_only=True" + (" with diffuse=False" if diffuse_source(fit) else "")
             raise ValueError(
                 f"The result would take {size / 2**30:.0f} GB, and the limit is "
-                f"{MAX_RESULT / 2**30:.0f}. Pass compact=True, active_only=True or "
+                f"{MAX_RESULT / 2**30:.0f}. Pass compact=True, {sparse} or "
                 "return_generator=True."
             )
 
     if isinstance(inst, mne.io.BaseRaw):
         span, sfreq = _span(inst, start, stop, buffer_size), inst.info["sfreq"]
+        if not (compact or return_generator):
+            buffer_size = min(buffer_size, max(_VALUES_A_PIECE // max(n_active * n_axes, 1), 256))
         pieces = each_piece(inst, rows[0], span, buffer_size)
         if return_generator:
             firsts = span[::buffer_size]
@@ -156,7 +170,8 @@ def _joined(pieces: Iterator[Any], n_times: int) -> Any:
         if whole is None:
             whole = np.zeros((*data.shape[:-1], n_times), data.dtype)
         used = data.reshape(len(data), np.prod(data.shape[1:])).any(axis=1)
-        whole[used, ..., at : at + data.shape[-1]] = data[used]  # zeros then take no memory
+        rows = slice(None) if used.all() else used
+        whole[rows, ..., at : at + data.shape[-1]] = data[rows]  # zeros then take no memory
         at += data.shape[-1]
     if isinstance(piece, np.ndarray):
         return whole
