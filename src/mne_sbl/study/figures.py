@@ -10,13 +10,16 @@ from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
 from ..meeg.anatomy import Anatomy
+from ..meeg.grid import Grid
 from ..viz.cortex import PANELS, CortexView
+from ..viz.diffuse import DIFFUSE_COLORS, draw_projection
 from ..viz.planes import PLANES
 from ..viz.scene import draw_cloud
 from ..viz.style import (
     AMPLITUDE_COLORS,
     COLORS,
     FONT,
+    colorbar,
     heading,
     legend,
     new_axes,
@@ -32,31 +35,45 @@ N_SITES = 6
 
 def plot_prevalence(group: Any) -> Figure:
     """Draw the prevalence with every source and the first sites, on the cortex if there is one."""
-    places, values = 1e3 * places_of(group.grid), group.prevalence.data[:, 0]
-    dots = np.reshape([[row[f"common_{a}_mm"] for a in "xyz"] for row in group.table], (-1, 3))
+    focal = [row for row in group.table if row["kind"] != "diffuse"]
+    dots = np.reshape([[row[f"common_{a}_mm"] for a in "xyz"] for row in focal], (-1, 3))
     sites = np.reshape([1e3 * site.position for site in group.sites[:N_SITES]], (-1, 3))
-    cortex = CortexView(Anatomy(group.grid, None)) if group.grid.kind == "surface" else None
+    axes = _draw_map(group.grid, group.prevalence.data[:, 0], AMPLITUDE_COLORS, dots, sites)
+    colorbar(axes, AMPLITUDE_COLORS, 100, "Subjects (%)", 0.7)
+    return axes[0].figure
+
+
+def plot_diffuse(group: Any) -> Figure:
+    """Draw the peak of the subjects' mean diffuse moment."""
+    values, nothing = 1e9 * group.diffuse.data[:, 0], np.empty((0, 3))
+    top = values.max() or 1.0
+    axes = _draw_map(group.grid, values / top, DIFFUSE_COLORS, nothing, nothing)
+    colorbar(axes, DIFFUSE_COLORS, top, f"Within {1e3 * group.radius:g} mm (nAm)", 0.7)
+    return axes[0].figure
+
+
+def _draw_map(
+    grid: Grid, values: np.ndarray, colors: Any, dots: np.ndarray, sites: np.ndarray
+) -> Any:
+    """Draw values from 0 to 1 under dots and numbered sites, in mm, and return the axes."""
+    places = 1e3 * places_of(grid)
+    cortex = CortexView(Anatomy(grid, None)) if grid.kind == "surface" else None
     if cortex is not None and cortex.is_possible:
         nearest = KDTree(places).query
-        axes = _on_cortex(cortex, values, nearest(dots)[1], nearest(sites)[1])
-    else:
-        axes = _in_projection(places, max(0.8e3 * group.grid.spacing, 3.0), values, dots, sites)
-    figure: Any = axes[0].figure
-    scale = mpl.cm.ScalarMappable(mpl.colors.Normalize(0, 100), AMPLITUDE_COLORS)
-    bar = figure.colorbar(scale, ax=axes, shrink=0.7, aspect=14, pad=0.015)
-    bar.set_label("Subjects (%)", fontsize=FONT)
-    bar.ax.tick_params(labelsize=FONT - 1, length=2)
-    return figure
+        return _on_cortex(cortex, values, colors, nearest(dots)[1], nearest(sites)[1])
+    return _in_projection(places, max(0.8e3 * grid.spacing, 3.0), values, colors, dots, sites)
 
 
-def _on_cortex(cortex: CortexView, values: np.ndarray, dots: np.ndarray, sites: np.ndarray) -> Any:
+def _on_cortex(
+    cortex: CortexView, values: np.ndarray, colors: Any, dots: np.ndarray, sites: np.ndarray
+) -> Any:
     """Draw the inflated hemispheres. ``dots`` and ``sites`` are indices into the grid."""
     axes = new_axes(1, len(PANELS), 1.6)
     for ax, (hemi, title, eye) in zip(axes, PANELS, strict=True):
         ax.set_axis_off()
         if (side := cortex.sides.get((hemi, eye))) is None:
             continue
-        side.draw_map(ax, values, AMPLITUDE_COLORS)
+        side.draw_map(ax, values, colors)
         _draw_dots(ax, [side.place(dot)[:2] for dot in dots if cortex.shows(hemi, eye, dot)])
         for number, site in enumerate(sites, 1):
             if cortex.shows(hemi, eye, site):
@@ -67,7 +84,12 @@ def _on_cortex(cortex: CortexView, values: np.ndarray, dots: np.ndarray, sites: 
 
 
 def _in_projection(
-    places: np.ndarray, step: float, values: np.ndarray, dots: np.ndarray, sites: np.ndarray
+    places: np.ndarray,
+    step: float,
+    values: np.ndarray,
+    colors: Any,
+    dots: np.ndarray,
+    sites: np.ndarray,
 ) -> Any:
     """Draw the largest value along each line of sight. Positions and the step are in mm."""
     half = np.ptp(places, axis=0).max() / 2 + step + 5
@@ -76,15 +98,14 @@ def _in_projection(
     for ax, plane in zip(axes, PLANES, strict=True):
         points = plane.flat(places)
         draw_cloud(ax, points, step, "0.9", alpha=1)
-        discs = mpl.collections.PatchCollection(
-            [mpl.patches.Circle(point, 0.7 * step) for point in points[order]],
-            array=values[order],
-            cmap=AMPLITUDE_COLORS,
-            norm=mpl.colors.Normalize(0, 1),
-            linewidths=0,
-            zorder=3,
-        )
-        ax.add_collection(discs)
+        if colors is DIFFUSE_COLORS:
+            draw_projection(ax, points, values, step / 0.8)
+        else:
+            circles = [mpl.patches.Circle(point, 0.7 * step) for point in points[order]]
+            style = {"cmap": colors, "norm": mpl.colors.Normalize(0, 1), "lw": 0, "zorder": 3}
+            ax.add_collection(
+                mpl.collections.PatchCollection(circles, array=values[order], **style)
+            )
         _draw_dots(ax, plane.flat(dots))
         for number, site in enumerate(sites, 1):
             _draw_number(ax, plane.flat(site), number)

@@ -11,10 +11,12 @@ import numpy as np
 
 from .._output import output_folder, safe_names, write_table
 from ..meeg.conditions import common_names
+from ..meeg.dipoles import diffuse_source, is_focal
 from ..meeg.fit import InverseFit
 from ..meeg.grid import Grid
 from ..meeg.storage import read_fit
 from ..meeg.summary import COLUMNS
+from .diffuse import DiffuseSum
 from .morph import CommonSubject, places_of
 from .run import StudyRun
 from .sites import MorphedSource, Site, find_sites, group_maps
@@ -46,12 +48,16 @@ class GroupResult:
     failed : dict of str to str
         The subjects of a run that have no fit, with the reasons. They count nowhere.
     prevalence : source estimate | None
-        At each location, the share of subjects with a source within ``radius``. One sample.
+        At each location, the share of subjects with a focal source within ``radius``. One sample.
     moments : dict of str to source estimate
         For each condition, at each location and time, the magnitude of the moment within
-        ``radius``, in A·m, averaged over the subjects that have the condition.
+        ``radius``, in A·m, averaged over the subjects that have the condition. It includes
+        diffuse activity.
+    diffuse : source estimate | None
+        The peak, over times and conditions, of the diffuse part of ``moments``. One sample. None
+        if no subject has diffuse activity.
     sites : list of Site
-        Places where subjects agree, those with the most subjects first.
+        Places where subjects' focal sources agree, those with the most subjects first.
     grid : Grid | None
         The locations of the maps. ``grid.src`` is their source space.
     times : ndarray | None
@@ -69,6 +75,7 @@ class GroupResult:
     sites: list[Site] = field(default_factory=list)
     grid: Grid | None = None
     times: np.ndarray | None = None
+    diffuse: Any = None
 
     def __repr__(self) -> str:
         return f"<GroupResult | {len(self.subjects)} subjects, {len(self.sites)} sites>"
@@ -94,6 +101,8 @@ class GroupResult:
                 stems = ["prevalence", *(f"moment-{name}" for name in safe_names(self.moments))]
                 for stem, stc in zip(stems, [self.prevalence, *self.moments.values()], strict=True):
                     stc.save(draft / f"group-{stem}", ftype="h5", verbose="error")
+                if self.diffuse is not None:
+                    self.diffuse.save(draft / "group-diffuse", ftype="h5", verbose="error")
                 if self.grid.src.kind == "volume":
                     image = self.prevalence.as_volume(self.grid.src, dest="mri")
                     image.to_filename(draft / "group-prevalence.nii.gz")
@@ -156,6 +165,7 @@ def group_result(
     group = GroupResult([], [], failed, radius)
     if morph:
         common, grid, times = _plan(given, subjects_dir, subject_to)
+        spread = DiffuseSum(grid, times)
     matched = common_names(
         {name: [e.comment or "" for e in _loaded(item).evokeds] for name, item in given.items()}
     )
@@ -173,8 +183,8 @@ def group_result(
             rows = fit.condition(index).table(subjects_dir, n_regions=len(fit.sources))
             group.table.extend({"subject": subject, "condition": condition} | row for row in rows)
         if morph:
-            morphed = _morphed(subject, fit, names, common, times)
-            sources += morphed
+            morphed = _morphed(subject, fit, names, common, times, spread)
+            sources += morphed[: sum(map(is_focal, fit.sources))]
             owners += morphed * len(names)
     if not morph:
         return group
@@ -185,10 +195,10 @@ def group_result(
         row |= dict(zip(_COMMON, (1e3 * source.centre).tolist(), strict=True))
         row["site"] = numbers.get(source)
     conditions = {row["subject"]: row["conditions"] for row in group.subjects}
-    prevalence, moments = group_maps(sources, conditions, grid, times, radius)
-    return replace(
-        group, prevalence=prevalence, moments=moments, sites=sites, grid=grid, times=times
-    )
+    totals = spread.within(radius)
+    prevalence, moments, diffuse = group_maps(sources, conditions, grid, times, radius, totals)
+    group = replace(group, prevalence=prevalence, moments=moments, diffuse=diffuse)
+    return replace(group, sites=sites, grid=grid, times=times)
 
 
 def check_radius(radius: float) -> None:
@@ -233,7 +243,8 @@ def _subject_row(subject: str, fit: InverseFit, conditions: list[str]) -> dict[s
         "subject": subject,
         "conditions": conditions,
         "nave": [evoked.nave for evoked in fit.evokeds],
-        "n_sources": len(fit.sources),
+        "n_sources": sum(map(is_focal, fit.sources)),
+        "has_diffuse": diffuse_source(fit) is not None,
         "explained_variance": fit.explained_variance,
         "converged": fit.converged,
         "notes": fit.notes,
@@ -241,8 +252,14 @@ def _subject_row(subject: str, fit: InverseFit, conditions: list[str]) -> dict[s
 
 
 def _morphed(
-    subject: str, fit: InverseFit, names: list[str], common: CommonSubject, times: np.ndarray
+    subject: str,
+    fit: InverseFit,
+    names: list[str],
+    common: CommonSubject,
+    times: np.ndarray,
+    spread: DiffuseSum,
 ) -> list[MorphedSource]:
+    """Move each source. Diffuse activity goes into ``spread``, and only its peak is returned."""
     if not fit.sources:
         return []
     vertices = [source.vertices for source in fit.sources]
@@ -250,6 +267,10 @@ def _morphed(
     parts = np.split(places, np.cumsum([len(each) for each in vertices])[:-1])
     morphed = []
     for source, part in zip(fit.sources, parts, strict=True):
+        if not is_focal(source):
+            spread.add(fit, source, part, names)
+            morphed.append(MorphedSource(subject, part[[source.weights.argmax()]], np.ones(1), {}))
+            continue
         courses = zip(names, np.atleast_2d(source.time_course), strict=True)
         moments = {name: np.abs(np.interp(times, fit.times, each)) for name, each in courses}
         morphed.append(MorphedSource(subject, part, source.weights, moments))

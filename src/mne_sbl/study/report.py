@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import mne
 import numpy as np
 
-from ..meeg.summary import SILENCE, coordinates, number, without_empty_columns
+from ..meeg.summary import DIFFUSE, SILENCE, coordinates, number, without_empty_columns
 from ..viz.markup import Section, image, paragraph, table
-from .figures import plot_prevalence, plot_sites
+from .figures import plot_diffuse, plot_prevalence, plot_sites
 
 if TYPE_CHECKING:
     from .group import GroupResult
@@ -33,19 +33,28 @@ def group_report(group: GroupResult) -> mne.Report:
         add("Failed subjects", paragraph("They count in no map or table."), table(rows))
     if group.grid is not None:
         key = (
-            f"Colour is the share of subjects with a source within {1e3 * group.radius:g} mm (in "
-            "a projection, the largest along the line of sight). Each dot is one subject's source, "
-            f"on {group.grid.subject or 'the shared grid'} (surface RAS). {SILENCE}"
+            f"Colour is the share of subjects with a focal source within {1e3 * group.radius:g} mm "
+            "(in a projection, the largest along the line of sight). Each dot is one subject's "
+            f"source, on {group.grid.subject or 'the shared grid'} (surface RAS). {SILENCE}"
         )
         add("Where subjects agree", image(plot_prevalence(group), "Group map"), paragraph(key))
+    if group.diffuse is not None:
+        count = sum(row["has_diffuse"] for row in group.subjects)
+        key = (
+            f"{count} of {len(group.subjects)} subjects have diffuse activity, which makes no "
+            f"site. Colour is its moment within {1e3 * group.radius:g} mm, averaged over the "
+            "subjects, at the time and in the condition where that is largest."
+        )
+        add("Diffuse activity", image(plot_diffuse(group), "Diffuse activity"), paragraph(key))
     if group.sites:
         figure = image(plot_sites(group), "Time courses at each site")
         add("Sites", table(_site_rows(group)), figure, paragraph(_MOMENT_KEY))
     add("Subjects", table(without_empty_columns([_subject_row(row) for row in group.subjects])))
     if group.table:
         rows = without_empty_columns([_source_row(row) for row in group.table[:MAX_ROWS]])
-        count = f"{len(rows)} of the {len(group.table)} rows of sources.csv."
-        add("Sources by subject", table(rows), paragraph(count))
+        notes = [f"{len(rows)} of the {len(group.table)} rows of sources.csv."]
+        notes += [DIFFUSE] if any(row["has_diffuse"] for row in group.subjects) else []
+        add("Sources by subject", table(rows), *map(paragraph, notes))
     return report
 
 
@@ -71,7 +80,7 @@ def _subject_row(row: dict[str, Any]) -> dict[str, str]:
     return {
         "subject": str(row["subject"]),
         "trials": "; ".join(f"{condition}: {nave:g}" for condition, nave in trials),
-        "sources": str(row["n_sources"]),
+        "sources": str(row["n_sources"]) + (" and diffuse" if row["has_diffuse"] else ""),
         "variance": number(row["explained_variance"], ".0%"),
         "notes": " ".join([*([] if row["converged"] else ["Did not converge."]), *row["notes"]]),
     }
@@ -81,7 +90,7 @@ def _source_row(row: dict[str, Any]) -> dict[str, str]:
     return {
         "subject": str(row["subject"]),
         "condition": row["condition"],
-        "#": str(row["source"]),
+        "#": "diffuse" if row["kind"] == "diffuse" else str(row["source"]),
         "site": number(row.get("site"), ".0f"),
         "common x y z": coordinates([row.get(f"common_{axis}_mm") for axis in "xyz"]),
         "head x y z": coordinates([row[f"{axis}_mm"] for axis in "xyz"]),

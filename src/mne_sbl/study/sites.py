@@ -107,10 +107,12 @@ def group_maps(
     grid: Grid,
     times: np.ndarray,
     radius: float,
-) -> tuple[Any, dict[str, Any]]:
-    """Return the share of subjects, and each condition's mean moment, near each location.
+    diffuse: Mapping[str, np.ndarray],
+) -> tuple[Any, dict[str, Any], Any]:
+    """Return the prevalence, each condition's mean moment, and the peak of its diffuse part.
 
-    ``conditions`` lists those of every subject, also of one with no source.
+    ``conditions`` lists those of every subject, also of one with no source. ``diffuse`` has the
+    subjects' total diffuse moment near each location, for the conditions that have any.
     """
     tree, everywhere = KDTree(places_of(grid)), np.arange(len(grid))
     rows = [sparse.csr_array((0, len(grid)))]
@@ -122,10 +124,14 @@ def group_maps(
     owners = np.array([source.subject for source in sources], dtype=object)
     prevalence = np.mean([shares @ (owners == name).astype(float) > 0 for name in conditions], 0)
     step = times[1] - times[0] if len(times) > 1 else 1.0
-    moments = {}
+    moments, peaks = {}, []
     for name in dict.fromkeys(name for names in conditions.values() for name in names):
         courses = [source.moments.get(name, np.zeros(len(times))) for source in sources]
         total = shares @ np.reshape(courses, (len(sources), len(times)))
         count = sum(name in names for names in conditions.values())
+        if name in diffuse:
+            total += diffuse[name]
+            peaks.append(diffuse[name].max(axis=1, keepdims=True) / count)
         moments[name] = grid.estimate(everywhere, total / count, times[0], step)
-    return grid.estimate(everywhere, prevalence[:, None], 0.0, 1.0), moments
+    peak = grid.estimate(everywhere, np.max(peaks, axis=0), 0.0, 1.0) if peaks else None
+    return grid.estimate(everywhere, prevalence[:, None], 0.0, 1.0), moments, peak

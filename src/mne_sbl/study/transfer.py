@@ -8,12 +8,13 @@ from typing import Any
 import mne
 import numpy as np
 from mne.io.constants import FIFF
+from mne.utils import logger
 from scipy.spatial import KDTree
 
 from ..meeg.anatomy import hemisphere
 from ..meeg.fit import InverseFit
 from ..meeg.grid import Grid
-from ..meeg.maps import locations_of
+from ..meeg.maps import ActiveMap, locations_of
 from .morph import CommonSubject, grid_of
 
 #: Metres. A source further than this, and than a step of the grid, from every location of the
@@ -34,7 +35,8 @@ def morph_estimate(
     ``mne.compute_source_morph`` smooths, which changes the peak and the sum of a sparse estimate,
     differently for each source. Here nothing is smoothed, and locations that meet are added. The
     cortex moves by FreeSurfer's spherical registration, and volumes through MNI coordinates. As in
-    MNE, vectors are not rotated.
+    MNE, vectors are not rotated. Diffuse activity that lands outside the target is left out, with a
+    warning.
 
     Parameters
     ----------
@@ -83,10 +85,24 @@ def morph_estimate(
 
 def _moved(stc: Any, grid: Grid, common: CommonSubject, target: Grid) -> Any:
     active = np.any(stc.data, axis=tuple(range(1, stc.data.ndim)))
-    ends = _destinations(locations_of(grid, stc.vertices)[active], grid, common, target)
-    locations, rows = np.unique(ends, return_inverse=True)
+    starts, data = locations_of(grid, stc.vertices)[active], stc.data[active]
+    ends, gaps = _destinations(starts, grid, common, target)
+    outside = gaps > max(MAX_MOVE, target.spacing)
+    if outside.any():
+        sizes = np.linalg.norm(data, axis=1) if data.ndim == 3 else data
+        lost = outside & (ActiveMap(grid, starts, sizes, stc.times).is_focal | outside.all())
+        if lost.any():
+            raise ValueError(
+                f"A source lands {gaps[lost].max() * 1e3:.0f} mm from the nearest location of the "
+                "target. Pass a src_to that covers it, and check both subjects' talairach.xfm."
+            )
+        logger.warning(
+            f"{outside.mean():.0%} of the diffuse activity's locations lie outside the target, and "
+            "are left out."
+        )
+    locations, rows = np.unique(ends[~outside], return_inverse=True)
     values = np.zeros((len(locations), *stc.data.shape[1:]))
-    np.add.at(values, rows, stc.data[active])
+    np.add.at(values, rows, data[~outside])
     morphed = target.estimate(locations, values, stc.tmin, stc.tstep)
     morphed.subject = common.name
     return morphed
@@ -94,9 +110,12 @@ def _moved(stc: Any, grid: Grid, common: CommonSubject, target: Grid) -> Any:
 
 def _destinations(
     locations: np.ndarray, grid: Grid, common: CommonSubject, target: Grid
-) -> np.ndarray:
-    """Give each location one of the target's: in its own hemisphere's cortex, if that is there."""
-    ends = np.empty(len(locations), int)
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give each location one of the target's, and how far it lands from that in a volume.
+
+    A cortical location stays in its own hemisphere's cortex, if the target has that.
+    """
+    ends, gaps = np.empty(len(locations), int), np.zeros(len(locations))
     cortex = {hemisphere(s): n for n, s in enumerate(target.src) if s["type"] == "surf"}
     spaces = np.searchsorted(grid.offsets, locations, "right") - 1
     for number in np.unique(spaces):
@@ -107,11 +126,11 @@ def _destinations(
             found = common.nearest_vertices(grid.subject, hemi, vertices, among)
             ends[here] = target.offsets[cortex[hemi]] + found
         else:
-            ends[here] = _in_volume(common.places(grid, locations[here]), target)
-    return ends
+            ends[here], gaps[here] = _in_volume(common.places(grid, locations[here]), target)
+    return ends, gaps
 
 
-def _in_volume(places: np.ndarray, target: Grid) -> np.ndarray:
+def _in_volume(places: np.ndarray, target: Grid) -> tuple[np.ndarray, np.ndarray]:
     inside = np.flatnonzero(~target.on_surface)
     if not len(inside):
         raise ValueError("Some sources lie off the cortex of src_to. Give it a volume, or omit it.")
@@ -121,9 +140,4 @@ def _in_volume(places: np.ndarray, target: Grid) -> np.ndarray:
             "mne.setup_volume_source_space or mne.read_source_spaces."
         )
     distances, nearest = KDTree(target.positions[inside]).query(places)
-    if distances.max() > max(MAX_MOVE, target.spacing):
-        raise ValueError(
-            f"A source lands {distances.max() * 1e3:.0f} mm from the nearest location of the "
-            "target. Pass a src_to that covers it, and check both subjects' talairach.xfm."
-        )
-    return inside[nearest]
+    return inside[nearest], distances
