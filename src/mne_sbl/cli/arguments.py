@@ -16,20 +16,27 @@ def add_output(parser: argparse.ArgumentParser) -> None:
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
     """Add the files of one recording."""
-    parser.add_argument("evoked", type=Path, metavar="EVOKED", help="the averages (-ave.fif[.gz])")
+    parser.add_argument(
+        "evoked",
+        type=Path,
+        metavar="EVOKED",
+        help="the averages (-ave.fif[.gz]), or trials to average (-epo.fif[.gz])",
+    )
     parser.add_argument("forward", type=Path, metavar="FORWARD", help="the forward (-fwd.fif[.gz])")
     group = parser.add_argument_group("input")
     group.add_argument(
         "--cov",
         type=Path,
         metavar="FILE",
-        help="the single-trial noise covariance (default: take the noise from the baseline)",
+        help="the noise: a single-trial covariance, an -epo.fif or a raw FIF file (default: the "
+        "trials of EVOKED, or else its baseline)",
     )
     group.add_argument(
         "--condition",
         action="append",
         metavar="NAME",
-        help="a condition's name, or its number from 0; may be repeated (default: all)",
+        help="a condition's name, its tags, or its number from 0; may be repeated (default: "
+        "every average, or one of all the trials)",
     )
     group.add_argument(
         "--subjects-dir",

@@ -18,14 +18,15 @@ def register(commands: Any) -> None:
     """Add the command's parser."""
     parser = commands.add_parser("batch", help="fit many subjects", description=_DESCRIPTION)
     add = parser.add_argument
-    add("evoked", nargs="?", metavar="EVOKED", help="such as 'data/{subject}-ave.fif'")
+    add("evoked", nargs="?", metavar="EVOKED", help="such as 'data/{subject}-ave.fif', or -epo.fif")
     add("forward", nargs="?", metavar="FORWARD", help="a pattern, or one file that all share")
 
     add = parser.add_argument_group("input").add_argument
     add(
         "--cov",
         metavar="PATTERN",
-        help="the noise covariances (default: take the noise from the baseline); with "
+        help="the noise: covariances, -epo.fif or raw FIF files (default: the trials of EVOKED, "
+        "or else its baseline); with "
         "--bids-pipeline, one of epochs (the default), emptyroom, rest, custom or none",
     )
     add("--subjects", nargs="+", metavar="NAME", help="default: all that have an EVOKED file")
@@ -34,7 +35,7 @@ def register(commands: Any) -> None:
         action="append",
         metavar="NAME",
         help="a condition's name, its tags, or its number from 0; may be repeated (default: "
-        "all but combinations of others)",
+        "all but combinations of others, or one average of all the trials)",
     )
 
     add = parser.add_argument_group("MNE-BIDS-Pipeline, in place of the patterns").add_argument

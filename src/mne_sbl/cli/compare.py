@@ -52,9 +52,11 @@ def run(arguments: argparse.Namespace) -> None:
     report = make_report([], title=f"SBL against the Lasso limit on {arguments.evoked.name}")
     points, methods, sources, texts = [], [], [], []
     with output_folder(arguments.out, names, overwrite=arguments.overwrite) as draft:
-        conditions = zip(progress(inputs.evokeds, "Comparing"), inputs.names, stems, strict=True)
-        for evoked, name, stem in conditions:
-            path = sbl_lasso_path(evoked, inputs.forward, inputs.noise_cov, **options)
+        evokeds = progress(inputs.evokeds, "Comparing")
+        for evoked, noise, name, stem in zip(
+            evokeds, inputs.noises, inputs.names, stems, strict=True
+        ):
+            path = sbl_lasso_path(evoked, inputs.forward, noise, **options)
             png = add_path(report, path, section=name, subjects_dir=anatomy, inputs=inputs.files)
             (draft / f"{stem}-path.png").write_bytes(png)
             for method, end in _SAVED.items():

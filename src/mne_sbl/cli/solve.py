@@ -32,9 +32,10 @@ def run(arguments: argparse.Namespace) -> None:
     inputs, options = read_inputs(arguments), model_options(arguments)
     anatomy, names = arguments.subjects_dir, file_names(inputs.names)
     with output_folder(arguments.out, names, overwrite=arguments.overwrite) as draft:
+        evokeds = progress(inputs.evokeds, "Fitting")
         fits = {
-            name: fit_inverse(evoked, inputs.forward, inputs.noise_cov, **options)
-            for evoked, name in zip(progress(inputs.evokeds, "Fitting"), inputs.names, strict=True)
+            name: fit_inverse(evoked, inputs.forward, noise, **options)
+            for evoked, noise, name in zip(evokeds, inputs.noises, inputs.names, strict=True)
         }
         title = f"Sources of {arguments.evoked.name}"
         write_fits(draft, fits, title=title, subjects_dir=anatomy, inputs=inputs.files)

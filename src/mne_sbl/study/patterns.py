@@ -31,17 +31,19 @@ class Study:
     Parameters
     ----------
     evoked : path
-        Such as ``"data/{subject}/{subject}-ave.fif"``. Every other character is literal.
+        Such as ``"data/{subject}/{subject}-ave.fif"``. Every other character is literal. Files of
+        trials (``-epo.fif``) are averaged.
     forward : path
         Without ``{subject}``, all subjects share it, as with EEG on a template.
     noise_cov : path | None
-        Without it the noise comes from each subject's baseline.
+        A covariance, trials or a raw FIF file. Without it the noise comes from the trials of
+        ``evoked``, or else from its baseline.
     subjects : list of str | None
         The default is every subject for whom ``evoked`` exists.
     conditions : list of str or int | None
         Names, tags such as ``"Auditory"``, or numbers from 0, of the averages that are fitted
         together. The default is every average in the file that is not a combination of earlier
-        ones, such as their difference.
+        ones, such as their difference, or one average of all the trials.
     """
 
     def __init__(

@@ -16,19 +16,15 @@ from mne.utils import logger
 from threadpoolctl import threadpool_limits
 
 from .. import __version__
-from ..meeg.files import choose_conditions, read_evokeds, read_file
+from ..meeg.files import choose_conditions, read_file
 from ..meeg.fit import InverseFit
 from ..meeg.inverse import fit_inverse
 from ..meeg.storage import DamagedFitError, read_fit
 from .combinations import independent
+from .inputs import average_trials, read_data, read_noise
 
 #: The entry of ``fit.settings`` that identifies the inputs, the options and the package's version.
 DIGEST = "study_digest"
-_READERS = {
-    "evoked": (read_evokeds, "evoked responses (-ave.fif)"),
-    "forward": (mne.read_forward_solution, "a forward model (-fwd.fif)"),
-    "noise_cov": (mne.read_cov, "a noise covariance (-cov.fif)"),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,18 +78,29 @@ def process(job: Job) -> Outcome:
 
 def _fit(job: Job) -> tuple[InverseFit, tuple[str, ...]]:
     """Return the fit, and the names of the averages that were left out of it."""
-    read = {
-        name: read_file(_READERS[name][0], path, name, _READERS[name][1])
-        for name, path in job.files.items()
-    }
-    chosen = choose_conditions(read["evoked"], job.conditions, job.files["evoked"])
-    _name_as_asked(read["evoked"], job)
-    evokeds = [read["evoked"][index] for index in chosen]
+    data = read_data(job.files["evoked"], "evoked")
+    kind = "a forward model (-fwd.fif)"
+    forward = read_file(mne.read_forward_solution, job.files["forward"], "forward", kind)
+    noise: Any = None
+    left_out: tuple[str, ...] = ()
+    if isinstance(data, mne.BaseEpochs):
+        evokeds, noise = average_trials(data, job.conditions, job.files["evoked"])
+    else:
+        evokeds, left_out = _choose(data, job)
+    if "noise_cov" in job.files:
+        noise = read_noise(job.files["noise_cov"], "noise_cov")
+    evoked = evokeds if len(evokeds) > 1 else evokeds[0]
+    return fit_inverse(evoked, forward, noise, **job.options, verbose="warning"), left_out
+
+
+def _choose(stored: list[mne.Evoked], job: Job) -> tuple[list[mne.Evoked], tuple[str, ...]]:
+    """Return the averages to fit, and the names of those that only combine others."""
+    chosen = choose_conditions(stored, job.conditions, job.files["evoked"])
+    _name_as_asked(stored, job)
+    evokeds = [stored[index] for index in chosen]
     kept = range(len(evokeds)) if job.conditions else independent(evokeds)
     left_out = tuple(each.comment or "" for index, each in enumerate(evokeds) if index not in kept)
-    evokeds = [evokeds[index] for index in kept]
-    read["evoked"] = evokeds if len(evokeds) > 1 else evokeds[0]
-    return fit_inverse(**read, **job.options, verbose="warning"), left_out
+    return [evokeds[index] for index in kept], left_out
 
 
 def _name_as_asked(evokeds: list[mne.Evoked], job: Job) -> None:
