@@ -134,6 +134,7 @@ class Side:
                 if image is not None and image.max() > 0.5:
                     line: dict[str, Any] = {"colors": [mark.color], "linewidths": 0.9, "zorder": 3}
                     ax.contour(raster.x, raster.y, image, [0.5], **line)
+        scene.raise_outlines(ax)
         self._show(ax, colors)
 
     def draw_map(self, ax: Axes, values: np.ndarray, colormap: Any) -> None:

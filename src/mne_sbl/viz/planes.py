@@ -80,6 +80,7 @@ def draw_sources(
             )
         if mark.region is not None:
             draw_cloud(ax, near(grid.positions[mark.region], 0.6 * step), 0.7 * step, mark.color)
+    scene.raise_outlines(ax)
     marks = [mark for mark in scene.discs if len(near(mark.position, SLICE_REACH))]
     points = near(np.array([mark.position for mark in marks]), np.inf)
     for mark, start in zip(marks, points, strict=True):

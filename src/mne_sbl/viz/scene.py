@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.contour import ContourSet
 from matplotlib.patheffects import withStroke
 from mne.io.constants import FIFF
 from scipy.ndimage import distance_transform_edt, gaussian_filter
@@ -219,6 +220,12 @@ class Scene:
                 ink = "black" if self.by_amplitude and share < 0.5 else "white"
                 text: dict[str, Any] = {"ha": "center", "va": "center_baseline", "weight": "bold"}
                 ax.text(point[0], point[1], str(mark.number), c=ink, size=6, zorder=top, **text)
+
+    def raise_outlines(self, ax: Axes) -> None:
+        """Edge the regions' outlines in white, if a diffuse map would drown them."""
+        for each in ax.collections if self.diffuse else ():
+            if isinstance(each, ContourSet) and not each.filled:
+                each.set_path_effects([withStroke(linewidth=1.9, foreground="white")])
 
     def draw_truth(self, ax: Axes, points: np.ndarray) -> None:
         """Cross the true positions, with arms that reach past a disc on the same place."""
