@@ -41,7 +41,8 @@ def solve_auto(problem: InverseProblem, *, depth: float) -> Solution:
 
     sets = [problem.dipoles, *problem.candidates]
     built = Families.build(problem.candidates, problem.dipoles, problem.lead, problem.grid, focus, depth)
-    diffuse = Diffuse.of(built.families[0], noise.strength)
+    limited = columns.limited(N_EFFECTIVE / FORWARD_ERROR**2)
+    diffuse = Diffuse.of(built.families[0], noise.strength, limited.values.T @ limited.values)
     kinds = {each.kind for each in problem.candidates}
     has_diffuse = "minimum norm" not in kinds and any(c.centres is not None for c in problem.candidates)
     eeg = None
@@ -49,7 +50,7 @@ def solve_auto(problem: InverseProblem, *, depth: float) -> Solution:
         fields = focus @ problem.lead.background
         eeg = np.linalg.lstsq(fields.T, (focus[:, is_eeg] @ problem.lead.background[is_eeg]).T)[0].T
     model = Model(
-        columns.limited(N_EFFECTIVE / FORWARD_ERROR**2),
+        limited,
         Tiles.of(columns, noise.frame, recording.active),
         noise.bands,
         noise.known,
@@ -97,7 +98,7 @@ def solve_auto(problem: InverseProblem, *, depth: float) -> Solution:
         converged=converged,
         evidence=LogEvidence(best.value - empty.value, "auto", fingerprint),
         cost=None,
-        uncertainty=DefaultErrorBars(problem, best, groups, built.units, filters.noise, FORWARD_ERROR**2 / N_EFFECTIVE),
+        uncertainty=DefaultErrorBars(problem.at_rest(), best, groups, built.units, filters.noise, FORWARD_ERROR**2 / N_EFFECTIVE),
         notes=() if eeg is None else (f"The EEG is {gain:.2f} times what the MEG implies.",),
     )
 

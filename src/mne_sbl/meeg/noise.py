@@ -72,7 +72,7 @@ def estimate_noise(
     recording: Recording,
     sensors: Sensors,
     lead: LeadField,
-    eyes: np.ndarray,
+    artefacts: np.ndarray,
     prewhitener: Prewhitener,
     covariance: np.ndarray | None,
     nfree: float,
@@ -121,7 +121,7 @@ def estimate_noise(
     measured = measure_noise(
         excerpt / unit,
         sampling,
-        Layout(types, empty, lead.background / unit, eyes / unit),
+        Layout(types, empty, lead.background / unit, artefacts / unit),
         constant=recording.quiet is None,
         baseline=None if recording.baseline is None else recording.baseline / unit,
         covariance=covariance,

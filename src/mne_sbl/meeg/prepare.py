@@ -10,12 +10,12 @@ import mne
 import numpy as np
 from mne.utils import logger
 
+from .artefacts import artefact_fields
 from .channels import Sensors, match_channels
 from .components.context import Context
 from .components.options import read_components
 from .covariance import diagonal, prewhiten, read_covariance, restricted
 from .definite import check_definite
-from .eyes import eye_fields
 from .geometry import check_distances, check_positions, sensor_positions
 from .grid import Grid
 from .leadfield import LeadField, Loose
@@ -84,7 +84,7 @@ def prepare(
     prewhitener = prewhiten(recording, sensors, lead, covariance, rank, insts[0].info, notes)
     stretches = recorded and recorded.stretches(sensors, recording, notes)
     noise = estimate_noise(
-        recording, sensors, lead, eye_fields(forward["info"], sensors), prewhitener, covariance, getattr(noise_cov, "nfree", np.inf), stretches, times, trust=trust_covariance
+        recording, sensors, lead, artefact_fields(forward["info"], sensors), prewhitener, covariance, getattr(noise_cov, "nfree", np.inf), stretches, times, trust=trust_covariance
     )
     logger.info(f"Noise: {noise.model.description}, rank {noise.model.rank}.")
     context = Context(grid, lead, noise.model.whitener, KEPT_POWER[trust_covariance])

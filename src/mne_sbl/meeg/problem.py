@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -29,6 +29,10 @@ class InverseProblem:
     candidates: list[Candidates]
     dipoles: Candidates
     notes: tuple[str, ...]
+
+    def at_rest(self) -> InverseProblem:
+        """Return it without the readers of the caller's data, which a fit must not keep."""
+        return replace(self, recording=replace(self.recording, each_segment=list, each_trial=None))
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,7 +65,7 @@ class Recording:
     quiet: slice | None
     excerpt: np.ndarray
     baseline: np.ndarray | None
-    each_segment: Callable[[], Iterator[tuple[np.ndarray, float]]]
+    each_segment: Callable[[], Iterable[tuple[np.ndarray, float]]]
     each_trial: Callable[[], Iterator[np.ndarray]] | None = None
 
     @property

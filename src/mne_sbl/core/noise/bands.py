@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.optimize import nnls
 
+from .frame import side_by_side
+
 _STEPS = 2
 #: What is left of the old weights after a step. It keeps the mixture's full rank.
 _DAMPING = 0.2
@@ -39,14 +41,14 @@ def weights_for(components: np.ndarray, samples: np.ndarray) -> np.ndarray:
     return mixture_weights(components[None], (samples @ samples.T)[None])
 
 
-def from_segments(bands: list[np.ndarray], fixed: list[np.ndarray]) -> np.ndarray:
+def from_segments(bands: list[np.ndarray], fixed: list[np.ndarray]) -> list[np.ndarray]:
     """Estimate each band's covariance from its coefficients, shape (n_segments, n, k).
 
     It mixes the band's own sample covariance, its neighbours', that of all bands and the ``fixed``
     ones. The weights are cross-validated, so that weak directions are not too small.
     """
     n = len(fixed[0])
-    scatters = np.array([[scatter(band[fold::_FOLDS]) for fold in range(_FOLDS)] for band in bands])
+    scatters = np.array([[_scatter(band[fold::_FOLDS]) for fold in range(_FOLDS)] for band in bands])
     whole = scatters.mean(axis=1)
     training = (_FOLDS * whole[:, None] - scatters) / (_FOLDS - 1)
     sizes = np.einsum("bii->b", whole)
@@ -58,10 +60,10 @@ def from_segments(bands: list[np.ndarray], fixed: list[np.ndarray]) -> np.ndarra
         folds = [[*np.tensordot(shares, training[:, fold], 1), *fixed] for fold in range(_FOLDS)]
         weights = mixture_weights(np.array(folds), scatters[number])
         covariances[number] = np.tensordot(weights, [*np.tensordot(shares, whole, 1), *fixed], 1)
-    return covariances
+    return list(covariances)
 
 
-def scatter(coefficients: np.ndarray) -> np.ndarray:
+def _scatter(coefficients: np.ndarray) -> np.ndarray:
     """Return the mean outer product of (n_segments, n, k)."""
-    samples = np.concatenate(list(coefficients), axis=1)
+    samples = side_by_side(coefficients)
     return samples @ samples.T / max(samples.shape[1], 1)

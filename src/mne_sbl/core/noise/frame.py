@@ -13,17 +13,19 @@ import numpy as np
 from scipy.fft import dct, idct
 from scipy.ndimage import grey_closing, uniform_filter1d
 
-#: Hz. Bands are octaves from here, so that one of them holds the alpha rhythm.
-OCTAVE_EDGE = 7.0
+#: Hz. Bands are octaves, of which this one holds the alpha rhythm. Slower noise is drift and eye
+#: movement, and faster noise is in large part muscle.
+ALPHA = (7.0, 14.0)
+#: Hz. No MEG or EEG response is faster.
+FASTEST = 1000.0
 #: A filter's transition band, as a share of its cutoff. It is MNE's default.
-TRANSITION = 0.25
+_TRANSITION = 0.25
 #: Cosines are kept up to the last in which leakage is under this share of the power.
-LEAKAGE = 0.05
-OVERLAP = 0.5
+_LEAKAGE = 0.05
 #: Hz. Dips in the spectrum that are narrower than this are notch filters, and are bridged.
-NOTCH = 5.0
+_NOTCH = 5.0
 #: Squares behind each value of a spectrum, which is then good to about 20%.
-SPECTRUM_SAMPLES = 48
+_SPECTRUM_SAMPLES = 48
 
 
 @dataclass(frozen=True)
@@ -66,25 +68,39 @@ class Frame:
         rows = segments.reshape(-1, n_times)
         power = np.median(dct(rows, norm="ortho") ** 2, axis=0)
         index, step = np.arange(n_times), sampling.sfreq / (2 * n_times)
-        last = min(int(min((1 + TRANSITION) * sampling.lowpass / step, n_times)), n_times - 1)
+        last = min(int(min((1 + _TRANSITION) * sampling.lowpass, FASTEST) / step), n_times - 1)
         if n_times > 2:
             slopes = np.median(np.sum((rows[:, [1, -1]] - rows[:, [0, -2]]) ** 2, axis=1))
             leakage = slopes / (8 * n_times * np.sin(np.pi * index[1:] / (2 * n_times)) ** 4)
-            is_own = power[1:] > leakage / LEAKAGE
+            is_own = power[1:] > leakage / _LEAKAGE
             last = max(min(last, index[1:][is_own].max(initial=1)), 1)
-        first = max(int((1 - TRANSITION) * sampling.highpass / step), 0 if constant else 1)
+        first = max(int((1 - _TRANSITION) * sampling.highpass / step), 0 if constant else 1)
         frame = cls(n_times, sampling.sfreq, index[min(first, last) : last + 1], np.empty(0))
         return frame.with_spectrum(power[frame.kept], len(rows))
+
+    def like(self, segments: np.ndarray, sfreq: float) -> "Frame":
+        """Return the frame of other segments, (n_segments, n, n_times), for the same frequencies."""
+        n_times = segments.shape[2]
+        low, high = np.round(self.frequencies[[0, -1]] * 2 * n_times / sfreq).astype(int)
+        first = max(low, int(n_times != self.n_times))  # constants of two lengths are not alike
+        last = min(max(high, first), n_times - 1)
+        other = Frame(n_times, sfreq, np.arange(min(first, last), last + 1), np.empty(0))
+        power = np.mean(other.cosines(segments[:64]) ** 2, axis=0)
+        return other.with_spectrum(np.median(power, axis=0), segments[:64, :, 0].size)
+
+    def cosines_on(self, frame: "Frame", segments: np.ndarray) -> np.ndarray:
+        """Return the segments' cosines side by side, divided by the spectrum of ``frame``."""
+        return side_by_side(self.cosines(segments) / np.interp(self.frequencies, frame.frequencies, frame.scale))
 
     def with_spectrum(self, power: np.ndarray, n_samples: float) -> "Frame":
         """Scale by ``power``, a mean of ``n_samples`` squares in each kept cosine, smoothed."""
         logs = np.log(np.maximum(power, 1e-12 * power.max() or 1.0))
         waves = self.kept > 0  # the constant holds offsets, which no spectrum predicts
         if waves.any():
-            width = 2 * int(SPECTRUM_SAMPLES / n_samples / 2) + 1
+            width = 2 * int(_SPECTRUM_SAMPLES / n_samples / 2) + 1
             smooth = uniform_filter1d(logs[waves], width, mode="nearest")
             # Dividing by a notch would make every brief event ring.
-            bridged = grey_closing(smooth, int(2 * NOTCH * self.n_times / self.sfreq) + 3, mode="nearest")
+            bridged = grey_closing(smooth, int(2 * _NOTCH * self.n_times / self.sfreq) + 3, mode="nearest")
             logs[waves] = np.where(bridged - smooth > np.log(4), bridged, smooth)
         return replace(self, scale=np.exp(logs / 2))
 
@@ -107,7 +123,7 @@ class Frame:
     @cached_property
     def bands(self) -> list[slice]:
         """The coefficients of each octave. An octave with under three joins its neighbour."""
-        octave = np.floor(np.log2(np.maximum(self.frequencies, 1e-9) / OCTAVE_EDGE))
+        octave = np.floor(np.log2(np.maximum(self.frequencies, 1e-9) / ALPHA[0]))
         edges = [0]
         for edge in np.flatnonzero(np.diff(octave)) + 1:
             if min(edge - edges[-1], len(octave) - edge) >= 3:
@@ -151,7 +167,7 @@ class Frame:
         """
         folded = cosines.copy()
         for low, high in pairwise(self.bands):
-            reach = int(OVERLAP * min(low.stop - low.start, high.stop - high.start))
+            reach = min(low.stop - low.start, high.stop - high.start) // 2
             angles = sign * np.pi / 4 * (1 - (np.arange(reach) + 0.5) / max(reach, 1))
             above, below = high.start + np.arange(reach), high.start - 1 - np.arange(reach)
             upper, lower = cosines[..., above], cosines[..., below]
@@ -162,3 +178,8 @@ class Frame:
     def _localised(self, values: np.ndarray) -> np.ndarray:
         """The DCT-IV of each band, which is its own inverse."""
         return np.concatenate([dct(values[..., b], 4, norm="ortho") for b in self.bands], axis=-1)
+
+
+def side_by_side(coefficients: np.ndarray) -> np.ndarray:
+    """Turn (n_segments, n, k) into (n, n_segments × k)."""
+    return np.concatenate(list(coefficients), axis=1)

@@ -1,28 +1,22 @@
-"""What is known of the noise: from trials, a covariance, a baseline or the data's own bulk."""
+"""What is known of the noise: from trials, a covariance, a baseline or the data's own bulk.
+
+Whatever is taken from the fitted samples is taken away from their strong patterns, so that a
+response is not mistaken for noise.
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.fft import dct
 
 from ..threads import one_thread
 from .bands import from_segments, weights_for
-from .frame import OCTAVE_EDGE, Frame, Sampling
-from .pattern import KEPT_POWER, Layout, Pattern, capped
-from .rank import complement, descending_eigh, principal_fields
+from .frame import ALPHA, Frame, Sampling, side_by_side
+from .pattern import Layout, Pattern
+from .rank import complement
+from .spectrum import bounded_by_baseline
 
-#: A direction with less than this share of the median variance was emptied by ICA, interpolation or
-#: bridged electrodes. The forward model does not know, so it is left out.
-EMPTIED = 0.003
-SLOW = 1.2
-EYES = 0.5
-TILT = 2
-STEADY = 0.5
-ROUNDS = 2
-RH = 1
-FEWEST = 8
-#: The most coefficients from which a covariance's weights are fitted.
-_MOST_SAMPLES = 600
+#: The most coefficients from which the pattern's weights are fitted, and the fewest.
+_MOST_SAMPLES, _FEWEST_SAMPLES = 600, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,21 +42,19 @@ class MeasuredNoise:
     Attributes
     ----------
     whitener : ndarray, shape (rank, n)
-        Gives the coefficients unit variance, over all bands together.
-    n_focus : int
-        Its first rows, ``focus``, are the directions that lead fields reach, most reached first.
+        Gives the coefficients unit variance, over all bands together. Its first rows, ``focus``,
+        are the directions that lead fields reach.
     bands : ndarray, shape (n_bands, n_focus, n_focus)
         The covariance within each band.
     strength : ndarray, shape (n_focus, n_focus)
         The inner product of whitened fields as the sensors see them.
     known : float
-        0 if the noise is only a model, 1 if a covariance gave its pattern, 2 if trials gave it for
-        each band.
+        0 if the noise is only a model, up to 1 as far as a covariance gave its pattern, and 2 if
+        the trials gave it in each band.
     """
 
     frame: Frame
     whitener: np.ndarray
-    n_focus: int
     bands: np.ndarray
     strength: np.ndarray
     known: float
@@ -70,7 +62,7 @@ class MeasuredNoise:
     @property
     def focus(self) -> np.ndarray:
         """The rows of the whitener that the model uses."""
-        return self.whitener[: self.n_focus]
+        return self.whitener[: len(self.strength)]
 
     @property
     def variance(self) -> float:
@@ -104,163 +96,122 @@ def measure_noise(
         In place of ``covariance``.
     """
     frame = Frame.of(segments, sampling, constant=constant)
-    samples = _side_by_side(frame.analyse(segments))
-    is_exact = stretches is not None and stretches.is_behind_data
+    if stretches is not None and stretches.is_behind_data:
+        return _from_trials(segments, frame, layout, stretches)
+    samples = side_by_side(frame.analyse(segments))
+    quiet = None
+    if baseline is not None:
+        quiet = frame.like(baseline, sampling.sfreq).cosines_on(frame, baseline)
+    if baseline is not None and constant:  # a window apart from its baseline may be very brief
+        before = Frame.of(baseline, sampling, constant=False).analyse(baseline)
+        samples = np.hstack([samples, side_by_side(before)])
     if stretches is not None:
-        its_frame = _same_band(frame, stretches, constant)
-        recorded = _side_by_side(its_frame.cosines(stretches.segments) / its_frame.scale)
-        recorded = _some(recorded, 8 * _MOST_SAMPLES)
-        layout = _without_emptied(layout, recorded)
-        samples, covariance = (recorded, None) if is_exact else (samples, recorded @ recorded.T)
-    elif covariance is None or np.count_nonzero(covariance) > len(covariance):
-        layout = _without_emptied(layout, samples, covariance)
+        its_frame = frame.like(stretches.segments, stretches.sampling.sfreq)
+        quiet = _some(its_frame.cosines_on(its_frame, stretches.segments), 8 * _MOST_SAMPLES)
+    is_long = quiet is not None and quiet.shape[1] > 4 * len(quiet)
+    if quiet is not None and (stretches is not None or (covariance is None and is_long)):
+        covariance = quiet @ quiet.T
 
-    if baseline is not None and constant and not is_exact:  # the segments do not hold it
-        before = Frame.of(baseline, sampling, constant=False)
-        samples = np.hstack([samples, _side_by_side(before.analyse(baseline))])
-    samples = layout.project(_some(samples, _MOST_SAMPLES))
-    is_full = covariance is not None and np.count_nonzero(covariance) > len(covariance)
-    pattern = Pattern.start(layout, covariance, is_full)
-    strong = pattern.strong
-    is_enough = samples.any() and samples.shape[1] >= FEWEST
-    if is_enough:
-        pattern = pattern if is_full else pattern.fitted(samples)
-        for _ in range(ROUNDS):
-            pattern = pattern.with_strong(samples).fitted(samples)
-        strong = pattern.strong
-    known = 2.0 if is_exact else pattern.measured_share() if is_full else 0.0
-    if is_exact:
-        strong = strong[:, :0]
-    elif baseline is not None and known < STEADY:
-        pattern = pattern.as_far_as(_quiet_samples(baseline, frame, sampling), samples)
-    else:
-        pattern = replace(pattern, strong=strong[:, :0])
-    whitener, powers = _focused(pattern)
-    focus, rough = whitener[: len(powers)], whitener[min(len(whitener) // 2, len(powers)) :]
-    sensor, brain = (focus * pattern.sensor) @ focus.T, focus @ pattern.fields * np.sqrt(pattern.brain)
-
-    # Away from the strong patterns, the window itself shows the noise's spectrum and its changes.
-    rough = complement((rough @ strong)[:, : len(rough) // 2]).T @ rough
+    layout = layout.without_emptied(samples, covariance)
+    pattern, is_fitted = _pattern(layout, covariance, samples)
+    known, strong = pattern.measured_share(), pattern.strong
+    # Unless a covariance shows them, strong patterns are noise as far as the baseline has them.
+    pattern = pattern.as_far_as(quiet if known < 0.5 else None, layout.project(samples))
+    whitener, powers = pattern.focused()
+    focus, rough = whitener[: len(powers)], _rough(whitener, len(powers), strong)
     shown = np.mean(frame.cosines(rough @ segments) ** 2, axis=(0, 1))
     frame = frame.with_spectrum(shown, len(segments) * len(rough))
-    components = [np.eye(len(focus))]
-    if stretches is not None:
-        cosines = its_frame.cosines(focus @ stretches.segments)
-        its_frame = its_frame.with_spectrum(np.mean(cosines**2, axis=(0, 1)), cosines[..., 0].size)
-        edges = [frame.frequencies[band.start] - 1e-9 for band in frame.bands[1:]]
-        band_of = np.searchsorted(edges, its_frame.frequencies)
-        folded = its_frame.folded(cosines / its_frame.scale)
-        parts = [folded[..., band_of == b] for b in range(len(frame.bands))]
-        bands = from_segments(parts, [sensor, brain @ brain.T, np.diag(powers)])
-    if stretches is not None and is_exact:
-        # The trials give the spectrum, and the data only its overall level, in case nave is wrong.
-        theirs = np.mean(its_frame.cosines(rough @ stretches.segments) ** 2, axis=(0, 1))
-        frame = replace(frame, scale=its_frame.scale * np.sqrt(np.median(shown / (theirs + 1e-300)) or 1))
-    else:
-        measured = focus @ pattern.measured @ focus.T
-        components += [measured] if measured.any() and known > 0.5 else [sensor, brain @ brain.T][:TILT]
-        own, eyes = frame.analyse(focus @ segments), focus @ layout.eyes
-        weak, matrices = complement((focus @ strong)[:, : len(focus) // 2]).T, []
-        for number, band in enumerate(frame.bands):
-            parts = np.array(components + ([] if stretches is None else [bands[number]]))
-            columns = _side_by_side(own[..., band])
-            matrix = np.tensordot(weights_for(weak @ parts @ weak.T, weak @ columns), parts, 1)
-            if columns.shape[1] < 3 or not is_enough:
-                matrix = parts[0]
-            elif known < EYES:
-                blinks = eyes @ eyes.transpose(0, 2, 1)
-                if RH and frame.frequencies[band].mean() > OCTAVE_EDGE:
-                    steady = focus @ pattern.strong
-                    blinks = np.array([*blinks, steady @ steady.T])
-                matrix += np.tensordot(weights_for(np.array([matrix, *blinks]), columns)[1:], blinks, 1)
-            matrices.append(matrix)
-        bands = np.array(matrices)
-    # The whitener is finally made to suit all the bands alike.
-    levels = np.einsum("bii->b", bands)[:, None, None] / len(focus)
-    root = np.linalg.inv(np.linalg.cholesky(np.mean(bands / levels, axis=0)))
-    whitener = np.vstack([root @ focus, whitener[len(focus) :]])
-    bands = root @ bands @ root.T
+
+    parts = pattern.parts(focus)
+    shared = [np.eye(len(focus)), *([parts.measured] if known >= 0.5 else parts.modelled)]
+    recorded = [] if stretches is None else _recorded(stretches, frame, focus, parts.modelled)[1]
+    weak = complement((focus @ strong)[:, : len(focus) // 2]).T
+    own, bands = frame.analyse(focus @ segments), []
+    for number, band in enumerate(frame.bands):
+        columns, components = side_by_side(own[..., band]), [*shared, *recorded[number:][:1]]
+        matrix = components[0]
+        if is_fitted and columns.shape[1] > 2:
+            weights = weights_for(weak @ np.array(components) @ weak.T, weak @ columns)
+            matrix = np.tensordot(weights, components, 1)
+            # Artefacts, and the baseline's rhythms, are strong patterns that are not a response.
+            is_rhythmic = frame.frequencies[band].mean() > ALPHA[0]
+            if known < 0.5 and (more := parts.artefacts + [parts.strong] * int(is_rhythmic)):
+                matrix += np.tensordot(weights_for(np.array([matrix, *more]), columns)[1:], more, 1)
+        bands.append(matrix)
+
+    noise = _normalised(frame, whitener, np.array(bands), powers, known)
+    if baseline is None:
+        return noise
+    slowest = np.linalg.solve(np.linalg.cholesky(noise.bands[0]), noise.focus)
+    return replace(noise, frame=bounded_by_baseline(noise.frame, slowest @ baseline))
+
+
+def _from_trials(
+    segments: np.ndarray, frame: Frame, layout: Layout, trials: Stretches
+) -> MeasuredNoise:
+    """Take everything from the trials but the overall level, in case ``nave`` is wrong."""
+    its_frame = frame.like(trials.segments, frame.sfreq)
+    samples = _some(its_frame.cosines_on(its_frame, trials.segments), 8 * _MOST_SAMPLES)
+    pattern, _ = _pattern(layout.without_emptied(samples, None), None, samples)
+    whitener, powers = pattern.focused()
+    focus, rough = whitener[: len(powers)], _rough(whitener, len(powers), pattern.strong[:, :0])
+    its_frame, bands = _recorded(trials, frame, focus, [*pattern.parts(focus).modelled, np.diag(powers)])
+    # A response is in few coefficients and few directions, so the median ratio does not see it.
+    shown, expected = (np.mean(its_frame.analyse(rough @ each) ** 2, axis=(0, 1)) for each in (segments, trials.segments[:64]))
+    level = np.median(shown / (expected + 1e-300)) or 1.0
+    frame = replace(its_frame, scale=its_frame.scale * np.sqrt(level))
+    return _normalised(frame, whitener, np.array(bands), powers, 2.0)
+
+
+def _pattern(layout: Layout, covariance: np.ndarray | None, samples: np.ndarray) -> tuple[Pattern, bool]:
+    """Fit the pattern beside the samples' strong ones. Also tell whether they were enough."""
+    pattern = Pattern.start(layout, covariance)
+    samples = layout.project(_some(samples, _MOST_SAMPLES))
+    if samples.shape[1] < _FEWEST_SAMPLES or not samples.any():
+        return pattern, False
+    pattern = pattern if pattern.is_full else pattern.fitted(samples)
+    for _ in range(2):
+        pattern = pattern.with_strong(samples).fitted(samples)
+    return pattern, True
+
+
+def _rough(whitener: np.ndarray, n_focus: int, strong: np.ndarray) -> np.ndarray:
+    """Return rows that sources barely reach and strong patterns not at all."""
+    rows = whitener[min(len(whitener) // 2, n_focus) :]
+    return complement((rows @ strong)[:, : len(rows) // 2]).T @ rows
+
+
+def _recorded(
+    stretches: Stretches, frame: Frame, focus: np.ndarray, fixed: list[np.ndarray]
+) -> tuple[Frame, list[np.ndarray]]:
+    """Return the stretches' own frame, and their covariance in each band of the data's."""
+    seen = focus @ stretches.segments
+    its_frame = frame.like(seen, stretches.sampling.sfreq)
+    cosines = its_frame.cosines(seen)
+    its_frame = its_frame.with_spectrum(np.mean(cosines**2, axis=(0, 1)), cosines[..., 0].size)
+    edges = [frame.frequencies[band.start] - 1e-9 for band in frame.bands[1:]]
+    band_of = np.searchsorted(edges, its_frame.frequencies)
+    folded = its_frame.folded(cosines / its_frame.scale)
+    parts = [folded[..., band_of == number] for number in range(len(frame.bands))]
+    return its_frame, from_segments(parts, fixed)
+
+
+def _normalised(
+    frame: Frame, whitener: np.ndarray, bands: np.ndarray, powers: np.ndarray, known: float
+) -> MeasuredNoise:
+    """Make the whitener suit all bands alike, and give lead fields one sensitivity in each."""
+    n = len(powers)
+    root = np.linalg.inv(np.linalg.cholesky(np.mean(bands / np.einsum("bii->b", bands)[:, None, None], axis=0) * n))
+    focus, bands = root @ whitener[:n], root @ bands @ root.T
     reached = (root * powers) @ root.T
     levels = np.trace(reached) / np.einsum("bij,ij->b", np.linalg.inv(bands), reached)
-    frame = replace(frame, gain=np.sqrt(levels)[frame.band])
-    bands /= levels[:, None, None]
-    if baseline is not None and not is_exact:
-        slowest = np.linalg.solve(np.linalg.cholesky(bands[0]), whitener[: len(focus)])
-        frame = _bounded(frame, slowest @ baseline)
-    strength = np.linalg.inv(whitener[: len(focus)] @ whitener[: len(focus)].T)
-    return MeasuredNoise(frame, whitener, len(focus), bands, strength, float(known))
-
-
-def _bounded(frame: Frame, baseline: np.ndarray) -> Frame:
-    """Keep the slow noise under the 1/f line through the baseline's slowest cosines.
-
-    The window's own slow power cannot stand for the noise: most of a response is there.
-    """
-    n_times, step = baseline.shape[2], frame.sfreq / (2 * frame.n_times)
-    frequencies = np.arange(n_times) * frame.sfreq / (2 * n_times)
-    usable = np.flatnonzero(frequencies >= max(frame.frequencies[0], 1e-9))
-    if not usable.size:
-        return frame
-    used = usable[frequencies[usable] <= max(OCTAVE_EDGE, frequencies[usable[0]])]
-    line = np.mean(dct(baseline, norm="ortho")[..., used] ** 2 * frequencies[used])
-    # The constant of a corrected window also holds the baseline's mean, and the drift since.
-    bound = np.sqrt(SLOW * line / np.maximum(frame.frequencies, step / 4))
-    is_slow = (frame.frequencies < OCTAVE_EDGE) & (line > 0)
-    if frame.n_times < n_times and line > 0:  # a brief window is all response
-        near = np.abs(frequencies - frame.frequencies[:, None]) <= step
-        power = np.mean(dct(baseline, norm="ortho") ** 2, axis=(0, 1))
-        bound = np.where(is_slow & (frame.sfreq / frame.n_times < 2 * OCTAVE_EDGE), bound, np.sqrt(2 * near @ power / near.sum(1)))
-        is_slow = bound > 0
-    return replace(frame, scale=np.where(is_slow, np.minimum(frame.scale, bound / frame.gain), frame.scale))
-
-
-def _same_band(frame: Frame, stretches: Stretches, constant: bool) -> Frame:
-    """Return the frame of the stretches that covers the frequencies of the data's."""
-    segments = stretches.segments
-    low, high = frame.frequencies[[0, -1]] * 2 * segments.shape[2] / stretches.sampling.sfreq
-    last = int(min(round(high), segments.shape[2] - 1))
-    kept = np.arange(min(max(round(low), 0 if constant else 1), last), last + 1)
-    its_frame = Frame(segments.shape[2], stretches.sampling.sfreq, kept, np.empty(0))
-    power = np.mean(its_frame.cosines(segments) ** 2, axis=0)
-    return its_frame.with_spectrum(np.median(power, axis=0), segments[..., 0].size)
-
-
-def _quiet_samples(baseline: np.ndarray, frame: Frame, sampling: Sampling) -> np.ndarray:
-    """Return the baseline's coefficients, on the scale of the data's."""
-    its_frame = _same_band(frame, Stretches(baseline, sampling, False), constant=False)
-    scale = np.interp(its_frame.frequencies, frame.frequencies, frame.scale)
-    return _side_by_side(its_frame.cosines(baseline) / scale)
-
-
-def _without_emptied(
-    layout: Layout, samples: np.ndarray, covariance: np.ndarray | None = None
-) -> Layout:
-    """Add the directions in which the samples, and the covariance if there is one, are silent."""
-    basis = complement(layout.empty)
-    n, count = basis.shape[1], samples.shape[1]
-    if covariance is None and count <= n:
-        return layout
-    inside = basis.T @ samples
-    powers, directions = descending_eigh(
-        inside @ inside.T if covariance is None else basis.T @ covariance @ basis
+    return MeasuredNoise(
+        replace(frame, gain=np.sqrt(levels)[frame.band]),
+        np.vstack([focus, whitener[n:]]),
+        bands / levels[:, None, None],
+        np.linalg.inv(focus @ focus.T),
+        known,
     )
-    if covariance is None:  # chance makes the least eigenvalues smaller, by Marchenko and Pastur
-        silent = powers < EMPTIED * np.median(powers) * (1 - np.sqrt(n / count)) ** 2
-    else:
-        shown = np.sum((directions.T @ inside) ** 2, axis=1)
-        silent = (powers < EMPTIED * np.median(powers)) & (shown < EMPTIED * np.median(shown))
-    if not silent.any():
-        return layout
-    return replace(layout, empty=np.hstack([layout.empty, basis @ directions[:, silent]]))
-
-
-def _focused(pattern: Pattern) -> tuple[np.ndarray, np.ndarray]:
-    """Return a whitener whose first rows are those that sources reach, and their power in those."""
-    layout, root = pattern.layout, pattern.whitener()
-    fields, powers = principal_fields(capped(root @ layout.project(layout.background)), KEPT_POWER)
-    turned = root.T @ np.linalg.qr(np.hstack([fields, root @ layout.empty]), mode="complete")[0]
-    empty = np.s_[len(powers) : len(powers) + layout.empty.shape[1]]
-    return layout.project(np.delete(turned, empty, axis=1)).T, powers
 
 
 def _some(samples: np.ndarray, most: int) -> np.ndarray:
@@ -268,7 +219,3 @@ def _some(samples: np.ndarray, most: int) -> np.ndarray:
     if samples.shape[1] <= most:
         return samples
     return samples[:, (np.arange(most) * (5**0.5 - 1) / 2 % 1 * samples.shape[1]).astype(int)]
-
-
-def _side_by_side(coefficients: np.ndarray) -> np.ndarray:
-    return np.concatenate(list(coefficients), axis=1)

@@ -6,16 +6,20 @@ shrinks a covariance from few samples and completes a diagonal or empty-room one
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from .rank import descending_eigh, principal_fields
+from .rank import complement, descending_eigh, principal_fields
 
 #: Degrees of freedom of the prior that ties a channel's variance to that of its sensor type.
 CHANNEL_DOF = 10.0
 #: The share of the lead fields' power that is modelled. The rest is far below their error.
 KEPT_POWER = 0.9995
+#: A direction with less than this share of the median variance was emptied by ICA, interpolation or
+#: bridged electrodes. The forward model does not know, so it is left out.
+EMPTIED = 0.003
 #: The variance given to directions that were emptied, so that they count for nothing.
 _EMPTY_VARIANCE = 1e6
 _STEPS = 3
@@ -32,18 +36,46 @@ class Layout:
         Orthonormal directions in which the data are zero by construction.
     background : ndarray, shape (n, n_columns)
         A sample of the lead fields.
-    eyes : ndarray, shape (n_kinds, n, k)
-        The fields that blinks and eye movements may have.
+    artefacts : ndarray, shape (n_kinds, n, k)
+        Fields that each kind of artefact may have.
     """
 
     types: np.ndarray
     empty: np.ndarray
     background: np.ndarray
-    eyes: np.ndarray
+    artefacts: np.ndarray
 
     def project(self, values: np.ndarray) -> np.ndarray:
         """Remove the empty directions from (..., n, k)."""
         return values - self.empty @ (self.empty.T @ values)
+
+    def without_emptied(self, samples: np.ndarray, covariance: np.ndarray | None) -> "Layout":
+        """Add the directions in which the samples, and a full covariance if any, are silent."""
+        (n, count), covariance = samples.shape, covariance if _is_full(covariance) else None
+        n -= self.empty.shape[1]
+        if covariance is None and count <= n:
+            return self
+        basis = complement(self.empty)
+        inside = basis.T @ samples
+        matrix = inside @ inside.T if covariance is None else basis.T @ covariance @ basis
+        powers = np.linalg.eigvalsh(matrix)
+        # Chance makes the least eigenvalues of samples smaller, by Marchenko and Pastur's law.
+        chance = (1 - np.sqrt(n / count)) ** 2 if covariance is None else 1
+        if not (silent := powers < EMPTIED * np.median(powers) * chance).any():
+            return self
+        directions = np.linalg.eigh(matrix)[1]
+        shown = np.sum((directions.T @ inside) ** 2, axis=1)
+        silent &= shown < EMPTIED * np.median(shown)
+        return replace(self, empty=np.hstack([self.empty, basis @ directions[:, silent]]))
+
+
+class Parts(NamedTuple):
+    """A pattern's components in other coordinates. ``modelled`` is the sensors' and the brain's."""
+
+    modelled: list[np.ndarray]
+    measured: np.ndarray
+    strong: np.ndarray
+    artefacts: list[np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +83,7 @@ class Pattern:
     """The covariance diag(sensor) + B diag(brain) Bᵀ + weight × measured + strong.
 
     ``fields`` is B, the principal fields of the brain. ``strong`` is a factor of the last term.
+    ``is_full`` tells whether the measured covariance has more than a diagonal.
     """
 
     layout: Layout
@@ -60,13 +93,15 @@ class Pattern:
     brain: np.ndarray
     weight: float
     strong: np.ndarray
+    is_full: bool
 
     @classmethod
-    def start(cls, layout: Layout, measured: np.ndarray | None, is_full: bool) -> "Pattern":
+    def start(cls, layout: Layout, measured: np.ndarray | None) -> "Pattern":
         """Begin with the measured covariance and a little of the rest, or else with the rest."""
         n = len(layout.types)
         fields, powers = principal_fields(capped(layout.project(layout.background)), KEPT_POWER)
         fields = fields * np.sqrt(powers * n / powers.sum())
+        is_full = _is_full(measured)
         rest = 0.01 if is_full else 1.0
         if measured is None or not measured.any():
             measured = np.zeros((n, n))
@@ -74,7 +109,7 @@ class Pattern:
             measured = layout.project(layout.project(measured).T)
             measured = measured * (n / np.trace(measured))
         sensor, brain = np.full(n, 0.1 * rest), np.full(len(powers), rest)
-        return cls(layout, fields, measured, sensor, brain, 1.0 if is_full else 0.1, np.empty((n, 0)))
+        return cls(layout, fields, measured, sensor, brain, 1.0 if is_full else 0.1, np.empty((n, 0)), is_full)
 
     def whitener(self) -> np.ndarray:
         """Return the inverse of the Cholesky factor, shape (n, n). It ignores what is empty."""
@@ -117,7 +152,9 @@ class Pattern:
         return pattern
 
     def measured_share(self) -> float:
-        """Return how much of the noise along the brain's fields is not from the brain's model."""
+        """Return how much of the noise along the brain's fields a full covariance accounts for."""
+        if not self.is_full:
+            return 0.0
         seen = replace(self, strong=self.strong[:, :0]).whitener() @ self.fields
         gram = seen.T @ seen
         return float(1 - np.sum(gram**2 * self.brain) / np.trace(gram))
@@ -137,10 +174,10 @@ class Pattern:
         fields = directions[:, loud] * np.sqrt(powers[loud] / (level * count) - 1)
         return replace(bare, strong=solve_triangular(root, fields, lower=True))
 
-    def as_far_as(self, quiet: np.ndarray, samples: np.ndarray) -> "Pattern":
+    def as_far_as(self, quiet: np.ndarray | None, samples: np.ndarray) -> "Pattern":
         """Keep of the strong patterns what ``quiet`` samples hold too, beyond chance."""
         bare = replace(self, strong=self.strong[:, :0])
-        if not (self.strong.size and quiet.size):
+        if quiet is None or not self.strong.size:
             return bare
         root = bare.whitener()
         directions, seen = np.linalg.qr(root @ self.strong)[0], root @ samples
@@ -151,6 +188,25 @@ class Pattern:
         loud = powers > level * (1 + np.sqrt(len(inside) / quiet.shape[1])) ** 2
         fields = directions @ turn[:, loud] * np.sqrt(powers[loud] / (level + 1e-300) - 1)
         return replace(bare, strong=solve_triangular(root, fields, lower=True))
+
+    def focused(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return a whitener whose first rows are those that sources reach, and their power there."""
+        layout, root = self.layout, self.whitener()
+        fields, powers = principal_fields(capped(root @ layout.project(layout.background)), KEPT_POWER)
+        turned = root.T @ np.linalg.qr(np.hstack([fields, root @ layout.empty]), mode="complete")[0]
+        empty = np.s_[len(powers) : len(powers) + layout.empty.shape[1]]
+        return layout.project(np.delete(turned, empty, axis=1)).T, powers
+
+    def parts(self, rows: np.ndarray) -> Parts:
+        """Return the components as these rows see them."""
+        factors = [self.fields * np.sqrt(self.brain), self.strong, *self.layout.artefacts]
+        brain, strong, *artefacts = (seen @ seen.T for seen in (rows @ each for each in factors))
+        modelled = [(rows * self.sensor) @ rows.T, brain]
+        return Parts(modelled, rows @ self.measured @ rows.T, strong, [a for a in artefacts if a.any()])
+
+
+def _is_full(covariance: np.ndarray | None) -> bool:
+    return covariance is not None and np.count_nonzero(covariance) > len(covariance)
 
 
 def rank_octaves(count: int) -> np.ndarray:

@@ -5,14 +5,19 @@ from functools import cached_property
 
 import numpy as np
 
+from ..noise.bands import mixture_weights
 from ..noise.rank import principal_fields
 
 #: What "close to the normal" does to the tangential moments. With MNE's usual loose value of 0.2
 #: it leaves about 9 degrees, the bend of the cortex between neighbouring points of a fine grid.
 CLOSE_TO_NORMAL = 0.25
-KEPT = 0.97
+#: A diffuse field's variance is the noise's times the noise's amplitude at the sensors to this power,
+SMOOTHNESS = 1.0
+#: in the directions where the brain's gain is above this share of its median.
 REACH = 0.02
-SMOOTH = 0.5
+#: The share of that variance that is kept.
+WHITE = 1
+_KEPT = 0.97
 #: A search of the whole brain starts on about this many candidates,
 _COARSE = 700
 #: and goes on within this many metres of the best of them.
@@ -141,19 +146,25 @@ class Diffuse:
     mixtures: np.ndarray
 
     @classmethod
-    def of(cls, dipoles: Family, strength: np.ndarray) -> "Diffuse":
-        """``strength`` is the inner product of whitened fields as the sensors see them."""
+    def of(cls, dipoles: Family, strength: np.ndarray, moment: np.ndarray) -> "Diffuse":
+        """``strength`` is the inner product of whitened fields as the sensors see them, and
+        ``moment`` the data's second moment, which sets the share of white currents."""
         power = np.einsum("aam->m", dipoles.gram)
         weights = (power > 0) / np.maximum(power, np.quantile(power[power > 0], 0.75))
         scaled = dipoles.gain * np.sqrt(weights).astype(np.float32)[:, None, None]
         scaled = scaled.reshape(-1, scaled.shape[2])
         gram = (scaled.T @ scaled).astype(float)
-        sizes, axes = np.linalg.eigh(strength)
-        ridge = REACH * np.median(np.linalg.eigvalsh(gram)) + 1e-6 * np.trace(gram) / len(gram)
-        mixtures = np.linalg.solve(gram + ridge * np.eye(len(gram)), axes * sizes.clip(0) ** (SMOOTH / 2))
-        mixtures = mixtures @ principal_fields((gram @ mixtures).T, KEPT)[0]
-        mixtures /= np.linalg.norm(gram @ mixtures)
-        return cls(dipoles.gain, weights, gram @ mixtures, mixtures)
+        (powers, fields), (sizes, axes) = np.linalg.eigh(gram), np.linalg.eigh(strength)
+        powers = powers.clip(1e-6 * powers[-1])
+        background = fields.T @ axes * sizes.clip(0) ** (SMOOTHNESS / 4)
+        background *= (powers / (powers + REACH * np.median(powers)))[:, None]
+        shapes = np.array([np.eye(len(gram)), background @ background.T, np.diag(powers)])
+        shapes /= np.einsum("kii->k", shapes)[:, None, None]
+        shares = mixture_weights(shapes[None], (fields.T @ moment @ fields)[None])[1:] * [1, WHITE]
+        factor, variances = principal_fields(np.hstack([background * np.sqrt(shares[0] / np.sum(background**2)), np.sqrt(shares[1] * shapes[2])]), _KEPT)
+        factor *= np.sqrt(variances / variances.sum())
+        mixtures = fields @ (factor / powers[:, None])
+        return cls(dipoles.gain, weights, fields @ factor, mixtures)
 
     @property
     def currents(self) -> np.ndarray:

@@ -12,24 +12,32 @@ from .data import Columns
 from .families import Family
 from .tiles import Tiles
 
-#: The prior odds on one more source, and on one more tile for a source.
+# A prior with three values depends on how well the noise is known: as a model, from a covariance,
+# or from the trials. docs/model.md gives the source of each.
+
+#: The prior odds of 0.1 on one more term, times the hundred or so tiles and directions that fit it
+#: about as well as the one that is scored.
 ODDS = 10.0
+#: Nats that a focal term pays for each spatial dimension, in any of which the noise may be misjudged.
 MISFIT = (0.09, 0.04, 0.004)
-TILE_ODDS = 0.1
+#: The prior odds on diffuse activity,
 DIFFUSE_ODDS = (0.01, 0.1, 0.3)
-#: A typical source's energy over the noise, and the exponent of the prior's tail beyond it.
-MOMENT = 20e-9
-TAIL = 3.0
+#: on one more tile for a term,
+TILE_ODDS = 0.1
+#: and on ongoing activity rather than a response. A covariance or the trials hold it already.
+ONGOING_ODDS = (1.0, 1e-8, 1e-13)
+#: The mean power of ongoing activity over that of the noise in its octave. It is exponential.
+ONGOING_POWER = 4.0
+#: A source's peak moment is Student-t, with this scale in A·m and these degrees of freedom.
+MOMENT, MOMENT_DOF = 20e-9, 3.0
+#: The degrees of freedom of the inverse-gamma priors on the noise's level in a band, in a group of
+#: its spatial components, and in one of them.
+LEVEL_DOF = ((50.0, 50.0, 1000.0), (30.0, 60.0, 1000.0), (16.0, 30.0, 1000.0))
+#: The same for one column above the alpha band, where muscle and stimuli cause bursts.
+BURST_DOF = 10.0
 #: The standard deviation of the log of the EEG's gain against the MEG's. A skull's conductivity is
 #: known to a factor of 2.
 EEG_GAIN_ERROR = 0.25
-#: Priors on the noise if it is only a model, if a covariance gave it, and if trials did.
-GROUP_DOF = (30.0, 60.0, 1000.0)
-COMPONENT_DOF = (16.0, 30.0, 1000.0)
-BAND_DOF = (50.0, 50.0, 1000.0)
-BURST_DOF = 10.0
-ONGOING_ODDS = (10.0, 1e-7, 1e-12)
-ONGOING_POWER = (4.0, 1.0, 0.5)
 
 #: The family of the diffuse term, which has none among the candidates.
 DIFFUSE = -1
@@ -163,11 +171,13 @@ class Model:
     @cached_property
     def dofs(self) -> list[float]:
         """Of the inverse-gamma priors on the state's levels."""
-        return [self.noise_prior(each) for each in (BAND_DOF, GROUP_DOF, COMPONENT_DOF)]
+        return [self.noise_prior(each) for each in LEVEL_DOF]
 
     @cached_property
-    def _ongoing(self) -> tuple[float, float]:
-        return np.log(self.noise_prior(ONGOING_ODDS)), self.noise_prior(ONGOING_POWER)
+    def _log_odds(self) -> np.ndarray:
+        """Of a response, of ongoing activity and of diffuse activity."""
+        focal = np.log(ODDS) - self.noise_prior(MISFIT) * len(self.spread)
+        return np.array([focal, focal + np.log(self.noise_prior(ONGOING_ODDS)), np.log(self.noise_prior(DIFFUSE_ODDS))])
 
     def log_prior(self, state: State) -> float:
         """Return the log prior of a state, over that of the empty one."""
@@ -190,22 +200,22 @@ class Model:
         A response's size is the square of its peak moment over ``MOMENT``, where ``moment`` is the
         squared moment of its unit field. That of ongoing activity is its power over the noise's.
         """
-        ongoing = 1 / (self.tiles.octave_size[tiles] * self._ongoing[1])
+        ongoing = 1 / (self.tiles.octave_size[tiles] * ONGOING_POWER)
         return np.where(self.tiles.is_ongoing[tiles], ongoing, moment * self.tiles.power[tiles] * (self.unit / MOMENT) ** 2)
 
     def source_prior(self, family: int, index: Any, factor: np.ndarray, tile: Any, energy: Any, size: Any, is_shared: Any = False) -> Any:
         """Return the log prior odds of terms with this first tile, total γ and size. It broadcasts.
 
-        The moment is Student-t. Its density is multiplied by the volume of moments, and the share
+        The density of the size is multiplied by the volume of moments, and the share
         of places, that the data cannot tell from this one. Minus the result is concave in γ.
         """
         if family == DIFFUSE:
-            return np.log(self.noise_prior(DIFFUSE_ODDS)) + 0 * size
+            return np.full(np.shape(size), self._log_odds[2])
         members, is_ongoing = self.families[family], self.tiles.is_ongoing[tile]
-        odds = np.where(is_ongoing, self._ongoing[0], np.log(ODDS)) - self.noise_prior(MISFIT) * len(self.spread)
+        odds = np.where(is_ongoing, self._log_odds[1], self._log_odds[0])
         share = np.where(is_shared, 1, (1 + energy) ** -1.5 + 1 / len(members))
         rate, n_free = self.rates(tile, 1 / members.power[index]), members.n_angles + 1
-        response = n_free * np.log1p(1 / rate) + (n_free + TAIL) * np.log1p(size)
+        response = n_free * np.log1p(1 / rate) + (n_free + MOMENT_DOF) * np.log1p(size)
         moment = -np.where(is_ongoing, members.n_angles * np.log1p(energy) + 2 * size, response) / 2
         return odds + members.log_prior[index] + members.direction_prior(factor[..., 0, :]) + np.log(share) + moment
 
@@ -218,7 +228,7 @@ class Model:
         place = 0 if is_shared else 3 / (energy + energy**2.5 / len(members))
         if self.is_ongoing(term):
             return place + members.n_angles / energy + 2 * rates
-        return place + (members.n_angles + 1 + TAIL) * rates / (1 + term.gamma @ rates)
+        return place + (members.n_angles + 1 + MOMENT_DOF) * rates / (1 + term.gamma @ rates)
 
     def shared(self, terms: Sequence[Term]) -> list[bool]:
         """Tell for each term whether it is a further direction of a rotating dipole."""

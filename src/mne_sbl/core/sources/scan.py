@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from .model import DIFFUSE, TAIL, TILE_ODDS, Model, Term
+from .model import DIFFUSE, MOMENT_DOF, TILE_ODDS, Model, Term
 from .posterior import Posterior, likelihood_gain
 from .tiles import PEAKS, VARIANCES
 
@@ -139,7 +139,7 @@ class PlaceScan:
             indices, factors, scales, scores = subset, *self._pooled(members.gain[subset])
         else:
             rate = term.gamma @ self.rest.model.rates(np.array(term.tiles), 1.0) / self.power
-            ridge = (3 + TAIL) * rate / (1 + rate * np.sum(term.factor**2) * self.power)
+            ridge = (3 + MOMENT_DOF) * rate / (1 + rate * np.sum(term.factor**2) * self.power)
             indices, u, scores = members.directions(subset, self.pull, self.curvature, ridge)
             scales = np.maximum(np.einsum("ma,abm,mb->m", u, members.gram[:, :, indices], u), 1e-30)
             factors = (u / np.sqrt(scales)[:, None])[:, None]

@@ -16,6 +16,8 @@ from .variances import solve_gammas, update_noise
 
 #: More terms than this, or than half the dimensions, cannot be told apart.
 MAX_TERMS = 40
+#: The most tiles of one term.
+MAX_TILES = 6
 #: Nats. A smaller rise ends the search.
 _SMALL = 1.0
 #: A move that starts this many nats behind does not catch up once the rest adapts.
@@ -101,7 +103,7 @@ def _swept(best: Posterior, reach: str = "near") -> Posterior:
             weakest = np.argmin(term.gamma)
             tiles, gamma = np.delete(term.tiles, weakest), np.delete(best.terms[number].gamma, weakest)
             best = _better(best, number, replace(best.terms[number], tiles=tuple(tiles.tolist()), gamma=gamma))
-        while True:
+        while len(best.terms[number].tiles) < MAX_TILES:
             term, gain = further_tile(best, best.terms[number])
             if gain < 0 or (grown := _better(best, number, term)) is best:
                 break

@@ -4,6 +4,7 @@ A tile is an envelope in time times a bump over the octaves. It gives each colum
 units of the noise, so tiles follow the data's own bandwidth and filters.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -11,22 +12,21 @@ from itertools import product
 import numpy as np
 from scipy import sparse
 
-from ..noise.frame import Frame
+from ..noise.frame import ALPHA, Frame
 from .data import Columns
 
 #: The standard deviations of the bumps, in octaves.
 BANDWIDTHS = (0.5, 1.2, 3.0)
 #: The prior probability of a response within the baseline, relative to one after it.
 IN_BASELINE = 0.02
-SLOW = 7.0
-FAST = 0.1
-FALL = 1.0
+#: The prior probability of ongoing activity in a band above alpha's, relative to that.
+ABOVE_ALPHA = 0.1
 #: A tile's variance is rounded to a power of two, down to this many below its peak.
-DEPTH = 6
+_DEPTH = 6
 #: The peak variances that a scan tries.
 PEAKS = 2.0 ** np.arange(-4, 13)
 #: Every variance that these give.
-VARIANCES = 2.0 ** np.arange(-4 - DEPTH + 1, 13)
+VARIANCES = 2.0 ** np.arange(-4 - _DEPTH + 1, 13)
 _MOST_ENVELOPES = 256
 
 
@@ -44,11 +44,10 @@ class Tiles:
     power : ndarray, shape (n_tiles,)
         The mean square in time, while the tile lasts, of a waveform with γ = 1.
     log_prior : ndarray, shape (n_tiles,)
-        Normalised within the ongoing tiles, and within the rest.
     is_ongoing : ndarray of bool, shape (n_tiles,)
         The stationary tiles that belong to the noise.
-    time : ndarray, shape (n_tiles,)
-        The middle of each, as a share of the segment.
+    octave_size : ndarray, shape (n_tiles,)
+        The samples in the band where each peaks.
     """
 
     profiles: sparse.csr_array
@@ -56,69 +55,43 @@ class Tiles:
     power: np.ndarray
     log_prior: np.ndarray
     is_ongoing: np.ndarray
-    time: np.ndarray
+    octave_size: np.ndarray
 
     @classmethod
     def of(cls, columns: Columns, frame: Frame, active: tuple[float, float]) -> "Tiles":
         """Tile the columns. ``active`` is the part of the segment outside the baseline."""
         frequencies = np.array([frame.frequencies[band].mean() for band in frame.bands])
-        octaves = np.arange(len(columns.bands))
-        offsets = (octaves[:, None] - octaves)[None] / np.array(BANDWIDTHS)[:, None, None]
-        bumps, peaks = np.exp(-0.5 * offsets**2).reshape(-1, len(octaves)), np.tile(octaves, len(BANDWIDTHS))
-        finest = np.array([columns.width[band].min() for band in columns.bands])
-        spread = columns.width / 2
-        inside = np.minimum(columns.time + spread, active[1]) - np.maximum(columns.time - spread, active[0])
+        octaves = np.arange(len(frequencies))
+        offsets = (octaves[:, None] - octaves) / np.array(BANDWIDTHS)[:, None, None]
+        bumps = np.exp(-0.5 * offsets**2).reshape(-1, len(octaves))[:, columns.band]
+        peaks = np.tile(octaves, len(BANDWIDTHS))
+        finest = np.array([columns.width[band].min() for band in columns.bands])[peaks]
 
-        everywhere, middle = np.ones((1, len(spread))), np.full(1, np.mean(active))
-        in_active = np.clip(inside / columns.width, 0, 1)[None]
-        every = np.ones(len(bumps), bool)
-        groups = [(everywhere, middle, every), (in_active, middle, every)]
-        width = (active[1] - active[0]) / 4
-        while width >= max(finest.min() / 2, 1 / _MOST_ENVELOPES):
-            centres = (np.arange(count := round(1 / (1.5 * width))) + 0.5) / count
-            variance = width**2 + spread**2
-            envelopes = np.exp(-0.5 * (columns.time - centres[:, None]) ** 2 / variance)
-            groups.append((envelopes * width / np.sqrt(variance), centres, finest[peaks] <= 4 * width))
-            width /= 2
+        # Above alpha, a response is less probable the faster it is.
+        groups = list(_envelopes(columns, active))
+        modes = [1.0, columns.is_mean] if 0 < columns.is_mean.mean() < 1 else [1.0]
+        odds = _rhythm_odds(frequencies[peaks], has_baseline=active != (0, 1))
+        parts = [(sparse.csr_array(bumps), odds, peaks, np.ones(len(peaks)))]
+        for envelopes, priors, duration in groups:
+            shapes = np.flatnonzero((finest <= 2 * duration) | (duration == 1))
+            shares = 1 / np.maximum(frequencies[peaks[shapes]], ALPHA[0])
+            shares /= shares.sum() * len(modes) * len(groups)
+            for (shape, share), mode in product(zip(shapes, shares, strict=True), modes):
+                profiles, each = envelopes.copy(), np.ones(len(priors), int)
+                profiles.data *= (bumps[shape] * mode)[profiles.indices]
+                parts.append((profiles, priors * share, each * peaks[shape], each * duration))
+        matrix = _rounded(sparse.csr_array(sparse.vstack([part[0] for part in parts], "csr")))
+        prior, peak, duration = (np.concatenate([part[k] for part in parts]) for k in (1, 2, 3))
 
-        profiles, priors, times, lasts = [], [], [], []
-        for number, (envelopes, centres, shapes) in enumerate(groups):
-            envelope = sparse.csr_array(envelopes * (envelopes > 2.0**-DEPTH))
-            odds = np.where((centres > active[0]) & (centres < active[1]), 1.0, IN_BASELINE)
-            can_lock = number and 0 < columns.is_mean.mean() < 1
-            modes = [1.0, columns.is_mean] if can_lock else [1.0]
-            shares = np.maximum(frequencies[peaks], SLOW) ** -FALL
-            if not number:
-                shares = np.where(frequencies[peaks] > 14, FAST, np.where(frequencies[peaks] > 7, 1, 1e-30))
-                if active == (0, 1):
-                    shares = shares * np.where((shares == 1) & (np.arange(len(peaks)) < len(octaves)), 1, 1e-30)
-            shares = shares / (shares[shapes].sum() if number else len(BANDWIDTHS)) / len(modes) / (len(groups) - 1 if number else 1)
-            for shape, mode in product(np.flatnonzero(shapes), modes):
-                data = envelope.data * (bumps[shape, columns.band] * mode)[envelope.indices]
-                profiles.append((data, envelope.indices, np.diff(envelope.indptr)))
-                priors.append(odds / odds.sum() * shares[shape])
-                times.append(centres)
-                lasts.append(np.full(len(centres), 2.0 ** (1 - number)))
-        data, indices, lengths = map(np.concatenate, zip(*profiles, strict=True))
-        peak = np.maximum.reduceat(data, np.cumsum(lengths) - lengths)
-        data /= np.repeat(np.maximum(peak, 1e-300), lengths)
-        data = 2.0 ** np.round(np.log2(np.maximum(data, 1e-300))) * (data > 2.0 ** (0.5 - DEPTH))
-        matrix = sparse.csr_array((data, indices, np.r_[0, np.cumsum(lengths)]), (len(peak), len(spread)))
-        matrix.eliminate_zeros()
-        is_ongoing = np.arange(len(peak)) < len(bumps)
-        log_prior = np.log(np.concatenate(priors))
         size = matrix @ columns.count
         # A coefficient's energy is spread over its own duration or the tile's, whichever is longer.
         energy = matrix @ (columns.count * frame.power[columns.coefficient]) / size
-        replicates = np.where(matrix @ ~columns.is_mean > 0, columns.count.sum() / len(frame.kept), 1)
-        duration = np.maximum(np.concatenate(lasts), matrix @ (columns.width * columns.count) / size)
-        power = energy / (duration.clip(max=1) * frame.n_times * np.maximum(replicates, 1))
-        return cls(matrix, size, power, log_prior, is_ongoing, np.concatenate(times))
-
-    @cached_property
-    def octave_size(self) -> np.ndarray:
-        """The size of the narrowest ongoing tile that peaks in each ongoing tile's band."""
-        return np.resize(self.size[: self.is_ongoing.sum() // len(BANDWIDTHS)], len(self.size))
+        duration = np.maximum(duration, matrix @ (columns.width * columns.count) / size).clip(max=1)
+        replicates = max(columns.count.sum() / len(frame.kept), 1)
+        samples = duration * frame.n_times * np.where(matrix @ ~columns.is_mean > 0, replicates, 1)
+        is_ongoing = np.arange(len(size)) < len(bumps)
+        octave_size = columns.band_sums(columns.count)[peak]
+        return cls(matrix, size, energy / samples, np.log(prior), is_ongoing, octave_size)
 
     def profile(self, tile: int) -> np.ndarray:
         """Return each column's variance, for a total of 1."""
@@ -138,6 +111,49 @@ class Tiles:
     @cached_property
     def _by_level(self) -> sparse.csr_array:
         profiles = self.profiles
-        indices = profiles.indices * DEPTH + np.log2(profiles.data).round().astype(int) + DEPTH - 1
+        indices = profiles.indices * _DEPTH + np.log2(profiles.data).round().astype(int) + _DEPTH - 1
         layout = (np.ones(profiles.nnz), indices, profiles.indptr)
-        return sparse.csr_array(layout, (profiles.shape[0], profiles.shape[1] * DEPTH))
+        return sparse.csr_array(layout, (profiles.shape[0], profiles.shape[1] * _DEPTH))
+
+
+def _envelopes(
+    columns: Columns, active: tuple[float, float]
+) -> Iterator[tuple[sparse.csr_array, np.ndarray, float]]:
+    """Yield each time scale's envelopes, their prior probabilities, and their duration.
+
+    The first is all that is not baseline. The others are Gaussians, halving in width.
+    """
+    spread = columns.width / 2
+    inside = np.minimum(columns.time + spread, active[1]) - np.maximum(columns.time - spread, active[0])
+    yield sparse.csr_array(np.clip(inside / columns.width, 0, 1)[None]), np.ones(1), 1.0
+    width = (active[1] - active[0]) / 4
+    while width >= max(spread.min(), 1 / _MOST_ENVELOPES):
+        count = round(1 / (1.5 * width))
+        centres, variance = (np.arange(count) + 0.5) / count, width**2 + spread**2
+        envelopes = np.exp(-0.5 * (columns.time - centres[:, None]) ** 2 / variance)
+        envelopes *= width / np.sqrt(variance)
+        odds = np.where((centres > active[0]) & (centres < active[1]), 1.0, IN_BASELINE)
+        envelopes[envelopes < 2.0**-_DEPTH * envelopes.max(axis=1, keepdims=True)] = 0
+        yield sparse.csr_array(envelopes), odds / odds.sum(), 2 * width
+        width /= 2
+
+
+def _rhythm_odds(frequencies: np.ndarray, *, has_baseline: bool) -> np.ndarray:
+    """Return the prior odds of ongoing activity with each bump, given the frequency of its peak.
+
+    Slow activity is never taken as ongoing, since a response is as steady there. With no baseline
+    nothing shows what was going on before, so only narrow alpha is: the rest may be a seizure.
+    """
+    odds = np.array([0, 1, ABOVE_ALPHA])[np.searchsorted(ALPHA, frequencies)]
+    if not has_baseline:
+        odds *= (odds == 1) & (np.arange(len(odds)) < len(odds) // len(BANDWIDTHS))
+    return odds / len(BANDWIDTHS) + 1e-100
+
+
+def _rounded(profiles: sparse.csr_array) -> sparse.csr_array:
+    """Scale each row to a peak of 1, and round it to powers of two."""
+    data = np.maximum(profiles.data, 1e-300)
+    data /= np.repeat(np.maximum.reduceat(data, profiles.indptr[:-1]), np.diff(profiles.indptr))
+    profiles.data = 2.0 ** np.round(np.log2(data)) * (data > 2.0 ** (0.5 - _DEPTH))
+    profiles.eliminate_zeros()
+    return profiles

@@ -1,4 +1,4 @@
-"""The fields of blinks and eye movements, which are the largest slow noise."""
+"""The fields of the largest noise from outside the brain: the eyes, and the room."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ EYES = np.array([[-0.032, 0.075, -0.01], [0.032, 0.075, -0.01]])
 EYE_SPREAD = 0.015
 
 
-def eye_fields(info: mne.Info, sensors: Sensors) -> np.ndarray:
-    """Return fields, shape (2, n_channels, k), of a dipole in each eye: in the EEG, and in the MEG.
+def artefact_fields(info: mne.Info, sensors: Sensors) -> np.ndarray:
+    """Return fields, shape (3, n_channels, k): the eyes' in the EEG and in the MEG, and the room's.
 
-    The eyes lie outside the skull and the forward model, so the conductor is taken to be uniform
-    and the sensors to be points.
+    The eyes are two dipoles outside the skull and the forward model, so the conductor is taken to
+    be uniform and the sensors to be points. The room's field is uniform, with an even gradient.
     """
     positions, is_eeg = sensor_positions(info, sensors), sensors.types == "eeg"
     rows = find_rows(sensors.names, [channel["ch_name"] for channel in info["chs"]])
@@ -36,5 +36,11 @@ def eye_fields(info: mne.Info, sensors: Sensors) -> np.ndarray:
     potential, step = inverse_square(positions), 1e-4
     slope = (inverse_square(positions + step * axes[:, 0]) - potential) / step
     seen = np.where((sensors.types == "grad")[:, None, None], slope, potential)
-    fields = np.stack([potential, np.cross(seen, axes[:, None, 2])]).reshape(2, len(rows), -1)
-    return np.nan_to_num(fields) * np.stack([is_eeg, ~is_eeg])[:, :, None]
+    fields = np.zeros((3, len(rows), potential[0].size))
+    fields[:2] = np.stack([potential, np.cross(seen, axes[:, None, 2])]).reshape(2, len(rows), -1)
+    is_grad = (sensors.types == "grad")[:, None]
+    lever = np.where(is_grad, axes[:, 0], positions)  # in metres, so a gradient over 1 m is as large
+    gradient = lever[:, :, None] * axes[:, None, 2]
+    fields[2, :, :3] = axes[:, 2] * ~is_grad
+    fields[2, :, 3:12] = (gradient + gradient.transpose(0, 2, 1)).reshape(-1, 9)
+    return np.nan_to_num(fields) * np.stack([is_eeg, ~is_eeg, ~is_eeg])[:, :, None]
