@@ -26,7 +26,9 @@ def assemble(problem: InverseProblem, solution: Solution, settings: dict[str, An
         for active, part in zip(solution.active, parts, strict=True):
             shown[:, part] = shown[:, part] if active.smoothed is None else active.smoothed
         samples, waveforms = (
-            np.hstack([x[:, recording.window] * w for x, w in zip(each, recording.weights, strict=True)])
+            np.hstack(
+                [x[:, recording.window] * w for x, w in zip(each, recording.weights, strict=True)]
+            )
             for each in ([evoked.data for evoked in recording.evokeds], shown)
         )
     shares = variance_shares(whitener, topographies, waveforms, samples)
@@ -162,7 +164,10 @@ def _why_empty(problem: InverseProblem, settings: dict[str, Any]) -> str:
     if settings["hyperprior"] != "auto":
         return "No source: under this hyperprior and noise, every variance is best at zero."
     advice = "check the coregistration too"
-    if problem.noise.model.origin != "trials" and problem.recording.fitted in ("evoked", "conditions"):
+    if problem.noise.model.origin != "trials" and problem.recording.fitted in (
+        "evoked",
+        "conditions",
+    ):
         advice = "so may passing the Epochs as the third argument, which measures the noise better"
     return (
         "No source: nothing in the fitted window stands above what the noise can do. This does not "

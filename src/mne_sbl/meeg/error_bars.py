@@ -53,7 +53,9 @@ class DefaultErrorBars:
         """Add the noise, and what each source leaks into this one if it is not quite as fitted."""
         problem, source = self.problem, sources[index]
         spatial_filter = source.readout @ source.kernel @ self._to_channels
-        variance = spatial_filter @ self.noise @ spatial_filter / problem.recording.weights[:, None] ** 2
+        variance = (
+            spatial_filter @ self.noise @ spatial_filter / problem.recording.weights[:, None] ** 2
+        )
         gain_error = EEG_GAIN_ERROR if np.all(problem.sensors.types == "eeg") else MEG_GAIN_ERROR
         for number, other in enumerate(sources):
             share = gain_error**2 * (number == index)
@@ -97,7 +99,10 @@ class DefaultErrorBars:
             for row in np.searchsorted(np.cumsum(probability)[:-1], marks):
                 at, factor = places.indices[row], places.factors[row]
                 pattern = problem.candidates[places.family - 1].pattern(at, problem.lead)[1]
-                moment = np.linalg.norm(pattern @ factor[0], axis=1).sum() * self.units[places.family][at]
+                moment = (
+                    np.linalg.norm(pattern @ factor[0], axis=1).sum()
+                    * self.units[places.family][at]
+                )
                 fields.append(factor @ model.families[places.family].gain[at] / moment)
         return model.gained(np.vstack(fields), self.posterior.state.eeg_gain)
 
@@ -134,13 +139,21 @@ class PosteriorErrorBars:
         for each, gain in zip(problem.candidates, self._gains, strict=True):
             near = np.arange(each.count)
             if each.centres is not None:
-                gaps = np.linalg.norm(problem.grid.positions[each.centres] - source.position, axis=1)
+                gaps = np.linalg.norm(
+                    problem.grid.positions[each.centres] - source.position, axis=1
+                )
                 near = np.argsort(gaps)[:_NEAREST]
-            options.append((each, near, shared_variance(gain[near], precision, pulls @ pulls.T, count)[2]))
+            options.append(
+                (each, near, shared_variance(gain[near], precision, pulls @ pulls.T, count)[2])
+            )
         top = max(gains.max() for _, _, gains in options)
-        weights = [(each, near[g > top - 12], np.exp(g[g > top - 12] - top)) for each, near, g in options]
+        weights = [
+            (each, near[g > top - 12], np.exp(g[g > top - 12] - top)) for each, near, g in options
+        ]
         total = sum(w.sum() for _, _, w in weights)
-        places = place_probability([(e, n, w / total) for e, n, w in weights], problem.grid, problem.lead)
+        places = place_probability(
+            [(e, n, w / total) for e, n, w in weights], problem.grid, problem.lead
+        )
         std = np.sqrt(max(source.readout @ self.posteriors[index] @ source.readout, 0))
         std = std / problem.recording.weights[:, None] + np.zeros(source.time_course.shape[-1])
         return ErrorBars(std.reshape(source.time_course.shape), *places)

@@ -139,7 +139,9 @@ class Whitened:
             converged=converged,
             evidence=LogEvidence(half_count * (power - cost), "gamma-map", fingerprint),
             cost=result.cost,
-            uncertainty=PosteriorErrorBars(problem.at_rest(), self.data, covariance, active, posteriors),
+            uncertainty=PosteriorErrorBars(
+                problem.at_rest(), self.data, covariance, active, posteriors
+            ),
         )
 
 

@@ -197,7 +197,12 @@ class InverseFit:
         return np.vstack([data[:0], *each])
 
     def _estimate(
-        self, waveforms: np.ndarray, tmin: float, sfreq: float, pick_ori: str | None, active_only: bool
+        self,
+        waveforms: np.ndarray,
+        tmin: float,
+        sfreq: float,
+        pick_ori: str | None,
+        active_only: bool,
     ) -> Any:
         locations = np.unique(np.concatenate([[], *(s.vertices for s in self.sources)])).astype(int)
         pattern, start = np.zeros((len(locations), 3, len(waveforms))), 0

@@ -90,7 +90,9 @@ def estimate_noise(
     if stretches is not None:
         count = len(stretches.segments)
         origin = "trials" if stretches.is_behind_data else "recording"
-        description = f"{count} trials" if stretches.is_behind_data else f"{count} stretches of noise"
+        description = (
+            f"{count} trials" if stretches.is_behind_data else f"{count} stretches of noise"
+        )
     elif prewhitener.is_complete:
         origin, description = "covariance", f"noise_cov / {recording.nave:g}"
     elif baseline is not None:

@@ -64,7 +64,9 @@ class NoiseData:
             if set(info.get_channel_types()) & set(insts[0].get_channel_types()) & {"mag", "grad"}:
                 check_compensation(insts[0].info, info.compensation_grade, "the noise")
             good = [name for name in info["ch_names"] if name not in info["bads"]]
-            names = [name for name, row in zip(names, find_rows(names, good), strict=True) if row >= 0]
+            names = [
+                name for name, row in zip(names, find_rows(names, good), strict=True) if row >= 0
+            ]
         if not names:
             raise ValueError("The data given as noise_cov have no good MEG or EEG channel.")
         if isinstance(noise, mne.io.BaseRaw):
@@ -83,8 +85,14 @@ class NoiseData:
     def covariance(self) -> mne.Covariance:
         """Return the covariance of one sample, with the channels' projectors."""
         step = max(self.segments[:, 0].size // COVARIANCE_SAMPLES, 1)
-        some = self.segments if self.times is not None else self.segments - self.segments.mean(axis=2, keepdims=True)
-        samples = np.hstack([segment[:, number % step :: step] for number, segment in enumerate(some)])
+        some = (
+            self.segments
+            if self.times is not None
+            else self.segments - self.segments.mean(axis=2, keepdims=True)
+        )
+        samples = np.hstack(
+            [segment[:, number % step :: step] for number, segment in enumerate(some)]
+        )
         projs = [proj for info in self.infos for proj in info["projs"]]
         bads = sorted({name for info in self.infos for name in info["bads"]})
         matrix = samples @ samples.T / samples.shape[1]
@@ -103,7 +111,9 @@ class NoiseData:
         if span is None or self.times is None:
             return Stretches(segments - segments.mean(axis=2, keepdims=True), sampling, False)
         start, stop = evoked.baseline or (np.inf, np.inf)
-        corrected = (self.times >= (-np.inf if start is None else start)) & (self.times <= (np.inf if stop is None else stop))
+        corrected = (self.times >= (-np.inf if start is None else start)) & (
+            self.times <= (np.inf if stop is None else stop)
+        )
         if corrected.any():
             segments -= segments[:, :, corrected].mean(axis=2, keepdims=True)
         return Stretches(segments[:, :, span], sampling, True)
@@ -125,7 +135,9 @@ def _residuals(items: list[mne.BaseEpochs], names: list[str]) -> np.ndarray:
         for group in np.unique(groups):
             trials = data[groups == group]
             if len(trials) > 1:
-                parts.append((trials - trials.mean(axis=0)) * np.sqrt(len(trials) / (len(trials) - 1)))
+                parts.append(
+                    (trials - trials.mean(axis=0)) * np.sqrt(len(trials) / (len(trials) - 1))
+                )
     return np.concatenate([np.empty((0, len(names), len(times))), *parts])
 
 

@@ -38,7 +38,12 @@ def without_offsets(
         return evoked
     data = sensors.project(evoked.data[find_rows(sensors.names, evoked.ch_names)])
     types = [sensors.types == kind for kind in np.unique(sensors.types)]
-    if not any(_has_offsets(data[rows], rows, sensors, lead) for rows in types):
+    if baseline is not None:  # no source is active there, whatever the levels look like
+        levels, spreads = np.abs(data[:, baseline].mean(axis=1)), data.std(axis=1)
+        is_off = any(np.median(levels[rows]) > np.median(spreads[rows]) for rows in types)
+    if not (baseline is not None and is_off) and not any(
+        _has_offsets(data[rows], rows, sensors, lead) for rows in types
+    ):
         return evoked
     for rows in types:
         data[rows] /= np.median(data[rows].std(axis=1)) or 1.0

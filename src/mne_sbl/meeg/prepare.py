@@ -84,7 +84,16 @@ def prepare(
     prewhitener = prewhiten(recording, sensors, lead, covariance, rank, insts[0].info, notes)
     stretches = recorded and recorded.stretches(sensors, recording, notes)
     noise = estimate_noise(
-        recording, sensors, lead, artefact_fields(forward["info"], sensors), prewhitener, covariance, getattr(noise_cov, "nfree", np.inf), stretches, times, trust=trust_covariance
+        recording,
+        sensors,
+        lead,
+        artefact_fields(forward["info"], sensors),
+        prewhitener,
+        covariance,
+        getattr(noise_cov, "nfree", np.inf),
+        stretches,
+        times,
+        trust=trust_covariance,
     )
     logger.info(f"Noise: {noise.model.description}, rank {noise.model.rank}.")
     context = Context(grid, lead, noise.model.whitener, KEPT_POWER[trust_covariance])
@@ -141,7 +150,12 @@ def check_types(evoked: Any, forward: Any, noise_cov: Any) -> tuple[list[Any], s
     for name, value, kind, reader in (
         *(("evoked", inst, allowed, "read_evokeds") for inst in insts or [evoked]),
         ("forward", forward, mne.Forward, "read_forward_solution"),
-        ("noise_cov", None if is_recorded(noise_cov) else noise_cov, mne.Covariance | None, "read_cov"),
+        (
+            "noise_cov",
+            None if is_recorded(noise_cov) else noise_cov,
+            mne.Covariance | None,
+            "read_cov",
+        ),
     ):
         if not isinstance(value, kind):
             raise TypeError(

@@ -80,4 +80,6 @@ def equal_pieces(spans: list[range], longest: int) -> list[range]:
 
 def evenly(items: Sequence[T], most: int) -> list[T]:
     """Choose at most this many items, and at least one, spread over them all."""
-    return [items[i] for i in np.linspace(0, len(items) - 1, min(max(most, 1), len(items))).astype(int)]
+    return [
+        items[i] for i in np.linspace(0, len(items) - 1, min(max(most, 1), len(items))).astype(int)
+    ]

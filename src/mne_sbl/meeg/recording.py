@@ -92,6 +92,8 @@ def read_recording(
     span, quiet = window, None
     if baseline is not None and baseline.start <= window.stop and window.start <= baseline.stop:
         span = slice(min(window.start, baseline.start), max(window.stop, baseline.stop))
+        if insts[0].times[baseline.stop - 1] == 0:  # MNE's baseline holds time zero, ours does not
+            baseline = slice(baseline.start, baseline.stop - 1)
         quiet = slice(baseline.start - span.start, baseline.stop - span.start)
     gathered, each_trial = _Gathered(len(sensors.names), window, len(insts[0].times)), None
     offset = np.zeros(len(sensors.names))
@@ -115,7 +117,9 @@ def read_recording(
             return (trial - offset[:, None] for trial in each_epoch(epochs, rows[0]))
 
         def each_segment() -> Iterator[tuple[np.ndarray, float]]:
-            return ((trial[:, span] - offset[:, None], 1.0) for trial in each_epoch(epochs, rows[0]))
+            return (
+                (trial[:, span] - offset[:, None], 1.0) for trial in each_epoch(epochs, rows[0])
+            )
 
     else:
         weights = np.sqrt(naves / naves.mean())
@@ -166,7 +170,9 @@ def _independent_conditions(evokeds: Sequence[mne.Evoked]) -> np.ndarray:
     return np.flatnonzero(is_new)
 
 
-def _read_raw(raw: Any, rows: np.ndarray, sensors: Sensors, window: slice, nave: float) -> Recording:
+def _read_raw(
+    raw: Any, rows: np.ndarray, sensors: Sensors, window: slice, nave: float
+) -> Recording:
     """Use every sample outside the bad annotations, less each channel's mean."""
     spans, moments = usable_spans(raw, window, "tmin and tmax"), Moments(len(rows))
     for span in spans:
@@ -178,7 +184,9 @@ def _read_raw(raw: Any, rows: np.ndarray, sensors: Sensors, window: slice, nave:
         return np.hstack(list(each_piece(raw, rows, span))) - moments.mean[:, None]
 
     pieces = equal_pieces(spans, SEGMENT_SAMPLES)
-    excerpt = sensors.project(np.array([read(span) for span in evenly(pieces, EXCERPT_SAMPLES // len(pieces[0]))]))
+    excerpt = sensors.project(
+        np.array([read(span) for span in evenly(pieces, EXCERPT_SAMPLES // len(pieces[0]))])
+    )
     shown = next(span for span in spans if len(span) >= len(pieces[0]))[:EXCERPT_SAMPLES]
     evoked = _shown(raw, sensors, read(shown), shown.start / raw.info["sfreq"], 1)
     return Recording(

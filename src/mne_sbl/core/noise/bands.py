@@ -24,7 +24,9 @@ def mixture_weights(components: np.ndarray, held_out: np.ndarray) -> np.ndarray:
     for _ in range(_STEPS):
         precision = np.linalg.inv(np.tensordot(weights, components, (0, 1)) + ridge)
         products = precision[:, None].astype(np.float32) @ every.astype(np.float32)
-        left, right = (x.swapaxes(0, 1).reshape(count + 1, -1) for x in (products, products.swapaxes(2, 3)))
+        left, right = (
+            x.swapaxes(0, 1).reshape(count + 1, -1) for x in (products, products.swapaxes(2, 3))
+        )
         fisher = (left @ right.T).astype(float)
         root = np.linalg.cholesky(fisher[:-1, :-1] + 1e-5 * fisher[:-1, :-1].max() * np.eye(count))
         best = nnls(root.T, np.linalg.solve(root, fisher[:-1, -1]))[0] * start
@@ -48,7 +50,9 @@ def from_segments(bands: list[np.ndarray], fixed: list[np.ndarray]) -> list[np.n
     ones. The weights are cross-validated, so that weak directions are not too small.
     """
     n = len(fixed[0])
-    scatters = np.array([[_scatter(band[fold::_FOLDS]) for fold in range(_FOLDS)] for band in bands])
+    scatters = np.array(
+        [[_scatter(band[fold::_FOLDS]) for fold in range(_FOLDS)] for band in bands]
+    )
     whole = scatters.mean(axis=1)
     training = (_FOLDS * whole[:, None] - scatters) / (_FOLDS - 1)
     sizes = np.einsum("bii->b", whole)

@@ -90,7 +90,9 @@ class Frame:
 
     def cosines_on(self, frame: "Frame", segments: np.ndarray) -> np.ndarray:
         """Return the segments' cosines side by side, divided by the spectrum of ``frame``."""
-        return side_by_side(self.cosines(segments) / np.interp(self.frequencies, frame.frequencies, frame.scale))
+        return side_by_side(
+            self.cosines(segments) / np.interp(self.frequencies, frame.frequencies, frame.scale)
+        )
 
     def with_spectrum(self, power: np.ndarray, n_samples: float) -> "Frame":
         """Scale by ``power``, a mean of ``n_samples`` squares in each kept cosine, smoothed."""
@@ -100,7 +102,9 @@ class Frame:
             width = 2 * int(_SPECTRUM_SAMPLES / n_samples / 2) + 1
             smooth = uniform_filter1d(logs[waves], width, mode="nearest")
             # Dividing by a notch would make every brief event ring.
-            bridged = grey_closing(smooth, int(2 * _NOTCH * self.n_times / self.sfreq) + 3, mode="nearest")
+            bridged = grey_closing(
+                smooth, int(2 * _NOTCH * self.n_times / self.sfreq) + 3, mode="nearest"
+            )
             logs[waves] = np.where(bridged - smooth > np.log(4), bridged, smooth)
         return replace(self, scale=np.exp(logs / 2))
 
@@ -157,7 +161,9 @@ class Frame:
     def synthesise(self, coefficients: np.ndarray) -> np.ndarray:
         """Undo :meth:`analyse`, with zeros in the cosines that are not kept."""
         cosines = np.zeros((*coefficients.shape[:-1], self.n_times))
-        cosines[..., self.kept] = self.folded(self._localised(coefficients * self.gain), -1) * self.scale
+        cosines[..., self.kept] = (
+            self.folded(self._localised(coefficients * self.gain), -1) * self.scale
+        )
         return idct(cosines, norm="ortho")
 
     def folded(self, cosines: np.ndarray, sign: int = 1) -> np.ndarray:

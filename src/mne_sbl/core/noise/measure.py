@@ -155,15 +155,22 @@ def _from_trials(
     pattern, _ = _pattern(layout.without_emptied(samples, None), None, samples)
     whitener, powers = pattern.focused()
     focus, rough = whitener[: len(powers)], _rough(whitener, len(powers), pattern.strong[:, :0])
-    its_frame, bands = _recorded(trials, frame, focus, [*pattern.parts(focus).modelled, np.diag(powers)])
+    its_frame, bands = _recorded(
+        trials, frame, focus, [*pattern.parts(focus).modelled, np.diag(powers)]
+    )
     # A response is in few coefficients and few directions, so the median ratio does not see it.
-    shown, expected = (np.mean(its_frame.analyse(rough @ each) ** 2, axis=(0, 1)) for each in (segments, trials.segments[:64]))
+    shown, expected = (
+        np.mean(its_frame.analyse(rough @ each) ** 2, axis=(0, 1))
+        for each in (segments, trials.segments[:64])
+    )
     level = np.median(shown / (expected + 1e-300)) or 1.0
     frame = replace(its_frame, scale=its_frame.scale * np.sqrt(level))
     return _normalised(frame, whitener, np.array(bands), powers, 2.0)
 
 
-def _pattern(layout: Layout, covariance: np.ndarray | None, samples: np.ndarray) -> tuple[Pattern, bool]:
+def _pattern(
+    layout: Layout, covariance: np.ndarray | None, samples: np.ndarray
+) -> tuple[Pattern, bool]:
     """Fit the pattern beside the samples' strong ones. Also tell whether they were enough."""
     pattern = Pattern.start(layout, covariance)
     samples = layout.project(_some(samples, _MOST_SAMPLES))
@@ -201,7 +208,9 @@ def _normalised(
 ) -> MeasuredNoise:
     """Make the whitener suit all bands alike, and give lead fields one sensitivity in each."""
     n = len(powers)
-    root = np.linalg.inv(np.linalg.cholesky(np.mean(bands / np.einsum("bii->b", bands)[:, None, None], axis=0) * n))
+    root = np.linalg.inv(
+        np.linalg.cholesky(np.mean(bands / np.einsum("bii->b", bands)[:, None, None], axis=0) * n)
+    )
     focus, bands = root @ whitener[:n], root @ bands @ root.T
     reached = (root * powers) @ root.T
     levels = np.trace(reached) / np.einsum("bij,ij->b", np.linalg.inv(bands), reached)

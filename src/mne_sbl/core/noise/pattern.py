@@ -109,7 +109,16 @@ class Pattern:
             measured = layout.project(layout.project(measured).T)
             measured = measured * (n / np.trace(measured))
         sensor, brain = np.full(n, 0.1 * rest), np.full(len(powers), rest)
-        return cls(layout, fields, measured, sensor, brain, 1.0 if is_full else 0.1, np.empty((n, 0)), is_full)
+        return cls(
+            layout,
+            fields,
+            measured,
+            sensor,
+            brain,
+            1.0 if is_full else 0.1,
+            np.empty((n, 0)),
+            is_full,
+        )
 
     def whitener(self) -> np.ndarray:
         """Return the inverse of the Cholesky factor, shape (n, n). It ignores what is empty."""
@@ -192,7 +201,9 @@ class Pattern:
     def focused(self) -> tuple[np.ndarray, np.ndarray]:
         """Return a whitener whose first rows are those that sources reach, and their power there."""
         layout, root = self.layout, self.whitener()
-        fields, powers = principal_fields(capped(root @ layout.project(layout.background)), KEPT_POWER)
+        fields, powers = principal_fields(
+            capped(root @ layout.project(layout.background)), KEPT_POWER
+        )
         turned = root.T @ np.linalg.qr(np.hstack([fields, root @ layout.empty]), mode="complete")[0]
         empty = np.s_[len(powers) : len(powers) + layout.empty.shape[1]]
         return layout.project(np.delete(turned, empty, axis=1)).T, powers
@@ -202,7 +213,9 @@ class Pattern:
         factors = [self.fields * np.sqrt(self.brain), self.strong, *self.layout.artefacts]
         brain, strong, *artefacts = (seen @ seen.T for seen in (rows @ each for each in factors))
         modelled = [(rows * self.sensor) @ rows.T, brain]
-        return Parts(modelled, rows @ self.measured @ rows.T, strong, [a for a in artefacts if a.any()])
+        return Parts(
+            modelled, rows @ self.measured @ rows.T, strong, [a for a in artefacts if a.any()]
+        )
 
 
 def _is_full(covariance: np.ndarray | None) -> bool:

@@ -26,6 +26,8 @@ def bounded_by_baseline(frame: Frame, baseline: np.ndarray) -> Frame:
     bound = np.where(frame.frequencies < ALPHA[0], line, np.inf)
     if frame.n_times < n_times:
         near = np.abs(frequencies - frame.frequencies[:, None]) <= step
-        bound = np.where(np.isfinite(bound) & (step < ALPHA[0]), bound, 2 * near @ power / near.sum(1))
+        bound = np.where(
+            np.isfinite(bound) & (step < ALPHA[0]), bound, 2 * near @ power / near.sum(1)
+        )
     floor = 1e-6 * frame.scale  # a baseline with no noise at all
     return replace(frame, scale=np.clip(np.sqrt(bound) / frame.gain, floor, frame.scale))

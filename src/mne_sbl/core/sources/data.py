@@ -44,14 +44,20 @@ class Columns:
     coefficient: np.ndarray
 
     @classmethod
-    def of(cls, frame: Frame, segments: Iterable[tuple[np.ndarray, float]], *, locked: bool) -> "Columns":
+    def of(
+        cls, frame: Frame, segments: Iterable[tuple[np.ndarray, float]], *, locked: bool
+    ) -> "Columns":
         """Gather segments with unit noise, each (n, n_times) with the root of its trial count.
 
         If they are ``locked`` to one event, their mean has columns of its own. The rest are
         Helmert's contrasts, which are pooled in memory that does not grow with their number.
         """
         stretch = np.minimum(frame.time * _STRETCHES, _STRETCHES - 1).astype(int) * locked
-        cells = [np.flatnonzero(key == each) for key in [frame.band * _STRETCHES + stretch] for each in np.unique(key)]
+        cells = [
+            np.flatnonzero(key == each)
+            for key in [frame.band * _STRETCHES + stretch]
+            for each in np.unique(key)
+        ]
         pools: list[list[np.ndarray]] = [[] for _ in cells]
         mean, total, n_contrasts = np.empty(0), 0.0, 0
         for segment, weight in segments:
@@ -73,7 +79,11 @@ class Columns:
                     pool[:] = [_compressed(np.vstack(pool))]
 
         ones = np.ones(len(frame.band))
-        parts = [(mean, ones, frame.band, frame.time, frame.width, ones > 0, np.arange(len(ones)))] if locked else []
+        parts = (
+            [(mean, ones, frame.band, frame.time, frame.width, ones > 0, np.arange(len(ones)))]
+            if locked
+            else []
+        )
         share = 1 / (1 + n_contrasts * len(ones) / MOST_REPLICATES)
         for pool, cell in zip(pools, cells, strict=True) if n_contrasts else ():
             values = _compressed(np.vstack(pool)) * np.sqrt(share)

@@ -6,13 +6,16 @@ import numpy as np
 
 from ..noise.frame import Frame
 from .data import Columns
-from .model import DIFFUSE
+from .model import DIFFUSE, Term
 from .posterior import Posterior
+from .scan import tile_scores
+from .tiles import PEAKS
 from .variances import solve_gammas
 
 #: The prior precision of an unshrunk waveform, relative to the data's. It only keeps the solve
 #: defined when two fields are the same.
 _NO_SHRINKAGE = 1e-9
+_AVERAGED_TILES = 100
 
 
 def unlimited(posterior: Posterior, columns: Columns) -> Posterior:
@@ -20,7 +23,28 @@ def unlimited(posterior: Posterior, columns: Columns) -> Posterior:
     model = replace(posterior.model, columns=columns)
     other = Posterior(model, posterior.state)
     solved = solve_gammas(other, 0.01)
-    return solved if len(solved.terms) == len(other.terms) else other
+    other = solved if len(solved.terms) == len(other.terms) else other
+    terms = list(other.terms)
+    for number in [n for n, term in enumerate(terms) if term.family == DIFFUSE]:
+        terms[number] = _over_tiles(other, number)
+    return other.with_terms(*terms)
+
+
+def _over_tiles(posterior: Posterior, number: int) -> Term:
+    """Average a term's variance over the tiles that it could have, so that it shrinks smoothly.
+
+    Each of its tiles is replaced by the posterior mean of its stand-ins, and one more is added.
+    """
+    tiles, term = posterior.model.tiles, posterior.terms[number]
+    total = np.zeros(len(tiles.size))
+    for left_out in range(len(term.tiles) + 1):
+        gamma = term.gamma * (np.arange(len(term.tiles)) != left_out)
+        terms = (replace(term, gamma=gamma) if t is term else t for t in posterior.terms)
+        scores = tile_scores(posterior.with_terms(*terms), term, [False])
+        weights = np.exp(scores - scores.max())
+        total += tiles.size * (weights @ PEAKS) / weights.sum()
+    kept = np.argsort(-total)[:_AVERAGED_TILES]
+    return replace(term, tiles=tuple(kept.tolist()), gamma=total[kept])
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +82,10 @@ class SpatialFilter:
         noise = np.sum((mixing * levels[:, None]) @ mixing.transpose(0, 2, 1), axis=0)
         numbers, fields, precisions, spread = [], [], [], 0.0
         for number, term in enumerate(posterior.terms):
-            variance, own = weights @ posterior.variances[number], posterior.fields[posterior.parts[number]]
+            variance, own = (
+                weights @ posterior.variances[number],
+                posterior.fields[posterior.parts[number]],
+            )
             if term.family == DIFFUSE:
                 noise, spread = noise + variance * model.spread, variance
             elif model.is_ongoing(term):
@@ -72,7 +99,9 @@ class SpatialFilter:
         ridge = np.array(precisions) + _NO_SHRINKAGE * gram.diagonal()
         rows = np.linalg.solve(gram + np.diag(ridge), stacked @ precision)
         diffuse = spread * (precision - precision @ stacked.T @ rows)
-        return cls(numbers, np.split(rows, np.cumsum([len(f) for f in fields]))[:-1], diffuse, noise)
+        return cls(
+            numbers, np.split(rows, np.cumsum([len(f) for f in fields]))[:-1], diffuse, noise
+        )
 
 
 def smoothed_diffuse(
@@ -83,7 +112,9 @@ def smoothed_diffuse(
     ``segments``, shape (n_segments, n, n_times), have unit noise once multiplied by ``weights``.
     """
     model, columns = posterior.model, posterior.model.columns
-    (variance,) = (v for v, t in zip(posterior.variances, posterior.terms, strict=True) if t.family == DIFFUSE)
+    (variance,) = (
+        v for v, t in zip(posterior.variances, posterior.terms, strict=True) if t.family == DIFFUSE
+    )
     values = frame.analyse(segments).transpose(2, 0, 1)
     mean = np.average(values, axis=1, weights=weights**2, keepdims=True)
     total = np.zeros_like(values)

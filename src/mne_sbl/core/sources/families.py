@@ -16,8 +16,7 @@ SMOOTHNESS = 1.0
 #: in the directions where the brain's gain is above this share of its median.
 REACH = 0.02
 #: The share of that variance that is kept.
-WHITE = 1
-_KEPT = 0.97
+_KEPT = 0.995
 #: A search of the whole brain starts on about this many candidates,
 _COARSE = 700
 #: and goes on within this many metres of the best of them.
@@ -160,8 +159,16 @@ class Diffuse:
         background *= (powers / (powers + REACH * np.median(powers)))[:, None]
         shapes = np.array([np.eye(len(gram)), background @ background.T, np.diag(powers)])
         shapes /= np.einsum("kii->k", shapes)[:, None, None]
-        shares = mixture_weights(shapes[None], (fields.T @ moment @ fields)[None])[1:] * [1, WHITE]
-        factor, variances = principal_fields(np.hstack([background * np.sqrt(shares[0] / np.sum(background**2)), np.sqrt(shares[1] * shapes[2])]), _KEPT)
+        shares = mixture_weights(shapes[None], (fields.T @ moment @ fields)[None])[1:]
+        factor, variances = principal_fields(
+            np.hstack(
+                [
+                    background * np.sqrt(shares[0] / np.sum(background**2)),
+                    np.sqrt(shares[1] * shapes[2]),
+                ]
+            ),
+            _KEPT,
+        )
         factor *= np.sqrt(variances / variances.sum())
         mixtures = fields @ (factor / powers[:, None])
         return cls(dipoles.gain, weights, fields @ factor, mixtures)

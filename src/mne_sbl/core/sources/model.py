@@ -21,7 +21,7 @@ ODDS = 10.0
 #: Nats that a focal term pays for each spatial dimension, in any of which the noise may be misjudged.
 MISFIT = (0.09, 0.04, 0.004)
 #: The prior odds on diffuse activity,
-DIFFUSE_ODDS = (0.01, 0.1, 0.3)
+DIFFUSE_ODDS = (0.01, 0.3, 0.15)
 #: on one more tile for a term,
 TILE_ODDS = 0.1
 #: and on ongoing activity rather than a response. A covariance or the trials hold it already.
@@ -128,7 +128,9 @@ class Model:
         roots = np.linalg.inv(np.linalg.cholesky(noise))
         powers, turns = np.linalg.eigh(roots @ self.spread @ roots.transpose(0, 2, 1))
         bases = turns[:, :, ::-1].transpose(0, 2, 1) @ roots
-        return np.resize(bases, (count, *bases.shape[1:])), np.resize(powers[:, ::-1].clip(0), (count, powers.shape[1]))
+        return np.resize(bases, (count, *bases.shape[1:])), np.resize(
+            powers[:, ::-1].clip(0), (count, powers.shape[1])
+        )
 
     @property
     def bases(self) -> np.ndarray:
@@ -154,7 +156,11 @@ class Model:
 
     def empty(self) -> State:
         """Return the state with no source and the noise as measured."""
-        return State((), tuple(np.ones((len(self.noise), each[-1] + 1)) for each in self.groups), np.ones(len(self.columns.count)))
+        return State(
+            (),
+            tuple(np.ones((len(self.noise), each[-1] + 1)) for each in self.groups),
+            np.ones(len(self.columns.count)),
+        )
 
     def is_ongoing(self, term: Term) -> bool:
         """Tell whether a term is part of the noise."""
@@ -174,16 +180,29 @@ class Model:
         return [self.noise_prior(each) for each in LEVEL_DOF]
 
     @cached_property
+    def _misfit(self) -> float:
+        return self.noise_prior(MISFIT) * len(self.spread)
+
+    @cached_property
     def _log_odds(self) -> np.ndarray:
         """Of a response, of ongoing activity and of diffuse activity."""
-        focal = np.log(ODDS) - self.noise_prior(MISFIT) * len(self.spread)
-        return np.array([focal, focal + np.log(self.noise_prior(ONGOING_ODDS)), np.log(self.noise_prior(DIFFUSE_ODDS))])
+        focal = np.log(ODDS) - self._misfit
+        return np.array(
+            [
+                focal,
+                focal + np.log(self.noise_prior(ONGOING_ODDS)),
+                np.log(self.noise_prior(DIFFUSE_ODDS)),
+            ]
+        )
 
     def log_prior(self, state: State) -> float:
         """Return the log prior of a state, over that of the empty one."""
         total = -0.5 * (np.log(state.eeg_gain) / EEG_GAIN_ERROR) ** 2
         for levels, dof in zip((*state.levels, state.bursts), (*self.dofs, BURST_DOF), strict=True):
             total -= dof / 2 * np.sum(1 / levels + np.log(levels) - 1)
+        # The misfit guards against a first false source. Given one response, others are likelier.
+        count = sum(term.family != DIFFUSE and not self.is_ongoing(term) for term in state.terms)
+        total += max(count - 1, 0) * self._misfit / 2
         return float(total + sum(map(self.term_prior, state.terms, self.shared(state.terms))))
 
     def term_prior(self, term: Term, is_shared: bool = False) -> float:
@@ -191,7 +210,9 @@ class Model:
         tiles = np.array(term.tiles)
         total = self.tiles.log_prior[tiles].sum() + (len(tiles) - 1) * np.log(TILE_ODDS)
         size = term.gamma @ self.rates(tiles, np.sum(term.factor**2))
-        total += self.source_prior(term.family, term.index, term.factor, tiles[0], term.gamma.sum(), size, is_shared)
+        total += self.source_prior(
+            term.family, term.index, term.factor, tiles[0], term.gamma.sum(), size, is_shared
+        )
         return float(total)
 
     def rates(self, tiles: np.ndarray, moment: float | np.ndarray) -> np.ndarray:
@@ -201,9 +222,22 @@ class Model:
         squared moment of its unit field. That of ongoing activity is its power over the noise's.
         """
         ongoing = 1 / (self.tiles.octave_size[tiles] * ONGOING_POWER)
-        return np.where(self.tiles.is_ongoing[tiles], ongoing, moment * self.tiles.power[tiles] * (self.unit / MOMENT) ** 2)
+        return np.where(
+            self.tiles.is_ongoing[tiles],
+            ongoing,
+            moment * self.tiles.power[tiles] * (self.unit / MOMENT) ** 2,
+        )
 
-    def source_prior(self, family: int, index: Any, factor: np.ndarray, tile: Any, energy: Any, size: Any, is_shared: Any = False) -> Any:
+    def source_prior(
+        self,
+        family: int,
+        index: Any,
+        factor: np.ndarray,
+        tile: Any,
+        energy: Any,
+        size: Any,
+        is_shared: Any = False,
+    ) -> Any:
         """Return the log prior odds of terms with this first tile, total γ and size. It broadcasts.
 
         The density of the size is multiplied by the volume of moments, and the share
@@ -217,7 +251,13 @@ class Model:
         rate, n_free = self.rates(tile, 1 / members.power[index]), members.n_angles + 1
         response = n_free * np.log1p(1 / rate) + (n_free + MOMENT_DOF) * np.log1p(size)
         moment = -np.where(is_ongoing, members.n_angles * np.log1p(energy) + 2 * size, response) / 2
-        return odds + members.log_prior[index] + members.direction_prior(factor[..., 0, :]) + np.log(share) + moment
+        return (
+            odds
+            + members.log_prior[index]
+            + members.direction_prior(factor[..., 0, :])
+            + np.log(share)
+            + moment
+        )
 
     def slopes(self, term: Term, is_shared: bool = False) -> np.ndarray:
         """Return the derivative of minus twice :meth:`term_prior` in each γ."""
@@ -234,6 +274,8 @@ class Model:
         """Tell for each term whether it is a further direction of a rotating dipole."""
         places = [(term.family, term.index) for term in terms]
         return [
-            family != DIFFUSE and self.families[family].shape == "rotating" and (family, index) in places[:number]
+            family != DIFFUSE
+            and self.families[family].shape == "rotating"
+            and (family, index) in places[:number]
             for number, (family, index) in enumerate(places)
         ]

@@ -23,7 +23,13 @@ def stand_ins(posterior: Posterior, number: int) -> list[tuple[Places, np.ndarra
         order = np.argsort(-places.gains)
         rows = order[np.unique(places.indices[order], return_index=True)[1]]  # its best direction
         rows = rows[places.gains[rows] > top - 12]
-        kept = replace(places, indices=places.indices[rows], factors=places.factors[rows], scales=places.scales[rows], gains=places.gains[rows])
+        kept = replace(
+            places,
+            indices=places.indices[rows],
+            factors=places.factors[rows],
+            scales=places.scales[rows],
+            gains=places.gains[rows],
+        )
         weighed.append((kept, np.exp(kept.gains - top)))
     total = sum(weights.sum() for _, weights in weighed)
     return [(places, weights / total) for places, weights in weighed]

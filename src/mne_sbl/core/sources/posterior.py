@@ -40,7 +40,9 @@ class Posterior:
         columns, terms = model.columns, state.terms
         self.profiles = [np.array([model.tiles.profile(t) for t in term.tiles]) for term in terms]
         self.variances = [t.gamma @ p for t, p in zip(terms, self.profiles, strict=True)]
-        levels = [level[:, groups] for level, groups in zip(state.levels, model.groups, strict=True)]
+        levels = [
+            level[:, groups] for level, groups in zip(state.levels, model.groups, strict=True)
+        ]
         self.noise = np.prod(levels, axis=0)[columns.band] * state.bursts[:, None]
         diagonal, n = self.noise, self.noise.shape[1]
         fields, priors, self.parts = [np.empty((0, n))], [np.empty((0, len(diagonal)))], []
@@ -67,7 +69,9 @@ class Posterior:
         self.means = (self.covariances @ (self.weighted @ model.data[:, :, None]))[:, :, 0]
         self.pull = (model.data - (self.means[:, None] @ self.turned)[:, 0]) * self.weights
         self.fit = float(np.vdot(model.data, self.pull))
-        self.log_det = float(columns.count @ (np.log(diagonal).sum(1) + np.linalg.slogdet(inner)[1]))
+        self.log_det = float(
+            columns.count @ (np.log(diagonal).sum(1) + np.linalg.slogdet(inner)[1])
+        )
 
     @cached_property
     def value(self) -> float:
@@ -106,7 +110,9 @@ class Posterior:
         """Turn (n_columns, ..., n), such as ``pull``, so that they act on the model's fields."""
         pairs = zip(self.model.columns.bands, self.model.bases, strict=True)
         n = vectors.shape[-1]
-        return np.concatenate([vectors[b].reshape(-1, n) @ basis for b, basis in pairs]).reshape(vectors.shape)
+        return np.concatenate([vectors[b].reshape(-1, n) @ basis for b, basis in pairs]).reshape(
+            vectors.shape
+        )
 
     @cached_property
     def common_pull(self) -> np.ndarray:
@@ -120,7 +126,9 @@ class Posterior:
         roots = np.linalg.cholesky(self.covariances + ridge[:, :, None] * np.eye(ridge.shape[1]))
         return self.common(roots.transpose(0, 2, 1) @ self.weighted)
 
-    def probe(self, fields: np.ndarray, squares: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def probe(
+        self, fields: np.ndarray, squares: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return fᵀΣ⁻¹y and fᵀΣ⁻¹f, each (n_columns, k), for fields of shape (k, n).
 
         ``squares`` are those of the fields in each band's basis, if they are known already.
@@ -143,7 +151,10 @@ class Posterior:
         diagonals = model.columns.band_sums(weights[:, None] * self.weights)
         rows = model.bases.reshape(-1, n)
         loadings = (self.common_loadings * np.sqrt(weights)[:, None, None]).reshape(-1, n)
-        scaled, loadings = (rows * np.sqrt(diagonals).reshape(-1, 1)).astype(np.float32), loadings.astype(np.float32)
+        scaled, loadings = (
+            (rows * np.sqrt(diagonals).reshape(-1, 1)).astype(np.float32),
+            loadings.astype(np.float32),
+        )
         return scaled.T @ scaled - loadings.T @ loadings
 
 

@@ -24,7 +24,7 @@ def best_tile(rest: Posterior, term: Term, kinds: Sequence[bool]) -> tuple[Term,
     model, tiles = rest.model, rest.model.tiles
     gamma, every = tiles.size[:, None] * PEAKS, np.arange(len(tiles.size))
     size = gamma * model.rates(every, np.sum(term.factor**2))[:, None]
-    scores = _tile_scores(rest, term, kinds)
+    scores = tile_scores(rest, term, kinds)
     scores += model.source_prior(term.family, term.index, term.factor, every[:, None], gamma, size)
     tile, peak = np.unravel_index(scores.argmax(), scores.shape)
     gain = scores[tile, peak]
@@ -33,7 +33,7 @@ def best_tile(rest: Posterior, term: Term, kinds: Sequence[bool]) -> tuple[Term,
 
 def further_tile(posterior: Posterior, term: Term) -> tuple[Term, float]:
     """Give one of the posterior's terms one more tile. Also return about what that gains."""
-    scores = _tile_scores(posterior, term, [posterior.model.is_ongoing(term)])
+    scores = tile_scores(posterior, term, [posterior.model.is_ongoing(term)])
     scores[list(term.tiles)] = -np.inf
     tile, peak = np.unravel_index(scores.argmax(), scores.shape)
     gamma = np.append(term.gamma, posterior.model.tiles.size[tile] * PEAKS[peak])
@@ -41,7 +41,7 @@ def further_tile(posterior: Posterior, term: Term) -> tuple[Term, float]:
     return grown, float(scores[tile, peak] + np.log(TILE_ODDS))
 
 
-def _tile_scores(rest: Posterior, term: Term, kinds: Sequence[bool]) -> np.ndarray:
+def tile_scores(rest: Posterior, term: Term, kinds: Sequence[bool]) -> np.ndarray:
     """Return the log likelihood plus the tile's log prior, shape (n_tiles, len(PEAKS))."""
     model, tiles = rest.model, rest.model.tiles
     if term.family == DIFFUSE:
@@ -50,7 +50,10 @@ def _tile_scores(rest: Posterior, term: Term, kinds: Sequence[bool]) -> np.ndarr
         fields = term.factor @ model.families[term.family].gain[term.index]
         match, sensitivity = rest.probe(model.gained(fields, rest.state.eeg_gain))
     count = model.columns.count[:, None, None]
-    single = [x.astype(np.float32) for x in (match[:, None], sensitivity[:, None], VARIANCES[:, None], count)]
+    single = [
+        x.astype(np.float32)
+        for x in (match[:, None], sensitivity[:, None], VARIANCES[:, None], count)
+    ]
     scores = tiles.sums(likelihood_gain(*single).sum(axis=2))
     allowed = np.where(tiles.is_ongoing, True in kinds, False in kinds)
     return scores + np.where(allowed, tiles.log_prior, -np.inf)[:, None]
@@ -104,7 +107,9 @@ class PlaceScan:
         self.pull = waveform @ rest.common_pull
         self.curvature = rest.curvature(unshrink * waveform**2)
         if model.eeg is not None:  # so that they act on the candidates' own fields
-            matrix = np.eye(len(model.eeg), dtype=np.float32) + np.float32(rest.state.eeg_gain - 1) * model.eeg.astype(np.float32)
+            matrix = np.eye(len(model.eeg), dtype=np.float32) + np.float32(
+                rest.state.eeg_gain - 1
+            ) * model.eeg.astype(np.float32)
             self.pull, self.curvature = self.pull @ matrix, matrix.T @ self.curvature @ matrix
         self.power = np.sum(fields[main] ** 2)
 
@@ -130,7 +135,9 @@ class PlaceScan:
         variance = self.variance[:, None] * np.repeat(scales, factors.shape[1])
         gains = likelihood_gain(match, sensitivity, variance, model.columns.count[:, None])
         gains = gains.sum(axis=0).reshape(len(best), -1).sum(axis=1)
-        return Places(family, indices, factors, scales, gains + self._prior(family, indices, factors, scales))
+        return Places(
+            family, indices, factors, scales, gains + self._prior(family, indices, factors, scales)
+        )
 
     def _rough(self, family: int, subset: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return candidates, their factors, the scales of γ, and their scores."""
@@ -150,19 +157,25 @@ class PlaceScan:
         rest, count = self.rest, self.shares @ self.rest.model.columns.count
         precision = rest.curvature(self.shares * rest.model.columns.count / count)
         pulls = rest.common_pull * np.sqrt(self.shares)[:, None]
-        axes, variances, scores = shared_variance(self.gained(gain), precision, pulls.T @ pulls, count)
+        axes, variances, scores = shared_variance(
+            self.gained(gain), precision, pulls.T @ pulls, count
+        )
         power = np.maximum(np.einsum("man,man->m", gain, gain), 1e-30)
         scales = variances * power * count / self.term.gamma.sum()
         return axes / np.sqrt(power)[:, None, None], np.maximum(scales, 1e-6), scores
 
-    def _prior(self, family: int, indices: np.ndarray, factors: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    def _prior(
+        self, family: int, indices: np.ndarray, factors: np.ndarray, scales: np.ndarray
+    ) -> np.ndarray:
         model, term = self.rest.model, self.term
         moments = np.einsum("kwa,kwa->k", factors, factors)[:, None]
         sizes = model.rates(np.array(term.tiles), moments) @ term.gamma * scales
         is_shared = model.families[family].shape == "rotating" and np.isin(
             indices, [other.index for other in self.rest.terms if other.family == family]
         )
-        return model.source_prior(family, indices, factors, term.tiles[0], term.gamma.sum() * scales, sizes, is_shared)
+        return model.source_prior(
+            family, indices, factors, term.tiles[0], term.gamma.sum() * scales, sizes, is_shared
+        )
 
 
 def shared_variance(
@@ -175,7 +188,9 @@ def shared_variance(
     """
     flat = gain.reshape(-1, gain.shape[2])
     k, q = (
-        ((flat @ each.astype(gain.dtype)).reshape(gain.shape) @ gain.transpose(0, 2, 1)).astype(float)
+        ((flat @ each.astype(gain.dtype)).reshape(gain.shape) @ gain.transpose(0, 2, 1)).astype(
+            float
+        )
         for each in (precision, moment)
     )
     k, axes = np.linalg.eigh(k)
@@ -203,17 +218,23 @@ class Probes:
             u = rng.standard_normal((len(indices), 1, family.gain.shape[1]))
             field = (u @ family.gain[indices])[:, 0]
             norms = np.maximum(np.linalg.norm(field, axis=1), 1e-30)
-            self.terms += zip([number] * len(u), indices.tolist(), u / norms[:, None, None], strict=True)
+            self.terms += zip(
+                [number] * len(u), indices.tolist(), u / norms[:, None, None], strict=True
+            )
             fields.append(field / norms[:, None])
         self.fields = np.concatenate(fields).astype(np.float32)
         self.squares = (model.bases.astype(np.float32) @ self.fields.T) ** 2
         # Each tile is tried at the energy of a source that is just detectable.
         tiles = model.tiles
         weights = tiles.profiles.astype(np.float32)
-        peaks = np.repeat(np.maximum(_DETECTABLE / tiles.size, 1 / np.sqrt(tiles.size)), np.diff(weights.indptr))
+        peaks = np.repeat(
+            np.maximum(_DETECTABLE / tiles.size, 1 / np.sqrt(tiles.size)), np.diff(weights.indptr)
+        )
         ratios = weights.data * peaks
         weights.data = np.log1p(ratios).astype(np.float32)
-        self.offsets = (tiles.log_prior - weights @ model.columns.count / 2).astype(np.float32)[:, None]
+        self.offsets = (tiles.log_prior - weights @ model.columns.count / 2).astype(np.float32)[
+            :, None
+        ]
         weights.data = (ratios / (1 + ratios) / 2).astype(np.float32)
         is_dense = weights.nnz > 0.05 * np.prod(weights.shape)
         self.weights = weights.toarray() if is_dense else weights

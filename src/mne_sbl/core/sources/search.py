@@ -72,7 +72,9 @@ def _additions(posterior: Posterior, probes: Probes, diffuse: bool) -> list[Post
             moved = _moved(posterior, term)
             options.append(best_tile(posterior, moved, [model.is_ongoing(term)]))
     if diffuse and DIFFUSE in model.allowed and all(term.family != DIFFUSE for term in terms):
-        options.append(best_tile(posterior, Term(DIFFUSE, 0, np.ones((1, 1)), (), np.empty(0)), [False]))
+        options.append(
+            best_tile(posterior, Term(DIFFUSE, 0, np.ones((1, 1)), (), np.empty(0)), [False])
+        )
     lead = max((gain for _, gain in options), default=0)
     least = max(-_HOPELESS, lead / 2 - _HOPELESS)
     return [posterior.with_terms(*terms, term) for term, gain in options if gain > least]
@@ -82,7 +84,9 @@ def _moved(rest: Posterior, term: Term, reach: str = "coarse") -> Term:
     """Return the term at its best place, in any family that is open to it."""
     model, scan = rest.model, PlaceScan(rest, term)
     families = [0] if model.is_ongoing(term) else [f for f in model.allowed if f != DIFFUSE]
-    best = max((scan.places(f, _EXACTLY_SCORED, reach) for f in families), key=lambda p: p.gains.max())
+    best = max(
+        (scan.places(f, _EXACTLY_SCORED, reach) for f in families), key=lambda p: p.gains.max()
+    )
     return best.term(term, int(best.gains.argmax()))
 
 
@@ -101,8 +105,13 @@ def _swept(best: Posterior, reach: str = "near") -> Posterior:
                 best = _better(best, number, term)
         else:
             weakest = np.argmin(term.gamma)
-            tiles, gamma = np.delete(term.tiles, weakest), np.delete(best.terms[number].gamma, weakest)
-            best = _better(best, number, replace(best.terms[number], tiles=tuple(tiles.tolist()), gamma=gamma))
+            tiles, gamma = (
+                np.delete(term.tiles, weakest),
+                np.delete(best.terms[number].gamma, weakest),
+            )
+            best = _better(
+                best, number, replace(best.terms[number], tiles=tuple(tiles.tolist()), gamma=gamma)
+            )
         while len(best.terms[number].tiles) < MAX_TILES:
             term, gain = further_tile(best, best.terms[number])
             if gain < 0 or (grown := _better(best, number, term)) is best:

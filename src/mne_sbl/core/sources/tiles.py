@@ -111,7 +111,9 @@ class Tiles:
     @cached_property
     def _by_level(self) -> sparse.csr_array:
         profiles = self.profiles
-        indices = profiles.indices * _DEPTH + np.log2(profiles.data).round().astype(int) + _DEPTH - 1
+        indices = (
+            profiles.indices * _DEPTH + np.log2(profiles.data).round().astype(int) + _DEPTH - 1
+        )
         layout = (np.ones(profiles.nnz), indices, profiles.indptr)
         return sparse.csr_array(layout, (profiles.shape[0], profiles.shape[1] * _DEPTH))
 
@@ -124,7 +126,9 @@ def _envelopes(
     The first is all that is not baseline. The others are Gaussians, halving in width.
     """
     spread = columns.width / 2
-    inside = np.minimum(columns.time + spread, active[1]) - np.maximum(columns.time - spread, active[0])
+    inside = np.minimum(columns.time + spread, active[1]) - np.maximum(
+        columns.time - spread, active[0]
+    )
     yield sparse.csr_array(np.clip(inside / columns.width, 0, 1)[None]), np.ones(1), 1.0
     width = (active[1] - active[0]) / 4
     while width >= max(spread.min(), 1 / _MOST_ENVELOPES):

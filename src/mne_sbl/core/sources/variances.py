@@ -36,7 +36,10 @@ def update_noise(posterior: Posterior) -> Posterior:
     dims = columns.count[:, None] * posterior.precisions * posterior.noise
     bursts = (power.sum(axis=1) * state.bursts + BURST_DOF) / (dims.sum(axis=1) + BURST_DOF)
     bursts[~model.is_fast] = 1
-    power, dims = columns.band_sums(power * (state.bursts / bursts)[:, None]), columns.band_sums(dims)
+    power, dims = (
+        columns.band_sums(power * (state.bursts / bursts)[:, None]),
+        columns.band_sums(dims),
+    )
     levels = list(state.levels)
     for number in 3 * list(range(len(levels))):
         groups, dof, old = model.groups[number], model.dofs[number], levels[number]
@@ -73,7 +76,9 @@ class _Point:
     def at(self, gamma: np.ndarray) -> "_Point":
         terms = enumerate(self.posterior.terms)
         return _Point(
-            self.posterior.with_terms(*(replace(t, gamma=gamma[self._owner == j]) for j, t in terms))
+            self.posterior.with_terms(
+                *(replace(t, gamma=gamma[self._owner == j]) for j, t in terms)
+            )
         )
 
     def slope(self) -> np.ndarray:
@@ -129,4 +134,6 @@ class _Point:
 
     def _paired(self, values: np.ndarray) -> np.ndarray:
         spread = values[:, self._owner][:, :, self._owner]
-        return np.asfortranarray(np.tril(np.einsum("cm,dm,mcd->cd", self._profiles, self._profiles, spread)))
+        return np.asfortranarray(
+            np.tril(np.einsum("cm,dm,mcd->cd", self._profiles, self._profiles, spread))
+        )
