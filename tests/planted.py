@@ -57,7 +57,7 @@ def noted(fit, *words):
 
 def remarks(fit):
     """The notes about the inputs: all but the model's own report."""
-    return [note for note in fit.notes if not note.startswith("Forward-model error")]
+    return [note for note in fit.notes if not note.startswith("The EEG is")]
 
 
 def covariance(matrix, names, nfree=10_000):

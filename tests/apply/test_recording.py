@@ -36,7 +36,7 @@ def test_raw_uses_every_sample_and_ignores_offsets(n_times, assert_same):
     data = noise(8, n_times)
     recording = read(mne.io.RawArray(data + 1e-9 * np.arange(8)[:, None], INFO))
     assert_same(second_moment(recording.samples), np.cov(data, bias=True))
-    assert recording.segments[0].size <= EXCERPT_SAMPLES
+    assert recording.excerpt[:, 0].size <= EXCERPT_SAMPLES
 
 
 @given(
@@ -53,24 +53,23 @@ def test_bad_annotations_are_left_out_as_mne_does(bad, start, is_dated, assert_s
     raw.apply_function(lambda _: marked, channel_wise=False)
     recording = read(raw, slice(start, 5500))
     assert_same(second_moment(recording.samples), np.cov(expected, bias=True))
-    assert np.isfinite(recording.segments).all()
+    assert np.isfinite(recording.excerpt).all()
 
 
 def test_segments_never_cross_a_gap_or_a_join():
     ramp = np.tile(np.arange(9000.0), (8, 1))
     raw = mne.io.RawArray(ramp, INFO)
     raw.set_annotations(mne.Annotations(np.arange(1, 90, 3), 0.5, "BAD_blink"))
-    np.testing.assert_allclose(np.diff(read(raw).segments), 1)
+    np.testing.assert_allclose(np.diff(read(raw).excerpt), 1)
     runs = mne.concatenate_raws([mne.io.RawArray(ramp[:, :700], INFO) for _ in range(2)])
     assert good_spans(runs, slice(0, 1400)) == [range(700), range(700, 1400)]
 
 
-def test_raw_has_its_baseline_and_shows_good_data_at_their_times(assert_same):
+def test_raw_shows_good_data_at_their_times(assert_same):
     data = noise(8, 9000)
     raw = mne.io.RawArray(data, INFO).set_annotations(mne.Annotations([10], [5], ["BAD"]))
-    recording = read(raw, slice(1200, 9000), slice(0, 500))
+    recording = read(raw, slice(1200, 9000))
     mean = data[:, 1500:].mean(axis=1, keepdims=True)
-    assert_same(recording.baseline[:, 0], data[:, :500] - mean)
     assert recording.evokeds[0].tmin == 15
     assert_same(recording.evokeds[0].data, data[:, 1500 : 1500 + EXCERPT_SAMPLES] - mean)
     with pytest.raises(ValueError, match="Bad annotations cover"):
@@ -84,7 +83,7 @@ def test_epochs_use_every_trial(n_epochs, n_times, assert_same):
     recording = read(epochs, slice(11, n_times), slice(0, 11))
     assert_same(second_moment(recording.samples), second_moment(np.hstack(list(data[:, :, 11:]))))
     assert_same(recording.evokeds[0].data, epochs.average().data)
-    assert_same(recording.baseline[:, 0], data[0, :, :11])
+    assert_same(recording.baseline[0], data[0, :, :10])
     assert recording.weights == pytest.approx([np.sqrt(n_epochs)])
     np.testing.assert_array_equal(epochs.get_data(), data)
 
@@ -93,7 +92,7 @@ def test_offsets_of_uncorrected_epochs_are_not_activity(assert_same):
     data = noise(200, 8, 50)
     plain, shifted = (read(mne.EpochsArray(each, INFO)) for each in (data, data + 1e-9))
     assert_same(second_moment(shifted.samples), second_moment(plain.samples))
-    assert_same(shifted.segments, plain.segments)
+    assert_same(shifted.excerpt, plain.excerpt)
 
 
 def test_rejected_epochs_are_left_out_and_the_caller_is_not_changed(assert_same):

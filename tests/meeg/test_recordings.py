@@ -27,6 +27,7 @@ def rivals(fit, case, known, shift=0.0):
     """The sources' places in mm and peaks in the window; of one hemisphere if both are known."""
     inside = (fit.times - shift >= case.window[0]) & (fit.times - shift <= case.window[1])
     sources = [s for s in fit.sources if len(case.known) == 1 or s.position[0] * known[0] > 0]
+    sources = [source for source in sources if source.kind != "diffuse"]
     places = np.array([source.position for source in sources]) * 1e3
     return places, np.array([np.abs(source.time_course[inside]).max() for source in sources])
 

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..core.covariance import DataCovariance
+from ..core.sources.data import ERROR_VARIANCE
 from ..core.sources.model import EEG_GAIN_ERROR
 from ..core.sources.places import stand_ins
 from ..core.sources.posterior import Posterior
@@ -36,8 +37,6 @@ class DefaultErrorBars:
         Each source's terms.
     noise : ndarray, shape (n, n)
         The covariance of one sample, in the model's coordinates.
-    error : float
-        The variance of a unit field's error in each of them.
     """
 
     problem: InverseProblem
@@ -45,7 +44,6 @@ class DefaultErrorBars:
     groups: list[list[int]]
     units: list[np.ndarray]
     noise: np.ndarray
-    error: float
     _found: dict[int, list[tuple[Places, np.ndarray]]] = field(default_factory=dict)
 
     @one_thread()
@@ -62,7 +60,7 @@ class DefaultErrorBars:
             if len(other.readout) == 1:
                 fitted = self.posterior.fields[self.posterior.parts[self.groups[number][0]]][0]
                 fitted = fitted / abs(other.readout[0])  # the field of 1 A·m
-                share += self.error * (fitted @ fitted) * (spatial_filter @ spatial_filter)
+                share += ERROR_VARIANCE * (fitted @ fitted) * (spatial_filter @ spatial_filter)
                 others = self._drawn_fields(number)
                 others *= np.sign(others @ fitted)[:, None]
                 share += np.sum(((others - fitted) @ spatial_filter) ** 2) / max(len(others), 1)

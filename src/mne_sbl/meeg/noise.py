@@ -9,7 +9,7 @@ import numpy as np
 from ..core.noise.frame import Frame
 from ..core.noise.measure import MeasuredNoise, Stretches, measure_noise
 from ..core.noise.pattern import Layout, left_out
-from ..core.noise.rank import complement
+from ..core.noise.rank import complement, principal_fields
 from ..core.threads import one_thread
 from .channels import Sensors
 from .covariance import Prewhitener
@@ -21,6 +21,8 @@ from .recording import Recording
 
 #: A stated noise variance that is off by more than this factor earns a warning.
 MISSTATED = 20.0
+#: That variance is measured away from the lead fields of this many locations.
+CHECKED_LOCATIONS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,9 +106,10 @@ def estimate_noise(
 
     scale = None
     if prewhitener.is_complete:
-        scale = float(np.median(np.mean((stated @ recording.samples) ** 2, axis=1)))
+        rough = _unreached(stated, lead) @ excerpt
+        scale = float(np.median(np.mean(rough**2, axis=1)))  # a response is in few of the samples
     if prewhitener.is_complete and trust:
-        frame = Frame.of(stated @ excerpt[:1], sampling, constant=True)
+        frame = Frame.of(rough, sampling, constant=True)
         count = frame.independent_share * recording.n_samples
         return Noise(NoiseModel(stated, origin, description, scale, count, baseline), None)
 
@@ -117,7 +120,14 @@ def estimate_noise(
     if covariance is not None:
         covariance = np.nan_to_num(np.diag(covariance) if covariance.ndim == 1 else covariance)
         covariance = covariance / (unit * unit.T)
-    if covariance is not None and stretches is None and recording.baseline is not None:
+    # The covariance can be of this very baseline only if it has as many samples.
+    baseline_count = np.inf if recording.baseline is None else recording.baseline[:, 0].size
+    if (
+        covariance is not None
+        and stretches is None
+        and recording.baseline is not None
+        and nfree > 0.9 * recording.nave * baseline_count
+    ):
         own = np.hstack(list(recording.baseline / unit)) * np.sqrt(recording.nave / max(nfree, 1))
         covariance = left_out(covariance, own, empty)
     measured = measure_noise(
@@ -135,6 +145,14 @@ def estimate_noise(
     count = measured.frame.independent_share * recording.n_samples
     whitener = measured.whitener / np.sqrt(measured.variance)
     return Noise(NoiseModel(whitener, origin, description, scale, count, baseline), measured)
+
+
+def _unreached(whitener: np.ndarray, lead: LeadField) -> np.ndarray:
+    """Return the half or more of a whitener's rows that sources reach least."""
+    gain = whitener @ lead.sample(CHECKED_LOCATIONS)
+    if not gain.any():
+        return whitener
+    return complement(principal_fields(gain, 1 - 1e-9)[0][:, : len(gain) // 2]).T @ whitener
 
 
 def check_stated_noise(

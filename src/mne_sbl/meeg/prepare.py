@@ -11,7 +11,7 @@ import numpy as np
 from mne.utils import logger
 
 from .artefacts import artefact_fields
-from .channels import Sensors, match_channels
+from .channels import Sensors, find_rows, match_channels
 from .components.context import Context
 from .components.options import read_components
 from .covariance import diagonal, prewhiten, read_covariance, restricted
@@ -29,7 +29,7 @@ from .ranks import Rank
 from .recording import read_recording
 from .screening import broken_channels, peek
 from .units import check_units
-from .window import Baseline, check_baseline, choose_samples, lead_in
+from .window import Baseline, check_baseline, choose_samples, holds_response, lead_in
 
 #: The share of a large component's power that is kept: all of it for an explicit hyperprior, and
 #: for the default model all that is above the forward's own error.
@@ -73,6 +73,11 @@ def prepare(
         baseline = None
 
     window, quiet = choose_samples(insts[0], tmin, tmax, baseline, notes)
+    if quiet is not None and _is_loud(insts, sensors, quiet):
+        notes.tell(
+            "The baseline plainly holds a response, so it is fitted too and the noise is learned from the data."
+        )
+        window, quiet = choose_samples(insts[0], tmin, tmax, None, notes)
     times = None if quiet is None else tuple(insts[0].times[quiet][[0, -1]].tolist())
     if isinstance(insts[0], mne.Evoked):
         insts = [without_offsets(inst, sensors, lead, quiet, notes) for inst in insts]
@@ -80,6 +85,7 @@ def prepare(
         recorded = NoiseData.of(insts[0], insts, quiet)
     elif noise_cov is not None:
         quiet = lead_in(insts[0], window)
+        quiet = None if quiet is None or _is_loud(insts, sensors, quiet) else quiet
     recording = read_recording(insts, fitted, sensors, window, quiet, nave)
     prewhitener = prewhiten(recording, sensors, lead, covariance, rank, insts[0].info, notes)
     stretches = recorded and recorded.stretches(sensors, recording, notes)
@@ -101,6 +107,16 @@ def prepare(
     return InverseProblem(
         sensors, grid, lead, recording, noise, candidates, context.dipoles(), tuple(notes)
     )
+
+
+def _is_loud(insts: list[Any], sensors: Sensors, quiet: slice) -> bool:
+    """Tell whether an average's baseline holds a response, in any sensor type."""
+    if not isinstance(insts[0], mne.Evoked):
+        return False
+    data = sensors.project(
+        np.mean([x.data[find_rows(sensors.names, x.ch_names)] for x in insts], 0)
+    )
+    return any(holds_response(data[sensors.types == kind], quiet) for kind in set(sensors.types))
 
 
 def _usable_channels(

@@ -49,7 +49,7 @@ class Recording:
     baseline : ndarray, shape (n_segments, n_channels, n_baseline) | None
         Their baselines, within the segments or not.
     each_segment : callable
-        Yields every segment with its weight, as stored: Epochs and Raw less their offsets.
+        Yields every segment: conditions times their weights, Epochs and Raw less their offsets.
     each_trial : callable | None
         For Epochs, reads them again whole, less their offsets and not projected.
     """
@@ -65,7 +65,7 @@ class Recording:
     quiet: slice | None
     excerpt: np.ndarray
     baseline: np.ndarray | None
-    each_segment: Callable[[], Iterable[tuple[np.ndarray, float]]]
+    each_segment: Callable[[], Iterable[np.ndarray]]
     each_trial: Callable[[], Iterator[np.ndarray]] | None = None
 
     @property
@@ -92,11 +92,11 @@ def read_recording(
     span, quiet = window, None
     if baseline is not None and baseline.start <= window.stop and window.start <= baseline.stop:
         span = slice(min(window.start, baseline.start), max(window.stop, baseline.stop))
-        if insts[0].times[baseline.stop - 1] == 0:  # MNE's baseline holds time zero, ours does not
+        if insts[0].baseline is not None:  # MNE's baseline holds time zero, ours does not
             baseline = slice(baseline.start, baseline.stop - 1)
         quiet = slice(baseline.start - span.start, baseline.stop - span.start)
     gathered, each_trial = _Gathered(len(sensors.names), window, len(insts[0].times)), None
-    offset = np.zeros(len(sensors.names))
+    offset, mean_nave = np.zeros(len(sensors.names)), float(naves[0])
     if fitted == "epochs":
         epochs, total = insts[0], 0.0
         for trial in each_epoch(epochs, rows[0]):
@@ -116,23 +116,22 @@ def read_recording(
         def each_trial() -> Iterator[np.ndarray]:
             return (trial - offset[:, None] for trial in each_epoch(epochs, rows[0]))
 
-        def each_segment() -> Iterator[tuple[np.ndarray, float]]:
-            return (
-                (trial[:, span] - offset[:, None], 1.0) for trial in each_epoch(epochs, rows[0])
-            )
+        def each_segment() -> Iterator[np.ndarray]:
+            return (trial[:, span] - offset[:, None] for trial in each_epoch(epochs, rows[0]))
 
     else:
-        weights = np.sqrt(naves / naves.mean())
         evokeds = [
             _shown(each, sensors, each.data[picks], each.times[0], each.nave)
             for each, picks in zip(insts, rows, strict=True)
         ]
         used = _independent_conditions(evokeds)
+        mean_nave = float(naves[used].mean())
+        weights = np.sqrt(naves / mean_nave)
         for index in used:
             gathered.add(evokeds[index].data * weights[index])
 
-        def each_segment() -> Iterator[tuple[np.ndarray, float]]:
-            return ((evokeds[i].data[:, span] * weights[i], weights[i]) for i in used)
+        def each_segment() -> Iterator[np.ndarray]:
+            return (evokeds[i].data[:, span] * weights[i] for i in used)
 
     kept = sensors.project(np.array(gathered.kept) - offset[:, None])
     excerpt = kept[:, :, span]
@@ -144,7 +143,7 @@ def read_recording(
         fitted,
         tuple(evokeds),
         weights,
-        float(naves.mean()),
+        mean_nave,
         window,
         samples,
         gathered.moments.count,
@@ -201,7 +200,7 @@ def _read_raw(
         None,
         excerpt,
         None,
-        lambda: ((read(span), 1.0) for span in pieces),
+        lambda: (read(span) for span in pieces),
     )
 
 

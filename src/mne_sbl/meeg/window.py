@@ -5,6 +5,7 @@ from __future__ import annotations
 from numbers import Real
 from typing import Any
 
+import mne
 import numpy as np
 
 from .notes import Notes
@@ -13,6 +14,9 @@ Baseline = str | tuple[float | None, float | None] | None
 
 #: A baseline with fewer samples than this says nothing about the noise's pattern.
 MIN_BASELINE_SAMPLES = 5
+#: A stretch with this many times the power of the quiet ones holds a response. Noise seldom does.
+LOUD = 10.0
+_BLOCKS = 8
 
 
 def choose_samples(
@@ -52,10 +56,31 @@ def choose_samples(
 
 
 def lead_in(inst: Any, window: slice) -> slice | None:
-    """Return the automatic baseline, if it is long enough and leaves some of the window."""
+    """Return the samples that are likely to be quiet, if they leave some of the window.
+
+    An average shows where it was baseline corrected, even after its times were shifted.
+    """
     quiet = _automatic(inst)
+    if isinstance(inst, mne.Evoked) and inst.baseline is not None and inst.data.any():
+        sums = np.cumsum(inst.data, axis=1) / inst.data.std(axis=1, keepdims=True).clip(1e-300)
+        ends = np.flatnonzero(np.median(np.abs(sums), axis=0) < 1e-4) + 1
+        quiet = slice(0, int(ends[-1])) if len(ends) and ends[-1] < len(inst.times) else quiet
+    if getattr(inst, "baseline", None) is None and 2 * _length(quiet) > len(inst.times):
+        return None  # locked to a response, or to nothing
     is_covered = quiet.start <= window.start and window.stop <= quiet.stop
     return None if is_covered or _length(quiet) < MIN_BASELINE_SAMPLES else quiet
+
+
+def holds_response(data: np.ndarray, quiet: slice) -> bool:
+    """Tell whether the baseline has about the loudest part of the data, (n_channels, n_times)."""
+    length = data.shape[1] // _BLOCKS
+    if length < MIN_BASELINE_SAMPLES:
+        return False
+    scaled = data[:, : length * _BLOCKS] / np.median(data.std(axis=1) + 1e-300)
+    power = scaled.reshape(len(data), _BLOCKS, length).var(axis=2).mean(axis=0)
+    starts = np.arange(_BLOCKS) * length
+    loudest = power[(starts >= quiet.start) & (starts + length <= quiet.stop)].max(initial=0)
+    return bool(loudest > max(LOUD * np.quantile(power, 0.25), power.max() / 3))
 
 
 def check_baseline(baseline: Baseline) -> None:

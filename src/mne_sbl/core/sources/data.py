@@ -10,6 +10,9 @@ import numpy as np
 from ..noise.frame import Frame
 from ..noise.rank import descending_eigh
 
+#: The variance of a unit lead field's error in each direction: an error of 10% from the head model
+#: and the coregistration, spread over about 20 directions.
+ERROR_VARIANCE = 0.1**2 / 20
 #: The most independent samples that trials or a long recording count for. Real noise drifts, so
 #: beyond this many its differences from any covariance would pass for sources.
 MOST_REPLICATES = 4000
@@ -44,10 +47,8 @@ class Columns:
     coefficient: np.ndarray
 
     @classmethod
-    def of(
-        cls, frame: Frame, segments: Iterable[tuple[np.ndarray, float]], *, locked: bool
-    ) -> "Columns":
-        """Gather segments with unit noise, each (n, n_times) with the root of its trial count.
+    def of(cls, frame: Frame, segments: Iterable[np.ndarray], *, locked: bool) -> "Columns":
+        """Gather segments with unit noise, each (n, n_times).
 
         If they are ``locked`` to one event, their mean has columns of its own. The rest are
         Helmert's contrasts, which are pooled in memory that does not grow with their number.
@@ -59,19 +60,15 @@ class Columns:
             for each in np.unique(key)
         ]
         pools: list[list[np.ndarray]] = [[] for _ in cells]
-        mean, total, n_contrasts = np.empty(0), 0.0, 0
-        for segment, weight in segments:
+        mean, n_contrasts = np.empty(0), 0
+        for count, segment in enumerate(segments):
             values = frame.analyse(segment).T
-            if locked and not total:
-                mean, total = values, weight
+            if locked and not count:
+                mean = values
                 continue
             if locked:
-                joint = np.hypot(total, weight)
-                mean, values = (
-                    (total * mean + weight * values) / joint,
-                    (total * values - weight * mean) / joint,
-                )
-                total = joint
+                old, new = np.sqrt(np.array([count, 1]) / (count + 1))
+                mean, values = old * mean + new * values, old * values - new * mean
             n_contrasts += 1
             for pool, cell in zip(pools, cells, strict=True):
                 pool.append(values[cell])
@@ -108,8 +105,8 @@ class Columns:
         """Sum (n_columns, ...) within each band."""
         return np.add.reduceat(values, [band.start for band in self.bands])
 
-    def limited(self, energy: float) -> "Columns":
-        """Scale down each principal component whose energy over the noise approaches ``energy``.
+    def limited(self) -> "Columns":
+        """Scale down each principal component that is strong enough to show the forward's error.
 
         A lead field's error follows its source's time course, so it is noise in that one temporal
         component, however many samples there are. Dividing by the total of the two noises limits
@@ -125,7 +122,7 @@ class Columns:
         np.add.at(shown, cell, (self.values @ fields) ** 2 - self.count[:, None])
         counts = np.bincount(cell, self.count)[:, None]
         filled = excess**2 / np.sum(shown**2 / counts, axis=0)
-        kept = excess / (1 + excess / (energy * np.sqrt(1 + filled / n)))
+        kept = excess / (1 + excess * ERROR_VARIANCE / np.sqrt(1 + filled / n))
         factors = np.sqrt((filled + kept) / (filled + excess))
         values = self.values + (self.values @ fields * (factors - 1)) @ fields.T
         return replace(self, values=values)

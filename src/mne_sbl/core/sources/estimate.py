@@ -40,7 +40,7 @@ def _over_tiles(posterior: Posterior, number: int) -> Term:
     for left_out in range(len(term.tiles) + 1):
         gamma = term.gamma * (np.arange(len(term.tiles)) != left_out)
         terms = (replace(term, gamma=gamma) if t is term else t for t in posterior.terms)
-        scores = tile_scores(posterior.with_terms(*terms), term, [False])
+        scores = tile_scores(posterior.with_terms(*terms), term, False)
         weights = np.exp(scores - scores.max())
         total += tiles.size * (weights @ PEAKS) / weights.sum()
     kept = np.argsort(-total)[:_AVERAGED_TILES]
@@ -56,18 +56,15 @@ class SpatialFilter:
 
     Attributes
     ----------
-    numbers : list of int
-        The terms that are focal responses.
-    rows : list of ndarray
-        The filter of each, shape (n_waveforms, n).
+    rows : dict
+        The filter of each term that is a focal response, shape (n_waveforms, n), by its number.
     diffuse : ndarray, shape (n, n)
         Gives z, such that the diffuse field is ``model.spread @ z``.
     noise : ndarray, shape (n, n)
         The covariance in one sample of everything but the focal responses.
     """
 
-    numbers: list[int]
-    rows: list[np.ndarray]
+    rows: dict[int, np.ndarray]
     diffuse: np.ndarray
     noise: np.ndarray
 
@@ -99,9 +96,8 @@ class SpatialFilter:
         ridge = np.array(precisions) + _NO_SHRINKAGE * gram.diagonal()
         rows = np.linalg.solve(gram + np.diag(ridge), stacked @ precision)
         diffuse = spread * (precision - precision @ stacked.T @ rows)
-        return cls(
-            numbers, np.split(rows, np.cumsum([len(f) for f in fields]))[:-1], diffuse, noise
-        )
+        parts = np.split(rows, np.cumsum([len(each) for each in fields], dtype=int))[:-1]
+        return cls(dict(zip(numbers, parts, strict=True)), diffuse, noise)
 
 
 def smoothed_diffuse(
@@ -115,8 +111,8 @@ def smoothed_diffuse(
     (variance,) = (
         v for v, t in zip(posterior.variances, posterior.terms, strict=True) if t.family == DIFFUSE
     )
-    values = frame.analyse(segments).transpose(2, 0, 1)
-    mean = np.average(values, axis=1, weights=weights**2, keepdims=True)
+    values = frame.analyse(segments * weights[:, None, None]).transpose(2, 0, 1)
+    mean = values.mean(axis=1, keepdims=True)
     total = np.zeros_like(values)
     for is_mean, part in ((True, mean), (False, values - mean))[: 1 + (not columns.is_mean.all())]:
         # Each coefficient takes the covariance of the column that holds it.
@@ -126,4 +122,4 @@ def smoothed_diffuse(
         for band, basis in zip(frame.bands, model.bases, strict=True):
             pulls = posterior.solve(part[band] @ basis.T, rows[band])
             total[band] += variance[rows[band], None, None] * pulls @ basis
-    return frame.synthesise(total.transpose(1, 2, 0))
+    return frame.synthesise(total.transpose(1, 2, 0)) / weights[:, None, None]

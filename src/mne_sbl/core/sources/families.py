@@ -5,18 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from ..noise.bands import mixture_weights
-from ..noise.rank import principal_fields
 
 #: What "close to the normal" does to the tangential moments. With MNE's usual loose value of 0.2
 #: it leaves about 9 degrees, the bend of the cortex between neighbouring points of a fine grid.
 CLOSE_TO_NORMAL = 0.25
-#: A diffuse field's variance is the noise's times the noise's amplitude at the sensors to this power,
-SMOOTHNESS = 1.0
-#: in the directions where the brain's gain is above this share of its median.
-REACH = 0.02
-#: The share of that variance that is kept.
-_KEPT = 0.995
+#: A direction with less than this share of a candidate's power, such as a moment that points at the
+#: MEG sensors, is lost in the forward's error. It follows the prior rather than the data.
+SILENT = 0.003
 #: A search of the whole brain starts on about this many candidates,
 _COARSE = 700
 #: and goes on within this many metres of the best of them.
@@ -94,7 +89,7 @@ class Family:
         curved = (flat @ curvature.astype(np.float32)).reshape(gain.shape)
         k = np.einsum("man,mbn->abm", curved, gain).astype(float)
         b = (flat @ pull.astype(np.float32)).reshape(gain.shape[:2]).T.astype(float)
-        ridges = np.full(b.shape, ridge) + 1e-5 * np.einsum("aam->m", k)  # single precision
+        ridges = np.full(b.shape, ridge) + SILENT * np.einsum("aam->m", k)
         if self.shape == "cortical":
             tight = ridges * np.array([CLOSE_TO_NORMAL**-2, CLOSE_TO_NORMAL**-2, 1])[:, None]
             k, b, ridges = np.dstack([k, k]), np.hstack([b, b]), np.hstack([ridges, tight])
@@ -119,62 +114,3 @@ class Family:
     @cached_property
     def _squares(self) -> np.ndarray:
         return np.einsum("ma,ma->m", self.centres, self.centres)
-
-
-@dataclass(frozen=True, eq=False)
-class Diffuse:
-    """Activity at every location, whose field is spread like the brain's own background.
-
-    Real responses that no few dipoles explain have the patterns of the noise, which is mostly brain
-    too, and not those of white currents. So the field's prior is the noise's covariance, as far as
-    the brain reaches, and the currents are the least that give the field.
-
-    Attributes
-    ----------
-    weights : ndarray, shape (m,)
-        Each location's share in that minimum norm. It is less for the strongest quarter.
-    fields : ndarray, shape (n, k)
-        A factor of the field's covariance, which has a trace of 1.
-    mixtures : ndarray, shape (n, k)
-        The currents of those fields are the weights times the gain times these.
-    """
-
-    gain: np.ndarray
-    weights: np.ndarray
-    fields: np.ndarray
-    mixtures: np.ndarray
-
-    @classmethod
-    def of(cls, dipoles: Family, strength: np.ndarray, moment: np.ndarray) -> "Diffuse":
-        """``strength`` is the inner product of whitened fields as the sensors see them, and
-        ``moment`` the data's second moment, which sets the share of white currents."""
-        power = np.einsum("aam->m", dipoles.gram)
-        weights = (power > 0) / np.maximum(power, np.quantile(power[power > 0], 0.75))
-        scaled = dipoles.gain * np.sqrt(weights).astype(np.float32)[:, None, None]
-        scaled = scaled.reshape(-1, scaled.shape[2])
-        gram = (scaled.T @ scaled).astype(float)
-        (powers, fields), (sizes, axes) = np.linalg.eigh(gram), np.linalg.eigh(strength)
-        powers = powers.clip(1e-6 * powers[-1])
-        background = fields.T @ axes * sizes.clip(0) ** (SMOOTHNESS / 4)
-        background *= (powers / (powers + REACH * np.median(powers)))[:, None]
-        shapes = np.array([np.eye(len(gram)), background @ background.T, np.diag(powers)])
-        shapes /= np.einsum("kii->k", shapes)[:, None, None]
-        shares = mixture_weights(shapes[None], (fields.T @ moment @ fields)[None])[1:]
-        factor, variances = principal_fields(
-            np.hstack(
-                [
-                    background * np.sqrt(shares[0] / np.sum(background**2)),
-                    np.sqrt(shares[1] * shapes[2]),
-                ]
-            ),
-            _KEPT,
-        )
-        factor *= np.sqrt(variances / variances.sum())
-        mixtures = fields @ (factor / powers[:, None])
-        return cls(dipoles.gain, weights, fields @ factor, mixtures)
-
-    @property
-    def currents(self) -> np.ndarray:
-        """Those of each of the fields, shape (m, n_axes, k)."""
-        flat = self.gain.reshape(-1, self.gain.shape[2]) @ self.mixtures.astype(np.float32)
-        return flat.reshape(*self.gain.shape[:2], -1) * self.weights[:, None, None]

@@ -21,13 +21,15 @@ ODDS = 10.0
 #: Nats that a focal term pays for each spatial dimension, in any of which the noise may be misjudged.
 MISFIT = (0.09, 0.04, 0.004)
 #: The prior odds on diffuse activity,
-DIFFUSE_ODDS = (0.01, 0.3, 0.15)
+DIFFUSE_ODDS = (0.03, 0.5, 0.25)
 #: on one more tile for a term,
 TILE_ODDS = 0.1
 #: and on ongoing activity rather than a response. A covariance or the trials hold it already.
 ONGOING_ODDS = (1.0, 1e-8, 1e-13)
 #: The mean power of ongoing activity over that of the noise in its octave. It is exponential.
 ONGOING_POWER = 4.0
+#: The same for diffuse activity, summed over all directions.
+DIFFUSE_POWER = 25.0
 #: A source's peak moment is Student-t, with this scale in A·m and these degrees of freedom.
 MOMENT, MOMENT_DOF = 20e-9, 3.0
 #: The degrees of freedom of the inverse-gamma priors on the noise's level in a band, in a group of
@@ -209,24 +211,23 @@ class Model:
         """Return the log prior of one term."""
         tiles = np.array(term.tiles)
         total = self.tiles.log_prior[tiles].sum() + (len(tiles) - 1) * np.log(TILE_ODDS)
-        size = term.gamma @ self.rates(tiles, np.sum(term.factor**2))
+        size = term.gamma @ self.rates(term.family, tiles, np.sum(term.factor**2))
         total += self.source_prior(
             term.family, term.index, term.factor, tiles[0], term.gamma.sum(), size, is_shared
         )
         return float(total)
 
-    def rates(self, tiles: np.ndarray, moment: float | np.ndarray) -> np.ndarray:
+    def rates(self, family: int, tiles: Any, moment: Any) -> np.ndarray:
         """Return what turns each tile's γ into a size, of which 1 is typical.
 
         A response's size is the square of its peak moment over ``MOMENT``, where ``moment`` is the
-        squared moment of its unit field. That of ongoing activity is its power over the noise's.
+        squared moment of its unit field. That of other activity is its power over the noise's.
         """
+        if family == DIFFUSE:
+            return 1 / (self.tiles.size[tiles] * DIFFUSE_POWER)
+        response = moment * self.tiles.power[tiles] * (self.unit / MOMENT) ** 2
         ongoing = 1 / (self.tiles.octave_size[tiles] * ONGOING_POWER)
-        return np.where(
-            self.tiles.is_ongoing[tiles],
-            ongoing,
-            moment * self.tiles.power[tiles] * (self.unit / MOMENT) ** 2,
-        )
+        return np.where(self.tiles.is_ongoing[tiles], ongoing, response)
 
     def source_prior(
         self,
@@ -244,11 +245,11 @@ class Model:
         of places, that the data cannot tell from this one. Minus the result is concave in γ.
         """
         if family == DIFFUSE:
-            return np.full(np.shape(size), self._log_odds[2])
+            return self._log_odds[2] - size
         members, is_ongoing = self.families[family], self.tiles.is_ongoing[tile]
         odds = np.where(is_ongoing, self._log_odds[1], self._log_odds[0])
         share = np.where(is_shared, 1, (1 + energy) ** -1.5 + 1 / len(members))
-        rate, n_free = self.rates(tile, 1 / members.power[index]), members.n_angles + 1
+        rate, n_free = self.rates(family, tile, 1 / members.power[index]), members.n_angles + 1
         response = n_free * np.log1p(1 / rate) + (n_free + MOMENT_DOF) * np.log1p(size)
         moment = -np.where(is_ongoing, members.n_angles * np.log1p(energy) + 2 * size, response) / 2
         return (
@@ -261,10 +262,10 @@ class Model:
 
     def slopes(self, term: Term, is_shared: bool = False) -> np.ndarray:
         """Return the derivative of minus twice :meth:`term_prior` in each γ."""
+        rates = self.rates(term.family, np.array(term.tiles), np.sum(term.factor**2))
         if term.family == DIFFUSE:
-            return np.zeros(len(term.tiles))
+            return 2 * rates
         members, energy = self.families[term.family], 1 + term.gamma.sum()
-        rates = self.rates(np.array(term.tiles), np.sum(term.factor**2))
         place = 0 if is_shared else 3 / (energy + energy**2.5 / len(members))
         if self.is_ongoing(term):
             return place + members.n_angles / energy + 2 * rates
@@ -272,10 +273,29 @@ class Model:
 
     def shared(self, terms: Sequence[Term]) -> list[bool]:
         """Tell for each term whether it is a further direction of a rotating dipole."""
-        places = [(term.family, term.index) for term in terms]
         return [
-            family != DIFFUSE
-            and self.families[family].shape == "rotating"
-            and (family, index) in places[:number]
-            for number, (family, index) in enumerate(places)
+            term.family != DIFFUSE and term.index in self.turning(term.family, terms[:number])
+            for number, term in enumerate(terms)
         ]
+
+    def turning(self, family: int, others: Sequence[Term]) -> list[int]:
+        """Return the places of other terms, where one of this family would make a rotating dipole."""
+        members = self.families[family]
+        return [
+            other.index
+            for other in others
+            if other.family > 0
+            and self.families[other.family].gain is members.gain
+            and "rotating" in (members.shape, self.families[other.family].shape)
+        ]
+
+    def sources(self, terms: Sequence[Term]) -> list[list[int]]:
+        """Group the terms that are responses into sources. A rotating dipole has several."""
+        groups: list[list[int]] = []
+        for number, (term, is_shared) in enumerate(zip(terms, self.shared(terms), strict=True)):
+            same = [group for group in groups if is_shared and terms[group[0]].index == term.index]
+            if same:
+                same[0].append(number)
+            elif not self.is_ongoing(term):
+                groups.append([number])
+        return groups

@@ -1,6 +1,5 @@
 """The best tile and the best place for one term, given all the others."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,15 +15,15 @@ _PROBES = 1000
 _DETECTABLE = 50.0
 
 
-def best_tile(rest: Posterior, term: Term, kinds: Sequence[bool]) -> tuple[Term, float]:
-    """Give a term its best single tile, among those whose ``is_ongoing`` is in ``kinds``.
+def best_tile(rest: Posterior, term: Term, is_ongoing: bool) -> tuple[Term, float]:
+    """Give a term its best single tile, as ongoing activity or as a response.
 
     Also return about how much the log posterior gains from the term.
     """
     model, tiles = rest.model, rest.model.tiles
     gamma, every = tiles.size[:, None] * PEAKS, np.arange(len(tiles.size))
-    size = gamma * model.rates(every, np.sum(term.factor**2))[:, None]
-    scores = tile_scores(rest, term, kinds)
+    size = gamma * model.rates(term.family, every, np.sum(term.factor**2))[:, None]
+    scores = tile_scores(rest, term, is_ongoing)
     scores += model.source_prior(term.family, term.index, term.factor, every[:, None], gamma, size)
     tile, peak = np.unravel_index(scores.argmax(), scores.shape)
     gain = scores[tile, peak]
@@ -33,7 +32,7 @@ def best_tile(rest: Posterior, term: Term, kinds: Sequence[bool]) -> tuple[Term,
 
 def further_tile(posterior: Posterior, term: Term) -> tuple[Term, float]:
     """Give one of the posterior's terms one more tile. Also return about what that gains."""
-    scores = tile_scores(posterior, term, [posterior.model.is_ongoing(term)])
+    scores = tile_scores(posterior, term, posterior.model.is_ongoing(term))
     scores[list(term.tiles)] = -np.inf
     tile, peak = np.unravel_index(scores.argmax(), scores.shape)
     gamma = np.append(term.gamma, posterior.model.tiles.size[tile] * PEAKS[peak])
@@ -41,7 +40,7 @@ def further_tile(posterior: Posterior, term: Term) -> tuple[Term, float]:
     return grown, float(scores[tile, peak] + np.log(TILE_ODDS))
 
 
-def tile_scores(rest: Posterior, term: Term, kinds: Sequence[bool]) -> np.ndarray:
+def tile_scores(rest: Posterior, term: Term, is_ongoing: bool) -> np.ndarray:
     """Return the log likelihood plus the tile's log prior, shape (n_tiles, len(PEAKS))."""
     model, tiles = rest.model, rest.model.tiles
     if term.family == DIFFUSE:
@@ -55,7 +54,7 @@ def tile_scores(rest: Posterior, term: Term, kinds: Sequence[bool]) -> np.ndarra
         for x in (match[:, None], sensitivity[:, None], VARIANCES[:, None], count)
     ]
     scores = tiles.sums(likelihood_gain(*single).sum(axis=2))
-    allowed = np.where(tiles.is_ongoing, True in kinds, False in kinds)
+    allowed = tiles.is_ongoing == is_ongoing
     return scores + np.where(allowed, tiles.log_prior, -np.inf)[:, None]
 
 
@@ -145,7 +144,9 @@ class PlaceScan:
         if members.shape == "scaled":
             indices, factors, scales, scores = subset, *self._pooled(members.gain[subset])
         else:
-            rate = term.gamma @ self.rest.model.rates(np.array(term.tiles), 1.0) / self.power
+            rate = (
+                term.gamma @ self.rest.model.rates(family, np.array(term.tiles), 1.0) / self.power
+            )
             ridge = (3 + MOMENT_DOF) * rate / (1 + rate * np.sum(term.factor**2) * self.power)
             indices, u, scores = members.directions(subset, self.pull, self.curvature, ridge)
             scales = np.maximum(np.einsum("ma,abm,mb->m", u, members.gram[:, :, indices], u), 1e-30)
@@ -169,10 +170,9 @@ class PlaceScan:
     ) -> np.ndarray:
         model, term = self.rest.model, self.term
         moments = np.einsum("kwa,kwa->k", factors, factors)[:, None]
-        sizes = model.rates(np.array(term.tiles), moments) @ term.gamma * scales
-        is_shared = model.families[family].shape == "rotating" and np.isin(
-            indices, [other.index for other in self.rest.terms if other.family == family]
-        )
+        sizes = model.rates(family, np.array(term.tiles), moments) @ term.gamma * scales
+        turning = model.turning(family, self.rest.terms)
+        is_shared = np.isin(indices, turning) if turning else False
         return model.source_prior(
             family, indices, factors, term.tiles[0], term.gamma.sum() * scales, sizes, is_shared
         )

@@ -18,121 +18,117 @@ from .variances import solve_gammas, update_noise
 MAX_TERMS = 40
 #: The most tiles of one term.
 MAX_TILES = 6
-#: Nats. A smaller rise ends the search.
-_SMALL = 1.0
-#: A move that starts this many nats behind does not catch up once the rest adapts.
+#: Nats. A move that starts this far behind does not catch up once the rest adapts.
 _HOPELESS = 12.0
+#: The tolerance on γ's stationarity until the search ends.
 _ROUGH = 0.1
-_EXACTLY_SCORED = 16
 
 
 @one_thread()
 def search(model: Model) -> tuple[Posterior, Posterior, bool]:
     """Return the best state found, the state with no term, and whether the search came to rest."""
-    probes, empty = Probes(model), adapted(Posterior(model, model.empty()), 3)
-    best = _grown(empty, probes)
+    probes, start = Probes(model), Posterior(model, model.empty())
+    empty = _adapted(start, 3)
+    best = _grown(_best([empty, _obvious(start, probes)]), probes)
     for _ in range(MAX_TERMS):
         other = _reconsidered(best, probes)
         if other is None:
-            return solve_gammas(best, TOLERANCE), empty, True
+            break
         best = _grown(other, probes)
-    return solve_gammas(best, TOLERANCE), empty, False
+    return solve_gammas(_settled(best, 0.05), TOLERANCE), empty, other is None
+
+
+def log_bayes_factor(best: Posterior, numbers: list[int]) -> float:
+    """Return what the log posterior loses without these terms, once the γ and the noise adapt."""
+    others = (term for number, term in enumerate(best.terms) if number not in numbers)
+    return best.value - _adapted(best.with_terms(*others), 2).value
+
+
+def _obvious(best: Posterior, probes: Probes, *, diffuse: bool = True) -> Posterior:
+    """Add the strong terms with the noise held as it is, which would rise and hide them."""
+    count = len(best.terms)
+    while options := _additions(best, probes, diffuse, 2 * _HOPELESS):
+        grown = _best([solve_gammas(each, _ROUGH) for each in options])
+        if grown.value < best.value + _HOPELESS or len(grown.terms) <= len(best.terms):
+            break
+        best = solve_gammas(_swept(grown), _ROUGH)
+    return _adapted(best, 2) if len(best.terms) > count else best
 
 
 def _grown(best: Posterior, probes: Probes, *, diffuse: bool = True) -> Posterior:
     """Add terms while that helps."""
-    for _ in range(2 * MAX_TERMS):
-        options = [adapted(each) for each in _additions(best, probes, diffuse)]
-        grown = max(options, key=lambda each: each.value, default=None)
-        if grown is None or grown.value < best.value - _HOPELESS / 2:
+    while options := _additions(best, probes, diffuse, -_HOPELESS):
+        grown = _best([_adapted(each) for each in options])
+        if grown.value < best.value - _HOPELESS / 2:
             break
-        grown = _swept(grown)
-        if grown.value < best.value + 1e-3 or len(grown.terms) <= len(best.terms):
-            best = max(best, grown, key=lambda each: each.value)
+        before, best = best, _best([best, _adapted(_swept(grown))])
+        if len(best.terms) <= len(before.terms):
             break
-        best = grown
-    for count in range(MAX_TERMS):
-        before, best = best.value, _swept(best, "near" if count else "coarse")
-        if best.value < before + _SMALL:
+    return _settled(best, 1.0, "coarse")
+
+
+def _settled(best: Posterior, tolerance: float, reach: str = "near") -> Posterior:
+    """Sweep until the log posterior rises by less than ``tolerance``, or a few times."""
+    for count in range(6 if best.terms else 0):
+        before, best = best.value, _adapted(_swept(best, "near" if count else reach))
+        if best.value < before + tolerance:
             break
     return best
 
 
-def _additions(posterior: Posterior, probes: Probes, diffuse: bool) -> list[Posterior]:
-    """Propose a new response, new ongoing activity, and diffuse activity."""
+def _additions(
+    posterior: Posterior, probes: Probes, diffuse: bool, least: float
+) -> list[Posterior]:
+    """Propose a response, ongoing activity and diffuse activity, if each gains about ``least``."""
     model, terms = posterior.model, posterior.terms
     if len(terms) >= min(MAX_TERMS, max(len(model.spread) // 2, 1)):
         return []
-    seeds = zip(probes.best(posterior), (False, True), strict=True)
-    tiled = [best_tile(posterior, seed, [is_ongoing]) for seed, is_ongoing in seeds]
-    lead = max(gain for _, gain in tiled)
     options = []
-    for term, gain in tiled:
-        if gain > max(-_HOPELESS, lead / 2 - _HOPELESS):
-            moved = _moved(posterior, term)
-            options.append(best_tile(posterior, moved, [model.is_ongoing(term)]))
+    for seed, is_ongoing in zip(probes.best(posterior), (False, True), strict=True):
+        term, gain = best_tile(posterior, seed, is_ongoing)
+        if gain > least - 2 * _HOPELESS or not is_ongoing:
+            options.append(best_tile(posterior, _moved(posterior, term, "coarse"), is_ongoing))
     if diffuse and DIFFUSE in model.allowed and all(term.family != DIFFUSE for term in terms):
         options.append(
-            best_tile(posterior, Term(DIFFUSE, 0, np.ones((1, 1)), (), np.empty(0)), [False])
+            best_tile(posterior, Term(DIFFUSE, 0, np.ones((1, 1)), (), np.empty(0)), False)
         )
-    lead = max((gain for _, gain in options), default=0)
-    least = max(-_HOPELESS, lead / 2 - _HOPELESS)
+    least = max(least, max(gain for _, gain in options) / 2 - _HOPELESS)
     return [posterior.with_terms(*terms, term) for term, gain in options if gain > least]
 
 
-def _moved(rest: Posterior, term: Term, reach: str = "coarse") -> Term:
+def _moved(rest: Posterior, term: Term, reach: str) -> Term:
     """Return the term at its best place, in any family that is open to it."""
     model, scan = rest.model, PlaceScan(rest, term)
     families = [0] if model.is_ongoing(term) else [f for f in model.allowed if f != DIFFUSE]
-    best = max(
-        (scan.places(f, _EXACTLY_SCORED, reach) for f in families), key=lambda p: p.gains.max()
-    )
+    best = max((scan.places(f, 16, reach) for f in families), key=lambda each: each.gains.max())
     return best.term(term, int(best.gains.argmax()))
 
 
 def _swept(best: Posterior, reach: str = "near") -> Posterior:
-    """Improve each term in turn, given the others, and then all the variances."""
+    """Improve each term's place and tiles in turn, given the others."""
+    model = best.model
     for number in reversed(range(len(best.terms))):
-        rest, term = best.without(number), best.terms[number]
-        if best.model.is_ongoing(term) and reach == "near" and number < len(best.terms) - 1:
+        term = best.terms[number]
+        if model.is_ongoing(term) and reach == "near" and number < len(best.terms) - 1:
             continue  # its place matters little
+        rest = best.without(number)
         if term.family != DIFFUSE:
             best = _better(best, number, _moved(rest, term, reach))
+            term = best.terms[number]
         if len(term.tiles) == 1:
-            kinds = [best.model.is_ongoing(term)]
-            term, _ = best_tile(rest, best.terms[number], kinds)
-            if term.tiles != best.terms[number].tiles:
-                best = _better(best, number, term)
+            other = best_tile(rest, term, model.is_ongoing(term))[0]
         else:
-            weakest = np.argmin(term.gamma)
-            tiles, gamma = (
-                np.delete(term.tiles, weakest),
-                np.delete(best.terms[number].gamma, weakest),
-            )
-            best = _better(
-                best, number, replace(best.terms[number], tiles=tuple(tiles.tolist()), gamma=gamma)
-            )
+            kept = np.argsort(-term.gamma)[:-1]
+            other = replace(term, tiles=tuple(term.tiles[i] for i in kept), gamma=term.gamma[kept])
+        best = best if other.tiles == term.tiles else _better(best, number, other)
         while len(best.terms[number].tiles) < MAX_TILES:
-            term, gain = further_tile(best, best.terms[number])
-            if gain < 0 or (grown := _better(best, number, term)) is best:
+            other, gain = further_tile(best, best.terms[number])
+            if gain < 0 or (grown := _better(best, number, other)) is best:
                 break
             best = grown
         if rest.value > best.value + _HOPELESS / 4:
             best = rest
-    return adapted(best)
-
-
-def _better(posterior: Posterior, number: int, term: Term) -> Posterior:
-    other = posterior.with_terms(*posterior.terms[:number], term, *posterior.terms[number + 1 :])
-    return other if other.value > posterior.value else posterior
-
-
-def adapted(posterior: Posterior, rounds: int = 1) -> Posterior:
-    """Update the noise and the γ in turn."""
-    for _ in range(rounds):
-        other = update_noise(posterior)
-        posterior = solve_gammas(other if other.value > posterior.value else posterior, _ROUGH)
-    return posterior
+    return best
 
 
 def _reconsidered(best: Posterior, probes: Probes) -> Posterior | None:
@@ -140,17 +136,33 @@ def _reconsidered(best: Posterior, probes: Probes) -> Posterior | None:
     model = best.model
     rests = [best.without(number) for number in range(len(best.terms))]
     for number in np.argsort([-rest.value for rest in rests]).tolist():
-        rest, term = rests[number], best.terms[number]
-        options = []
+        rest, term, options = rests[number], best.terms[number], []
         if term.family == DIFFUSE:
-            options.append(_grown(rest, probes, diffuse=False))
+            start = _best([_adapted(rest, 2), _obvious(rest, probes, diffuse=False)])
+            options.append(_grown(start, probes, diffuse=False))
         else:
-            other, gain = best_tile(rest, term, [not model.is_ongoing(term)])
+            other, gain = best_tile(rest, term, not model.is_ongoing(term))
             if gain > (best.value - rest.value) / 2 - _HOPELESS:
-                options.append(_swept(rest.with_terms(*rest.terms, _moved(rest, other))))
-            if rest.value > best.value - 2 * _HOPELESS and not model.is_ongoing(term):
-                options.append(_swept(adapted(rest)))
-        for option in options:
-            if option.value > best.value:
-                return option
+                options.append(rest.with_terms(*rest.terms, _moved(rest, other, "coarse")))
+            if rest.value > best.value - 4 * _HOPELESS and not model.is_ongoing(term):
+                options.append(_adapted(rest))
+            options = [_adapted(_swept(option)) for option in options]
+        if (option := _best([best, *options])).value > best.value + 1e-3:
+            return option
     return None
+
+
+def _best(posteriors: list[Posterior]) -> Posterior:
+    return max(posteriors, key=lambda each: each.value)
+
+
+def _better(posterior: Posterior, number: int, term: Term) -> Posterior:
+    terms = posterior.terms
+    return _best([posterior, posterior.with_terms(*terms[:number], term, *terms[number + 1 :])])
+
+
+def _adapted(posterior: Posterior, rounds: int = 1) -> Posterior:
+    """Update the noise and the γ in turn."""
+    for _ in range(rounds):
+        posterior = solve_gammas(_best([posterior, update_noise(posterior)]), _ROUGH)
+    return posterior

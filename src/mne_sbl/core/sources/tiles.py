@@ -88,7 +88,7 @@ class Tiles:
         energy = matrix @ (columns.count * frame.power[columns.coefficient]) / size
         duration = np.maximum(duration, matrix @ (columns.width * columns.count) / size).clip(max=1)
         replicates = max(columns.count.sum() / len(frame.kept), 1)
-        samples = duration * frame.n_times * np.where(matrix @ ~columns.is_mean > 0, replicates, 1)
+        samples = duration * frame.n_times * replicates
         is_ongoing = np.arange(len(size)) < len(bumps)
         octave_size = columns.band_sums(columns.count)[peak]
         return cls(matrix, size, energy / samples, np.log(prior), is_ongoing, octave_size)
