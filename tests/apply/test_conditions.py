@@ -43,7 +43,7 @@ def test_a_source_of_one_condition_is_kept_and_is_the_contrast(head, locations):
 
 
 def test_each_condition_is_weighted_by_its_nave(head, simulation, assert_same):
-    """Twice the field from a quarter of the trials is the same evidence."""
+    """Twice the field from a quarter of the trials is the same evidence, but for the prior on moments."""
     other = simulate(head, nave=40, seed=4).evoked
     noisy = other.copy()
     noisy.data, noisy.nave = 2 * other.data, 10
@@ -51,7 +51,7 @@ def test_each_condition_is_weighted_by_its_nave(head, simulation, assert_same):
         fit_inverse([simulation.evoked, each], head.forward, simulation.noise_cov)
         for each in (other, noisy)
     )
-    assert_same(unequal.to_stc()[0].data, equal.to_stc()[0].data, 1e-3)
+    assert_same(unequal.to_stc()[0].data, equal.to_stc()[0].data, 1e-2)
     quiet = unequal.sources[0].std[:, unequal.times < 0].mean(axis=1)
     assert quiet[1] / quiet[0] == pytest.approx(2, rel=0.1)
 

@@ -41,7 +41,7 @@ def solve_auto(problem: InverseProblem, *, depth: float) -> Solution:
     built = Families.build(
         problem.candidates, problem.dipoles, problem.lead, problem.grid, focus, depth
     )
-    model, diffuse = pose(problem, noise, columns.limited(), built)
+    model, diffuse = pose(problem, noise, columns.limited(problem.grid.spacing), built)
     best, empty, converged = search(model)
     if all(model.is_ongoing(term) for term in best.terms):
         return replace(nothing, converged=converged)
@@ -95,7 +95,8 @@ def pose(
         tiles=Tiles.of(columns, frame, problem.recording.active),
         noise=noise.bands,
         known=noise.known,
-        spread=diffuse.fields @ diffuse.fields.T,
+        spread=diffuse.covariance,
+        white=diffuse.white,
         families=built.families,
         allowed=(*range(1, len(built.families)), *[DIFFUSE] * is_open),
         unit=float(np.median(built.units[0][built.units[0] > 0])),

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..core.covariance import DataCovariance
-from ..core.sources.data import ERROR_VARIANCE
+from ..core.sources.data import error_variance
 from ..core.sources.model import EEG_GAIN_ERROR
 from ..core.sources.places import stand_ins
 from ..core.sources.posterior import Posterior
@@ -60,7 +60,11 @@ class DefaultErrorBars:
             if len(other.readout) == 1:
                 fitted = self.posterior.fields[self.posterior.parts[self.groups[number][0]]][0]
                 fitted = fitted / abs(other.readout[0])  # the field of 1 A·m
-                share += ERROR_VARIANCE * (fitted @ fitted) * (spatial_filter @ spatial_filter)
+                share += (
+                    error_variance(problem.grid.spacing)
+                    * (fitted @ fitted)
+                    * (spatial_filter @ spatial_filter)
+                )
                 others = self._drawn_fields(number)
                 others *= np.sign(others @ fitted)[:, None]
                 share += np.sum(((others - fitted) @ spatial_filter) ** 2) / max(len(others), 1)

@@ -134,7 +134,8 @@ def estimate_noise(
         excerpt / unit,
         sampling,
         Layout(types, empty, lead.background / unit, artefacts / unit),
-        constant=recording.quiet is None,
+        constant=recording.quiet is None
+        or (baseline is None and recording.evokeds[0].baseline is None),
         baseline=None if recording.baseline is None else recording.baseline / unit,
         covariance=covariance,
         stretches=stretches and replace(stretches, segments=stretches.segments / unit),

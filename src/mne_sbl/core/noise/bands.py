@@ -8,6 +8,7 @@ from .frame import side_by_side
 _STEPS = 2
 #: What is left of the old weights after a step. It keeps the mixture's full rank.
 _DAMPING = 0.2
+_TIE = 0.01
 _FOLDS = 4
 
 
@@ -28,8 +29,11 @@ def mixture_weights(components: np.ndarray, held_out: np.ndarray) -> np.ndarray:
             x.swapaxes(0, 1).reshape(count + 1, -1) for x in (products, products.swapaxes(2, 3))
         )
         fisher = (left @ right.T).astype(float)
-        root = np.linalg.cholesky(fisher[:-1, :-1] + 1e-5 * fisher[:-1, :-1].max() * np.eye(count))
-        best = nnls(root.T, np.linalg.solve(root, fisher[:-1, -1]))[0] * start
+        # Components may be nearly alike, so each is also drawn a little toward its old weight.
+        ties = _TIE * fisher.diagonal()[:-1] + 1e-30
+        root = np.linalg.cholesky(fisher[:-1, :-1] + np.diag(ties))
+        target = fisher[:-1, -1] + ties * weights / np.where(start > 0, start, 1)
+        best = nnls(root.T, np.linalg.solve(root, target))[0] * start
         weights = best + _DAMPING * (weights - best)
     return weights
 

@@ -15,6 +15,9 @@ from .pattern import Layout, Pattern
 from .rank import complement
 from .spectrum import bounded_by_baseline
 
+#: The most power, over the other noise's, that the window alone can ascribe to an artefact. Beyond
+#: it, the artefact would be fitted to what a very strong response shares with it.
+MOST_ARTEFACT = 1000.0
 #: The most coefficients from which the pattern's weights are fitted, and the fewest.
 _MOST_SAMPLES, _FEWEST_SAMPLES = 600, 8
 
@@ -136,7 +139,11 @@ def measure_noise(
             # Artefacts, and the baseline's rhythms, are strong patterns that are not a response.
             is_rhythmic = frame.frequencies[band].mean() > ALPHA[0]
             if known < 0.5 and (more := parts.artefacts + [parts.strong] * int(is_rhythmic)):
-                matrix += np.tensordot(weights_for(np.array([matrix, *more]), columns)[1:], more, 1)
+                weights = weights_for(np.array([matrix, *more]), columns)[1:]
+                sizes = np.einsum("ij,kij->k", np.linalg.inv(matrix), more)
+                matrix += np.tensordot(
+                    np.minimum(weights, MOST_ARTEFACT / (sizes + 1e-300)), more, 1
+                )
         bands.append(matrix)
 
     noise = _normalised(frame, whitener, np.array(bands), powers, known)

@@ -23,11 +23,12 @@ def bounded_by_baseline(frame: Frame, baseline: np.ndarray) -> Frame:
     used = usable[frequencies[usable] <= max(ALPHA[0], frequencies[usable[0]])]
     # A corrected window's constant also holds the baseline's mean and the drift since.
     line = np.mean(power[used] * frequencies[used]) / np.maximum(frame.frequencies, step / 4)
-    bound = np.where(frame.frequencies < ALPHA[0], line, np.inf)
+    bound = np.where(frame.frequencies < ALPHA[0], np.maximum(line, power[used].mean()), np.inf)
     if frame.n_times < n_times:
         near = np.abs(frequencies - frame.frequencies[:, None]) <= step
         bound = np.where(
             np.isfinite(bound) & (step < ALPHA[0]), bound, 2 * near @ power / near.sum(1)
         )
+    bound[frame.kept == 0] += power[0] * frame.n_times / n_times  # offsets, if it is not corrected
     floor = 1e-6 * frame.scale  # a baseline with no noise at all
     return replace(frame, scale=np.clip(np.sqrt(bound) / frame.gain, floor, frame.scale))

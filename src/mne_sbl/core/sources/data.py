@@ -10,9 +10,11 @@ import numpy as np
 from ..noise.frame import Frame
 from ..noise.rank import descending_eigh
 
-#: The variance of a unit lead field's error in each direction: an error of 10% from the head model
-#: and the coregistration, spread over about 20 directions.
-ERROR_VARIANCE = 0.1**2 / 20
+#: The relative error of a lead field, from the head model and the coregistration. On a grid coarser
+#: than the second length, in metres, it grows with the root of the step: a source lies between points.
+FORWARD_ERROR, FINE_GRID = 0.1, 0.004
+#: The directions over which that error is spread.
+ERROR_DIRECTIONS = 20
 #: The most independent samples that trials or a long recording count for. Real noise drifts, so
 #: beyond this many its differences from any covariance would pass for sources.
 MOST_REPLICATES = 4000
@@ -36,6 +38,8 @@ class Columns:
         Whether it is of the segments' mean, or of their differences from it.
     coefficient : ndarray of int
         The frame's coefficient that it holds, or the first of those that it pools.
+    restoring : ndarray, shape (n, k) | None
+        After :meth:`limited`, a unit field f had 1 + |fᵀ restoring|² times the energy that it has.
     """
 
     values: np.ndarray
@@ -45,6 +49,7 @@ class Columns:
     width: np.ndarray
     is_mean: np.ndarray
     coefficient: np.ndarray
+    restoring: np.ndarray | None = None
 
     @classmethod
     def of(cls, frame: Frame, segments: Iterable[np.ndarray], *, locked: bool) -> "Columns":
@@ -105,7 +110,7 @@ class Columns:
         """Sum (n_columns, ...) within each band."""
         return np.add.reduceat(values, [band.start for band in self.bands])
 
-    def limited(self) -> "Columns":
+    def limited(self, spacing: float) -> "Columns":
         """Scale down each principal component that is strong enough to show the forward's error.
 
         A lead field's error follows its source's time course, so it is noise in that one temporal
@@ -122,10 +127,15 @@ class Columns:
         np.add.at(shown, cell, (self.values @ fields) ** 2 - self.count[:, None])
         counts = np.bincount(cell, self.count)[:, None]
         filled = excess**2 / np.sum(shown**2 / counts, axis=0)
-        kept = excess / (1 + excess * ERROR_VARIANCE / np.sqrt(1 + filled / n))
+        kept = excess / (1 + excess * error_variance(spacing) / np.sqrt(1 + filled / n))
         factors = np.sqrt((filled + kept) / (filled + excess))
         values = self.values + (self.values @ fields * (factors - 1)) @ fields.T
-        return replace(self, values=values)
+        return replace(self, values=values, restoring=fields * np.sqrt(1 / factors**2 - 1))
+
+
+def error_variance(spacing: float) -> float:
+    """Return the variance of a unit lead field's error in one direction, on a grid with this step."""
+    return FORWARD_ERROR**2 * float(np.clip(spacing / FINE_GRID, 1, 2.5)) / ERROR_DIRECTIONS
 
 
 def _compressed(rows: np.ndarray) -> np.ndarray:

@@ -29,14 +29,20 @@ class Diffuse:
     ----------
     weights : ndarray, shape (m,)
         Each location's share in that minimum norm. It is less for the strongest quarter.
+    covariance : ndarray, shape (n, n)
+        Of the field, with a trace of 1.
+    white : float
+        The share of white currents in it.
     fields : ndarray, shape (n, k)
-        A factor of the field's covariance, which has a trace of 1.
+        A factor of nearly all of it.
     mixtures : ndarray, shape (n, k)
         The currents of those fields are the weights times the gain times these.
     """
 
     gain: np.ndarray
     weights: np.ndarray
+    covariance: np.ndarray
+    white: float
     fields: np.ndarray
     mixtures: np.ndarray
 
@@ -55,15 +61,22 @@ class Diffuse:
         background *= (powers / (powers + REACH * np.median(powers)))[:, None]
         shapes = np.array([np.eye(len(gram)), background @ background.T, np.diag(powers)])
         shapes /= np.einsum("kii->k", shapes)[:, None, None]
-        shares = mixture_weights(shapes[None], (fields.T @ moment @ fields)[None])[1:]
-        shares += 1e-9 * shares.sum() or 1.0
+        # The noise is in the moment too, and is counted with the shape that resembles it.
+        rivals = np.array([[(shapes[0] + shapes[1]) / 2, shapes[2]]])
+        shares = mixture_weights(rivals, (fields.T @ moment @ fields)[None])
         background *= np.sqrt(shares[0]) / np.linalg.norm(background)
-        factor, variances = principal_fields(
-            np.hstack([background, np.sqrt(shares[1] * shapes[2])]), _KEPT
-        )
-        factor *= np.sqrt(variances / variances.sum())
+        whole = np.hstack([background, np.sqrt(shares[1] * shapes[2])]) / np.sqrt(shares.sum())
+        factor, variances = principal_fields(whole, _KEPT)
+        factor, whole = factor * np.sqrt(variances), fields @ whole
         mixtures = fields @ (factor / powers[:, None])
-        return cls(dipoles.gain, weights, fields @ factor, mixtures)
+        return cls(
+            dipoles.gain,
+            weights,
+            whole @ whole.T,
+            shares[1] / shares.sum(),
+            fields @ factor,
+            mixtures,
+        )
 
     @property
     def currents(self) -> np.ndarray:

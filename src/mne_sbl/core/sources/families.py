@@ -15,7 +15,7 @@ SILENT = 0.003
 #: A search of the whole brain starts on about this many candidates,
 _COARSE = 700
 #: and goes on within this many metres of the best of them.
-_NEAR = 0.02
+_NEAR = 0.016
 _NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
 
 

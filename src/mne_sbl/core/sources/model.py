@@ -19,17 +19,16 @@ from .tiles import Tiles
 #: about as well as the one that is scored.
 ODDS = 10.0
 #: Nats that a focal term pays for each spatial dimension, in any of which the noise may be misjudged.
-MISFIT = (0.09, 0.04, 0.004)
+#: Fewer sensors see the same noise, so at least 64 dimensions count.
+MISFIT = (0.09, 0.045, 0.002)
 #: The prior odds on diffuse activity,
 DIFFUSE_ODDS = (0.03, 0.5, 0.25)
-#: on one more tile for a term,
+#: and on one more tile for a term,
 TILE_ODDS = 0.1
-#: and on ongoing activity rather than a response. A covariance or the trials hold it already.
-ONGOING_ODDS = (1.0, 1e-8, 1e-13)
 #: The mean power of ongoing activity over that of the noise in its octave. It is exponential.
-ONGOING_POWER = 4.0
-#: The same for diffuse activity, summed over all directions.
-DIFFUSE_POWER = 25.0
+ONGOING_POWER = 7.0
+#: The same for the white currents in diffuse activity, summed over all directions.
+DIFFUSE_POWER = 10.0
 #: A source's peak moment is Student-t, with this scale in A·m and these degrees of freedom.
 MOMENT, MOMENT_DOF = 20e-9, 3.0
 #: The degrees of freedom of the inverse-gamma priors on the noise's level in a band, in a group of
@@ -100,6 +99,8 @@ class Model:
         How well that is known: see :class:`~mne_sbl.core.noise.measure.MeasuredNoise`.
     spread : ndarray, shape (n, n)
         The covariance of diffuse activity, with a trace of 1.
+    white : float
+        The share of white currents in it.
     families : list of Family
         The first is plain dipoles, of which the ongoing activity is made.
     allowed : tuple of int
@@ -117,6 +118,7 @@ class Model:
     noise: np.ndarray
     known: float
     spread: np.ndarray
+    white: float
     families: list[Family]
     allowed: tuple[int, ...]
     unit: float
@@ -183,19 +185,17 @@ class Model:
 
     @cached_property
     def _misfit(self) -> float:
-        return self.noise_prior(MISFIT) * len(self.spread)
+        return self.noise_prior(MISFIT) * max(len(self.spread), 64)
 
     @cached_property
-    def _log_odds(self) -> np.ndarray:
-        """Of a response, of ongoing activity and of diffuse activity."""
-        focal = np.log(ODDS) - self._misfit
-        return np.array(
-            [
-                focal,
-                focal + np.log(self.noise_prior(ONGOING_ODDS)),
-                np.log(self.noise_prior(DIFFUSE_ODDS)),
-            ]
-        )
+    def _log_odds(self) -> tuple[float, float]:
+        """Of a focal term, and of the diffuse one."""
+        return np.log(ODDS) - self._misfit, np.log(self.noise_prior(DIFFUSE_ODDS))
+
+    @property
+    def kinds(self) -> tuple[bool, ...]:
+        """What ``is_ongoing`` may be. A covariance or the trials hold ongoing activity already."""
+        return (False, True) if self.known < 0.5 else (False,)
 
     def log_prior(self, state: State) -> float:
         """Return the log prior of a state, over that of the empty one."""
@@ -211,22 +211,28 @@ class Model:
         """Return the log prior of one term."""
         tiles = np.array(term.tiles)
         total = self.tiles.log_prior[tiles].sum() + (len(tiles) - 1) * np.log(TILE_ODDS)
-        size = term.gamma @ self.rates(term.family, tiles, np.sum(term.factor**2))
+        size = term.gamma @ self.rates(term, tiles, np.sum(term.factor**2))
         total += self.source_prior(
             term.family, term.index, term.factor, tiles[0], term.gamma.sum(), size, is_shared
         )
         return float(total)
 
-    def rates(self, family: int, tiles: Any, moment: Any) -> np.ndarray:
-        """Return what turns each tile's γ into a size, of which 1 is typical.
+    def rates(self, term: Term, tiles: Any, moment: Any) -> np.ndarray:
+        """Return what turns the γ of a term in each of these tiles into a size. 1 is typical.
 
         A response's size is the square of its peak moment over ``MOMENT``, where ``moment`` is the
         squared moment of its unit field. That of other activity is its power over the noise's.
         """
-        if family == DIFFUSE:
-            return 1 / (self.tiles.size[tiles] * DIFFUSE_POWER)
+        if term.family == DIFFUSE:
+            return self.white / (self.tiles.size[tiles] * DIFFUSE_POWER)
         response = moment * self.tiles.power[tiles] * (self.unit / MOMENT) ** 2
-        ongoing = 1 / (self.tiles.octave_size[tiles] * ONGOING_POWER)
+        if len(self.kinds) == 1:
+            return response
+        restored = 1.0
+        if self.columns.restoring is not None:
+            field = term.factor @ self.families[term.family].gain[term.index]
+            restored += np.sum((field @ self.columns.restoring) ** 2)
+        ongoing = restored / (self.tiles.octave_size[tiles] * ONGOING_POWER)
         return np.where(self.tiles.is_ongoing[tiles], ongoing, response)
 
     def source_prior(
@@ -245,15 +251,15 @@ class Model:
         of places, that the data cannot tell from this one. Minus the result is concave in γ.
         """
         if family == DIFFUSE:
-            return self._log_odds[2] - size
+            return self._log_odds[1] - size
         members, is_ongoing = self.families[family], self.tiles.is_ongoing[tile]
-        odds = np.where(is_ongoing, self._log_odds[1], self._log_odds[0])
         share = np.where(is_shared, 1, (1 + energy) ** -1.5 + 1 / len(members))
-        rate, n_free = self.rates(family, tile, 1 / members.power[index]), members.n_angles + 1
+        rate = self.tiles.power[tile] * (self.unit / MOMENT) ** 2 / members.power[index]
+        n_free = members.n_angles + 1
         response = n_free * np.log1p(1 / rate) + (n_free + MOMENT_DOF) * np.log1p(size)
         moment = -np.where(is_ongoing, members.n_angles * np.log1p(energy) + 2 * size, response) / 2
         return (
-            odds
+            self._log_odds[0]
             + members.log_prior[index]
             + members.direction_prior(factor[..., 0, :])
             + np.log(share)
@@ -262,7 +268,7 @@ class Model:
 
     def slopes(self, term: Term, is_shared: bool = False) -> np.ndarray:
         """Return the derivative of minus twice :meth:`term_prior` in each γ."""
-        rates = self.rates(term.family, np.array(term.tiles), np.sum(term.factor**2))
+        rates = self.rates(term, np.array(term.tiles), np.sum(term.factor**2))
         if term.family == DIFFUSE:
             return 2 * rates
         members, energy = self.families[term.family], 1 + term.gamma.sum()

@@ -22,7 +22,7 @@ def best_tile(rest: Posterior, term: Term, is_ongoing: bool) -> tuple[Term, floa
     """
     model, tiles = rest.model, rest.model.tiles
     gamma, every = tiles.size[:, None] * PEAKS, np.arange(len(tiles.size))
-    size = gamma * model.rates(term.family, every, np.sum(term.factor**2))[:, None]
+    size = gamma * model.rates(term, every, np.sum(term.factor**2))[:, None]
     scores = tile_scores(rest, term, is_ongoing)
     scores += model.source_prior(term.family, term.index, term.factor, every[:, None], gamma, size)
     tile, peak = np.unravel_index(scores.argmax(), scores.shape)
@@ -144,9 +144,7 @@ class PlaceScan:
         if members.shape == "scaled":
             indices, factors, scales, scores = subset, *self._pooled(members.gain[subset])
         else:
-            rate = (
-                term.gamma @ self.rest.model.rates(family, np.array(term.tiles), 1.0) / self.power
-            )
+            rate = term.gamma @ self.rest.model.rates(term, np.array(term.tiles), 1.0) / self.power
             ridge = (3 + MOMENT_DOF) * rate / (1 + rate * np.sum(term.factor**2) * self.power)
             indices, u, scores = members.directions(subset, self.pull, self.curvature, ridge)
             scales = np.maximum(np.einsum("ma,abm,mb->m", u, members.gram[:, :, indices], u), 1e-30)
@@ -170,7 +168,7 @@ class PlaceScan:
     ) -> np.ndarray:
         model, term = self.rest.model, self.term
         moments = np.einsum("kwa,kwa->k", factors, factors)[:, None]
-        sizes = model.rates(family, np.array(term.tiles), moments) @ term.gamma * scales
+        sizes = model.rates(term, np.array(term.tiles), moments) @ term.gamma * scales
         turning = model.turning(family, self.rest.terms)
         is_shared = np.isin(indices, turning) if turning else False
         return model.source_prior(

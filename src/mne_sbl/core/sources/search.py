@@ -22,6 +22,8 @@ MAX_TILES = 6
 _HOPELESS = 12.0
 #: The tolerance on γ's stationarity until the search ends.
 _ROUGH = 0.1
+#: The most sweeps over the terms in a row.
+_SWEEPS = 4
 
 
 @one_thread()
@@ -35,13 +37,20 @@ def search(model: Model) -> tuple[Posterior, Posterior, bool]:
         if other is None:
             break
         best = _grown(other, probes)
-    return solve_gammas(_settled(best, 0.05), TOLERANCE), empty, other is None
+    return solve_gammas(_settled(best, 0.2), TOLERANCE), empty, other is None
 
 
 def log_bayes_factor(best: Posterior, numbers: list[int]) -> float:
-    """Return what the log posterior loses without these terms, once the γ and the noise adapt."""
-    others = (term for number, term in enumerate(best.terms) if number not in numbers)
-    return best.value - _adapted(best.with_terms(*others), 2).value
+    """Return what the log posterior loses without these terms, once the γ and the noise adapt.
+
+    If ongoing activity in their place loses less, that counts.
+    """
+    rest = best.with_terms(*(t for number, t in enumerate(best.terms) if number not in numbers))
+    rivals, term = [_adapted(rest, 2)], best.terms[numbers[0]]
+    if len(best.model.kinds) > 1 and term.family != DIFFUSE:
+        other = _moved(rest, best_tile(rest, term, True)[0], "near")
+        rivals.append(_adapted(rest.with_terms(*rest.terms, other)))
+    return best.value - _best(rivals).value
 
 
 def _obvious(best: Posterior, probes: Probes, *, diffuse: bool = True) -> Posterior:
@@ -51,7 +60,11 @@ def _obvious(best: Posterior, probes: Probes, *, diffuse: bool = True) -> Poster
         grown = _best([solve_gammas(each, _ROUGH) for each in options])
         if grown.value < best.value + _HOPELESS or len(grown.terms) <= len(best.terms):
             break
-        best = solve_gammas(_swept(grown), _ROUGH)
+        for _ in range(_SWEEPS if len(grown.terms) > 1 else 1):
+            before, grown = grown.value, solve_gammas(_swept(grown), _ROUGH)
+            if grown.value < before + _HOPELESS:
+                break
+        best = grown
     return _adapted(best, 2) if len(best.terms) > count else best
 
 
@@ -64,12 +77,12 @@ def _grown(best: Posterior, probes: Probes, *, diffuse: bool = True) -> Posterio
         before, best = best, _best([best, _adapted(_swept(grown))])
         if len(best.terms) <= len(before.terms):
             break
-    return _settled(best, 1.0, "coarse")
+    return _settled(best, 2.0, "coarse")
 
 
 def _settled(best: Posterior, tolerance: float, reach: str = "near") -> Posterior:
     """Sweep until the log posterior rises by less than ``tolerance``, or a few times."""
-    for count in range(6 if best.terms else 0):
+    for count in range(_SWEEPS if best.terms else 0):
         before, best = best.value, _adapted(_swept(best, "near" if count else reach))
         if best.value < before + tolerance:
             break
@@ -84,7 +97,7 @@ def _additions(
     if len(terms) >= min(MAX_TERMS, max(len(model.spread) // 2, 1)):
         return []
     options = []
-    for seed, is_ongoing in zip(probes.best(posterior), (False, True), strict=True):
+    for seed, is_ongoing in zip(probes.best(posterior), model.kinds, strict=False):
         term, gain = best_tile(posterior, seed, is_ongoing)
         if gain > least - 2 * _HOPELESS or not is_ongoing:
             options.append(best_tile(posterior, _moved(posterior, term, "coarse"), is_ongoing))
@@ -142,9 +155,9 @@ def _reconsidered(best: Posterior, probes: Probes) -> Posterior | None:
             options.append(_grown(start, probes, diffuse=False))
         else:
             other, gain = best_tile(rest, term, not model.is_ongoing(term))
-            if gain > (best.value - rest.value) / 2 - _HOPELESS:
+            if len(model.kinds) > 1 and gain > (best.value - rest.value) / 2 - _HOPELESS:
                 options.append(rest.with_terms(*rest.terms, _moved(rest, other, "coarse")))
-            if rest.value > best.value - 4 * _HOPELESS and not model.is_ongoing(term):
+            if rest.value > best.value - 3 * _HOPELESS and not model.is_ongoing(term):
                 options.append(_adapted(rest))
             options = [_adapted(_swept(option)) for option in options]
         if (option := _best([best, *options])).value > best.value + 1e-3:

@@ -19,8 +19,8 @@ from .data import Columns
 BANDWIDTHS = (0.5, 1.2, 3.0)
 #: The prior probability of a response within the baseline, relative to one after it.
 IN_BASELINE = 0.02
-#: The prior probability of ongoing activity in a band above alpha's, relative to that.
-ABOVE_ALPHA = 0.1
+#: The prior odds on ongoing activity rather than a response, in the alpha band and in each above it.
+ONGOING_ODDS = (20.0, 2.0)
 #: A tile's variance is rounded to a power of two, down to this many below its peak.
 _DEPTH = 6
 #: The peak variances that a scan tries.
@@ -148,9 +148,9 @@ def _rhythm_odds(frequencies: np.ndarray, *, has_baseline: bool) -> np.ndarray:
     Slow activity is never taken as ongoing, since a response is as steady there. With no baseline
     nothing shows what was going on before, so only narrow alpha is: the rest may be a seizure.
     """
-    odds = np.array([0, 1, ABOVE_ALPHA])[np.searchsorted(ALPHA, frequencies)]
+    odds = np.array([0, *ONGOING_ODDS])[np.searchsorted(ALPHA, frequencies)]
     if not has_baseline:
-        odds *= (odds == 1) & (np.arange(len(odds)) < len(odds) // len(BANDWIDTHS))
+        odds *= (odds == ONGOING_ODDS[0]) & (np.arange(len(odds)) < len(odds) // len(BANDWIDTHS))
     return odds / len(BANDWIDTHS) + 1e-100
 
 
