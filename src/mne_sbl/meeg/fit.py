@@ -26,7 +26,7 @@ class InverseFit:
     Attributes
     ----------
     sources : list of Source
-        Strongest first. It may be empty; ``notes`` then says why.
+        Strongest first, and diffuse activity last. It may be empty; ``notes`` then says why.
     explained_variance : float
         The fraction of the whitened data in the fitted window that the sources explain.
     converged : bool

@@ -10,7 +10,9 @@ from typing import Any
 import mne
 from mne.utils import logger
 
-from ..core.hyperpriors import Hyperprior, LassoLimit, as_hyperprior
+from ..core.hyperpriors import Flat, Hyperprior, LassoLimit, as_hyperprior
+from ..core.solvers.registry import as_solver
+from ..core.solvers.soc import ReweightedSOC
 from .assemble import assemble
 from .auto import solve_auto
 from .explicit import solve_explicit
@@ -22,15 +24,18 @@ from .noise import check_stated_noise
 from .notes import Notes
 from .prepare import check_types, prepare
 from .ranks import Rank
+from .summary import headline
 from .units import check_moments
 from .verbosity import log_level
 from .window import Baseline
+
+NoiseInput = mne.Covariance | mne.BaseEpochs | Sequence[mne.BaseEpochs] | mne.io.BaseRaw | None
 
 
 def solve_inverse(
     evoked: mne.Evoked | Sequence[mne.Evoked],
     forward: mne.Forward,
-    noise_cov: mne.Covariance | None = None,
+    noise_cov: NoiseInput = None,
     *,
     hyperprior: str | Hyperprior = "auto",
     components: Any = "dipoles",
@@ -87,7 +92,7 @@ def solve_inverse(
 def fit_inverse(
     evoked: Any,
     forward: mne.Forward,
-    noise_cov: mne.Covariance | None = None,
+    noise_cov: NoiseInput = None,
     *,
     hyperprior: str | Hyperprior = "auto",
     components: Any = "dipoles",
@@ -113,8 +118,10 @@ def fit_inverse(
         Raw are fitted by their covariance, for induced and resting activity.
     forward : mne.Forward
         On any source space, with free or fixed orientations.
-    noise_cov : mne.Covariance | None
-        The noise of a single trial. Without it the noise comes from the baseline.
+    noise_cov : mne.Epochs | list of mne.Epochs | mne.Covariance | mne.io.Raw | None
+        Where the noise is measured. Best are the Epochs behind the average, a list for a list of
+        conditions. A Covariance is that of a single trial, and a Raw is a recording of noise that
+        was filtered like the data. With None the noise is modelled, with the baseline's help.
     hyperprior : "auto" | "sbl" | "lasso" | Hyperprior
         ``"auto"`` selects sources on their evidence, and has nothing to tune. Anything else solves
         exactly that γ-MAP problem, with the noise as given.
@@ -141,7 +148,8 @@ def fit_inverse(
     nave : float | list of float | None
         The number of trials in each average, if it is not ``evoked.nave``.
     solver : str
-        As in :func:`~mne_sbl.gamma_map`.
+        As in :func:`~mne_sbl.gamma_map`, for an explicit hyperprior. The default model always uses
+        ``"soc"``.
     verbose : bool | str | int | None
         MNE's logging level during the call.
 
@@ -152,6 +160,8 @@ def fit_inverse(
     is_auto = isinstance(hyperprior, str) and hyperprior == "auto"
     prior = None if is_auto else as_hyperprior(hyperprior)
     exponent = read_depth(depth)
+    if is_auto and not isinstance(as_solver(solver, Flat()), ReweightedSOC):
+        logger.warning(f"solver={solver!r} is not used: the default model always uses 'soc'.")
     options = {"components": components, "loose": loose, "tmin": tmin, "tmax": tmax}
     options |= {"baseline": baseline, "rank": rank, "nave": nave}
     with log_level(verbose):
@@ -165,11 +175,9 @@ def fit_inverse(
             solution = solve_explicit(problem, prior, depth=exponent, solver=solver)
         settings = describe(hyperprior=hyperprior, depth=depth, solver=solver, **options)
         fit = assemble(problem, solution, settings)
-        check_moments([source.peak for source in fit.sources], notes)
+        check_moments([s.peak for s in fit.sources if s.kind != "diffuse"], notes)
         fit = replace(fit, notes=(*fit.notes, *notes))
-        logger.info(
-            f"Found {len(fit.sources)} sources, which explain {fit.explained_variance:.0%}."
-        )
+        logger.info(headline(fit))
     return fit
 
 

@@ -42,6 +42,9 @@ class Source:
     ----------
     kind : str
         The kind of component that won, such as ``"dipole"``, ``"patch"`` or ``"label"``.
+        ``"diffuse"`` is activity that no few dipoles explain: its ``position`` is its map's peak,
+        its ``time_course`` that of its strongest pattern, summed over the brain, and its
+        :meth:`region` the fewest locations that hold that share of its power.
     name : str | None
         The name of the label or of the user's component.
     position : ndarray, shape (3,)

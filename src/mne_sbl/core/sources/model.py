@@ -22,18 +22,19 @@ ODDS = 10.0
 #: Fewer sensors see the same noise, so at least 64 dimensions count.
 MISFIT = (0.09, 0.045, 0.002)
 #: The prior odds on diffuse activity,
-DIFFUSE_ODDS = (0.03, 0.5, 0.25)
+DIFFUSE_ODDS = (0.05, 0.7, 0.25)
 #: and on one more tile for a term,
 TILE_ODDS = 0.1
 #: The mean power of ongoing activity over that of the noise in its octave. It is exponential.
-ONGOING_POWER = 7.0
-#: The same for the white currents in diffuse activity, summed over all directions.
-DIFFUSE_POWER = 10.0
+ONGOING_POWER = 6.0
+#: The same for the white currents in diffuse activity, for each sample that they fill: in few
+#: samples nothing shows that they are independent, and they could mimic dipoles.
+DIFFUSE_POWER = 5.0
 #: A source's peak moment is Student-t, with this scale in A·m and these degrees of freedom.
 MOMENT, MOMENT_DOF = 20e-9, 3.0
 #: The degrees of freedom of the inverse-gamma priors on the noise's level in a band, in a group of
 #: its spatial components, and in one of them.
-LEVEL_DOF = ((50.0, 50.0, 1000.0), (30.0, 60.0, 1000.0), (16.0, 30.0, 1000.0))
+LEVEL_DOF = ((80.0, 50.0, 1000.0), (40.0, 60.0, 1000.0), (16.0, 30.0, 1000.0))
 #: The same for one column above the alpha band, where muscle and stimuli cause bursts.
 BURST_DOF = 10.0
 #: The standard deviation of the log of the EEG's gain against the MEG's. A skull's conductivity is
@@ -224,7 +225,7 @@ class Model:
         squared moment of its unit field. That of other activity is its power over the noise's.
         """
         if term.family == DIFFUSE:
-            return self.white / (self.tiles.size[tiles] * DIFFUSE_POWER)
+            return self.white / (self.tiles.size[tiles] ** 2 * DIFFUSE_POWER)
         response = moment * self.tiles.power[tiles] * (self.unit / MOMENT) ** 2
         if len(self.kinds) == 1:
             return response
