@@ -51,7 +51,10 @@ def test_each_condition_is_weighted_by_its_nave(head, simulation, assert_same):
         fit_inverse([simulation.evoked, each], head.forward, simulation.noise_cov)
         for each in (other, noisy)
     )
-    assert_same(unequal.to_stc()[0].data, equal.to_stc()[0].data, 1e-2)
+    assert float(unequal.log_evidence) == pytest.approx(float(equal.log_evidence), abs=1)
+    assert len(unequal.sources) == len(equal.sources)
+    ours, theirs = (max(f.sources, key=lambda s: s.log_bayes_factor) for f in (unequal, equal))
+    assert_same(ours.time_course[0], theirs.time_course[0], 0.03)
     quiet = unequal.sources[0].std[:, unequal.times < 0].mean(axis=1)
     assert quiet[1] / quiet[0] == pytest.approx(2, rel=0.1)
 

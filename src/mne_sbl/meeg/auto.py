@@ -8,12 +8,12 @@ import numpy as np
 
 from ..core.noise.frame import ALPHA
 from ..core.noise.measure import MeasuredNoise
-from ..core.sources.data import Columns
+from ..core.sources.data import Columns, error_variance
 from ..core.sources.diffuse import Diffuse
 from ..core.sources.estimate import SpatialFilter, smoothed_diffuse, unlimited
 from ..core.sources.model import DIFFUSE, Model
 from ..core.sources.posterior import Posterior
-from ..core.sources.search import log_bayes_factor, search
+from ..core.sources.search import log_bayes_factor, search_with_error
 from ..core.sources.tiles import Tiles
 from ..core.threads import one_thread
 from .components.candidates import Candidates
@@ -41,8 +41,10 @@ def solve_auto(problem: InverseProblem, *, depth: float) -> Solution:
     built = Families.build(
         problem.candidates, problem.dipoles, problem.lead, problem.grid, focus, depth
     )
-    model, diffuse = pose(problem, noise, columns.limited(problem.grid.spacing), built)
-    best, empty, converged = search(model)
+    error = error_variance(problem.grid.spacing)
+    model, diffuse = pose(problem, noise, columns.limited(error), built)
+    best, empty, converged = search_with_error(model, columns, error)
+    model = best.model
     if all(model.is_ongoing(term) for term in best.terms):
         return replace(nothing, converged=converged)
 

@@ -53,7 +53,7 @@ class MeasuredNoise:
         The inner product of whitened fields as the sensors see them.
     known : float
         0 if the noise is only a model, up to 1 as far as a covariance gave its pattern, and 2 if
-        the trials gave it in each band.
+        the trials gave it in each band. It is −1 for a model that no baseline checks.
     """
 
     frame: Frame
@@ -148,7 +148,7 @@ def measure_noise(
 
     noise = _normalised(frame, whitener, np.array(bands), powers, known)
     if baseline is None:
-        return noise
+        return replace(noise, known=known if known >= 0.5 or stretches else -1.0)
     slowest = np.linalg.solve(np.linalg.cholesky(noise.bands[0]), noise.focus)
     return replace(noise, frame=bounded_by_baseline(noise.frame, slowest @ baseline))
 

@@ -110,12 +110,12 @@ class Columns:
         """Sum (n_columns, ...) within each band."""
         return np.add.reduceat(values, [band.start for band in self.bands])
 
-    def limited(self, spacing: float) -> "Columns":
+    def limited(self, error: float) -> "Columns":
         """Scale down each principal component that is strong enough to show the forward's error.
 
         A lead field's error follows its source's time course, so it is noise in that one temporal
         component, however many samples there are. Dividing by the total of the two noises limits
-        the signal-to-noise ratio.
+        the signal-to-noise ratio. ``error`` comes from :func:`error_variance`.
         """
         n, total = self.values.shape[1], self.count.sum()
         powers, fields = descending_eigh(self.values.T @ self.values)
@@ -127,7 +127,7 @@ class Columns:
         np.add.at(shown, cell, (self.values @ fields) ** 2 - self.count[:, None])
         counts = np.bincount(cell, self.count)[:, None]
         filled = excess**2 / np.sum(shown**2 / counts, axis=0)
-        kept = excess / (1 + excess * error_variance(spacing) / np.sqrt(1 + filled / n))
+        kept = excess / (1 + excess * error / np.sqrt(1 + filled / n))
         factors = np.sqrt((filled + kept) / (filled + excess))
         values = self.values + (self.values @ fields * (factors - 1)) @ fields.T
         return replace(self, values=values, restoring=fields * np.sqrt(1 / factors**2 - 1))

@@ -19,7 +19,8 @@ from .tiles import Tiles
 #: about as well as the one that is scored.
 ODDS = 10.0
 #: Nats that a focal term pays for each spatial dimension, in any of which the noise may be misjudged.
-#: Fewer sensors see the same noise, so at least 64 dimensions count.
+#: Fewer sensors see the same noise, so at least 64 dimensions count. With no baseline either,
+#: it is doubled.
 MISFIT = (0.09, 0.045, 0.002)
 #: The prior odds on diffuse activity,
 DIFFUSE_ODDS = (0.05, 0.7, 0.25)
@@ -29,7 +30,7 @@ TILE_ODDS = 0.1
 ONGOING_POWER = 6.0
 #: The same for the white currents in diffuse activity, for each sample that they fill: in few
 #: samples nothing shows that they are independent, and they could mimic dipoles.
-DIFFUSE_POWER = 5.0
+DIFFUSE_POWER = 3.0
 #: A source's peak moment is Student-t, with this scale in A·m and these degrees of freedom.
 MOMENT, MOMENT_DOF = 20e-9, 3.0
 #: The degrees of freedom of the inverse-gamma priors on the noise's level in a band, in a group of
@@ -186,7 +187,7 @@ class Model:
 
     @cached_property
     def _misfit(self) -> float:
-        return self.noise_prior(MISFIT) * max(len(self.spread), 64)
+        return self.noise_prior(MISFIT) * max(len(self.spread), 64) * (2 if self.known < 0 else 1)
 
     @cached_property
     def _log_odds(self) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""Climb the log posterior by adding, moving, re-tiling and dropping terms.
+"""Climb the log posterior by adding, moving, re-tiling, merging and dropping terms.
 
 The moves are only proposals: each is kept if it raises :attr:`Posterior.value`, and never otherwise.
 """
@@ -9,6 +9,7 @@ import numpy as np
 
 from ..gamma_map import TOLERANCE
 from ..threads import one_thread
+from .data import Columns
 from .model import DIFFUSE, Model, Term
 from .posterior import Posterior
 from .scan import PlaceScan, Probes, best_tile, further_tile
@@ -18,12 +19,37 @@ from .variances import solve_gammas, update_noise
 MAX_TERMS = 40
 #: The most tiles of one term.
 MAX_TILES = 6
+#: The variance of an exact forward model's error, relative to the usual.
+EXACT = 0.02
 #: Nats. A move that starts this far behind does not catch up once the rest adapts.
 _HOPELESS = 12.0
 #: The tolerance on γ's stationarity until the search ends.
 _ROUGH = 0.1
 #: The most sweeps over the terms in a row.
-_SWEEPS = 4
+_SWEEPS = 8
+
+
+def search_with_error(
+    model: Model, columns: Columns, error: float
+) -> tuple[Posterior, Posterior, bool]:
+    """Search a model whose ``columns`` were limited by this forward error, as :func:`search` does.
+
+    A phantom or a simulation has far less error, and the limit can then hide a source. So if strong
+    data are not explained, and a few dipoles with little error do explain them, those are taken.
+    """
+    found, restoring = search(model), model.columns.restoring
+    is_strong = restoring is not None and np.any(np.sum(restoring**2, axis=0) > 1 / np.sqrt(EXACT))
+    if not is_strong or _explains(found[0]) or len(found[0].terms) > 3:
+        return found
+    exact = search(replace(model, columns=columns.limited(error * EXACT)))
+    is_few = 0 < len(exact[0].terms) <= len(found[0].terms) + 1
+    return exact if is_few and _explains(exact[0]) else found
+
+
+def _explains(posterior: Posterior) -> bool:
+    """Tell whether focal responses leave about the noise that was measured."""
+    band, group, _ = posterior.state.levels
+    return all(term.family > 0 for term in posterior.terms) and bool((band * group).max() < 1.2)
 
 
 @one_thread()
@@ -62,7 +88,7 @@ def _obvious(best: Posterior, probes: Probes, *, diffuse: bool = True) -> Poster
             break
         for _ in range(_SWEEPS if len(grown.terms) > 1 else 1):
             before, grown = grown.value, solve_gammas(_swept(grown), _ROUGH)
-            if grown.value < before + _HOPELESS:
+            if grown.value < before + _HOPELESS / 2:
                 break
         best = grown
     return _adapted(best, 2) if len(best.terms) > count else best
@@ -77,7 +103,7 @@ def _grown(best: Posterior, probes: Probes, *, diffuse: bool = True) -> Posterio
         before, best = best, _best([best, _adapted(_swept(grown))])
         if len(best.terms) <= len(before.terms):
             break
-    return _settled(best, 2.0, "coarse")
+    return _settled(best, 1.0, "coarse")
 
 
 def _settled(best: Posterior, tolerance: float, reach: str = "near") -> Posterior:
@@ -145,7 +171,7 @@ def _swept(best: Posterior, reach: str = "near") -> Posterior:
 
 
 def _reconsidered(best: Posterior, probes: Probes) -> Posterior | None:
-    """Return a better state that lacks one term or has it as the other kind, if there is one."""
+    """Return a better state that lacks one term, merges it or changes its kind, if there is one."""
     model = best.model
     rests = [best.without(number) for number in range(len(best.terms))]
     for number in np.argsort([-rest.value for rest in rests]).tolist():
@@ -159,10 +185,26 @@ def _reconsidered(best: Posterior, probes: Probes) -> Posterior | None:
                 options.append(rest.with_terms(*rest.terms, _moved(rest, other, "coarse")))
             if rest.value > best.value - 3 * _HOPELESS and not model.is_ongoing(term):
                 options.append(_adapted(rest))
+            options += _merged(best, rest, number)
             options = [_adapted(_swept(option)) for option in options]
         if (option := _best([best, *options])).value > best.value + 1e-3:
             return option
     return None
+
+
+def _merged(best: Posterior, rest: Posterior, number: int) -> list[Posterior]:
+    """Give a term's tiles to a stronger one whose field is nearly the same, if there is one."""
+    term, field = best.terms[number], best.fields[best.parts[number]]
+    for index, other in enumerate(rest.terms):
+        theirs = rest.fields[rest.parts[index]]
+        is_alike = np.sum((theirs @ field.T) ** 2) > 0.8 * np.sum((field @ field.T) ** 2)
+        is_kind = best.model.is_ongoing(other) == best.model.is_ongoing(term)
+        if is_alike and is_kind and other.gamma.sum() >= term.gamma.sum():
+            tiles, inverse = np.unique(other.tiles + term.tiles, return_inverse=True)
+            gamma = np.bincount(inverse, np.concatenate([other.gamma, term.gamma]))
+            joined = replace(other, tiles=tuple(tiles.tolist()), gamma=gamma)
+            return [rest.with_terms(*rest.terms[:index], joined, *rest.terms[index + 1 :])]
+    return []
 
 
 def _best(posteriors: list[Posterior]) -> Posterior:
