@@ -12,7 +12,6 @@ from mne.utils import logger
 
 from ..core.hyperpriors import Flat, Hyperprior, LassoLimit, as_hyperprior
 from ..core.solvers.registry import as_solver
-from ..core.solvers.soc import ReweightedSOC
 from .assemble import assemble
 from .auto import solve_auto
 from .explicit import solve_explicit
@@ -160,7 +159,8 @@ def fit_inverse(
     is_auto = isinstance(hyperprior, str) and hyperprior == "auto"
     prior = None if is_auto else as_hyperprior(hyperprior)
     exponent = read_depth(depth)
-    if is_auto and not isinstance(as_solver(solver, Flat()), ReweightedSOC):
+    if is_auto and solver not in ("auto", "soc"):
+        as_solver(solver, Flat())
         logger.warning(f"solver={solver!r} is not used: the default model always uses 'soc'.")
     options = {"components": components, "loose": loose, "tmin": tmin, "tmax": tmax}
     options |= {"baseline": baseline, "rank": rank, "nave": nave}

@@ -42,7 +42,7 @@ def search_with_error(
     if not is_strong or _explains(found[0]) or len(found[0].terms) > 3:
         return found
     exact = search(replace(model, columns=columns.limited(error * EXACT)))
-    is_few = 0 < len(exact[0].terms) <= len(found[0].terms) + 1
+    is_few = 0 < len(exact[0].terms) <= max(len(found[0].terms), 1) + 1
     return exact if is_few and _explains(exact[0]) else found
 
 
@@ -127,12 +127,16 @@ def _additions(
         term, gain = best_tile(posterior, seed, is_ongoing)
         if gain > least - 2 * _HOPELESS or not is_ongoing:
             options.append(best_tile(posterior, _moved(posterior, term, "coarse"), is_ongoing))
-    if diffuse and DIFFUSE in model.allowed and all(term.family != DIFFUSE for term in terms):
-        options.append(
-            best_tile(posterior, Term(DIFFUSE, 0, np.ones((1, 1)), (), np.empty(0)), False)
-        )
+    options += _diffuse_term(posterior) if diffuse else []
     least = max(least, max(gain for _, gain in options) / 2 - _HOPELESS)
     return [posterior.with_terms(*terms, term) for term, gain in options if gain > least]
+
+
+def _diffuse_term(posterior: Posterior) -> list[tuple[Term, float]]:
+    """Propose diffuse activity with its gain, unless it is there already or not allowed."""
+    if DIFFUSE not in posterior.model.allowed or any(t.family == DIFFUSE for t in posterior.terms):
+        return []
+    return [best_tile(posterior, Term(DIFFUSE, 0, np.ones((1, 1)), (), np.empty(0)), False)]
 
 
 def _moved(rest: Posterior, term: Term, reach: str) -> Term:
@@ -185,6 +189,9 @@ def _reconsidered(best: Posterior, probes: Probes) -> Posterior | None:
                 options.append(rest.with_terms(*rest.terms, _moved(rest, other, "coarse")))
             if rest.value > best.value - 3 * _HOPELESS and not model.is_ongoing(term):
                 options.append(_adapted(rest))
+            for other, gain in [] if model.is_ongoing(term) else _diffuse_term(rest):
+                if gain > (best.value - rest.value) / 2 - _HOPELESS / 2:
+                    options.append(_adapted(rest.with_terms(*rest.terms, other)))
             options += _merged(best, rest, number)
             options = [_adapted(_swept(option)) for option in options]
         if (option := _best([best, *options])).value > best.value + 1e-3:

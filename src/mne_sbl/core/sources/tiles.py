@@ -20,7 +20,7 @@ BANDWIDTHS = (0.5, 1.2, 3.0)
 #: The prior probability of a response within the baseline, relative to one after it.
 IN_BASELINE = 0.02
 #: The prior odds on ongoing activity rather than a response, in the alpha band and in each above it.
-ONGOING_ODDS = (10.0, 1.0)
+ONGOING_ODDS = (15.0, 1.5)
 #: A tile's variance is rounded to a power of two, down to this many below its peak.
 _DEPTH = 6
 #: The peak variances that a scan tries.
