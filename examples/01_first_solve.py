@@ -10,6 +10,8 @@ evoked, forward, noise_cov, subjects_dir, truth = example_data.load()
 stc = solve_inverse(evoked, forward)
 print(stc, end="\n\n")
 
+# If you have the trials, pass them as the noise: solve_inverse(epochs.average(), forward, epochs).
+# That finds the most, and example 08 does it. A covariance is the next best.
 # fit_inverse takes the same arguments and keeps more: the sources, their evidence and error bars.
 fit = fit_inverse(evoked, forward, noise_cov)
 print(fit.summary(subjects_dir))

@@ -32,7 +32,7 @@ for name, stc, seconds in (("MNE", theirs, middle - start), ("mne-sbl", ours, en
 dipoles, residual = fit.to_dipoles(), fit.residual
 
 # Better still, leave out alpha: the default selects the sources on their evidence, and does not
-# shrink their amplitudes.
+# shrink a dipole's amplitude. If you have the Epochs, pass them in place of noise_cov.
 default = fit_inverse(evoked, forward, noise_cov)
 print(f"\n{default}")
 default.plot(subjects_dir=subjects_dir, truth=truth)

@@ -18,7 +18,8 @@ except FileNotFoundError as error:
 
 errors = []
 for number, (each, true) in enumerate(zip(recordings, true_positions, strict=True), 1):
-    sources = fit_inverse(each.evoked, each.forward, each.noise_cov, tmin=0).sources
+    fit = fit_inverse(each.evoked, each.forward, each.noise_cov, tmin=0)
+    sources = [source for source in fit.sources if source.kind != "diffuse"]
     errors.append(1e3 * np.linalg.norm(sources[0].position - true) if sources else np.nan)
     print(f"Dipole {number:2}: {len(sources)} found, the strongest {errors[-1]:.1f} mm away")
 

@@ -15,7 +15,9 @@ fit = fit_inverse(evoked, forward, noise_cov, components="patches")
 # Fits that differ only in their components can be compared. Within 3 of zero is no preference.
 print(f"Log Bayes factor, patches over dipoles: {fit.log_evidence - dipoles.log_evidence:+.1f}\n")
 
-for source in fit.sources:
+# Diffuse activity has no one place and no area.
+focal = [source for source in fit.sources if source.kind != "diffuse"]
+for source in focal:
     region = source.region(0.95)  # indices into forward["source_rr"]
     reach = np.linalg.norm(forward["source_rr"][region] - source.position, axis=1).max()
     at_peak = np.abs(fit.times - source.latency).argmin()
@@ -27,7 +29,7 @@ for source in fit.sources:
 print("\nA region says where a source is. It does not say that nothing is active elsewhere.")
 
 # This is an ordinary MNE estimate, to plot or save. mne_sbl.morph_estimate morphs it.
-probability = fit.sources[0].probability_map()
+probability = focal[0].probability_map() if focal else None
 
 viz.plot_brain(fit, subjects_dir=subjects_dir, truth=truth, show=False)
 viz.plot_time_courses(fit, show=False)

@@ -32,9 +32,9 @@ for seed, name in enumerate(amplitudes):
     )
     epochs[name] = simulation.to_epochs()
 
-# Even trials choose the sources, which both conditions share.
-evokeds = [trials[::2].average() for trials in epochs.values()]
-fit = fit_inverse(evokeds, head.forward, simulation.noise_cov)
+# Even trials choose the sources, which both conditions share, and give the noise.
+even = [trials[::2] for trials in epochs.values()]
+fit = fit_inverse([trials.average() for trials in even], head.forward, even)
 print(fit)
 
 with TemporaryDirectory() as folder:
