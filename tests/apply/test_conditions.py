@@ -43,7 +43,7 @@ def test_a_source_of_one_condition_is_kept_and_is_the_contrast(head, locations):
 
 
 def test_each_condition_is_weighted_by_its_nave(head, simulation, assert_same):
-    """Twice the field from a quarter of the trials is the same evidence, but for the prior on moments."""
+    """Twice the field from a quarter of the trials is the same evidence, but for its moment."""
     other = simulate(head, nave=40, seed=4).evoked
     noisy = other.copy()
     noisy.data, noisy.nave = 2 * other.data, 10

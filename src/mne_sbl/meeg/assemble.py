@@ -164,11 +164,9 @@ def _why_empty(problem: InverseProblem, settings: dict[str, Any]) -> str:
     if settings["hyperprior"] != "auto":
         return "No source: under this hyperprior and noise, every variance is best at zero."
     advice = "check the coregistration too"
-    if problem.noise.model.origin != "trials" and problem.recording.fitted in (
-        "evoked",
-        "conditions",
-    ):
-        advice = "so may passing the Epochs as the third argument, which measures the noise better"
+    is_average = problem.recording.fitted in ("evoked", "conditions")
+    if is_average and problem.noise.model.origin != "trials":
+        advice = "so may the average's own Epochs, with all its channels, as the third argument"
     return (
         "No source: nothing in the fitted window stands above what the noise can do. This does not "
         f"show that the brain was silent. More trials may reveal a weak response; {advice}."

@@ -56,8 +56,8 @@ def solve_auto(problem: InverseProblem, *, depth: float) -> Solution:
     for group in groups:
         terms = [best.terms[number] for number in group]
         if terms[0].family == DIFFUSE:
-            active.append(_diffuse_source(problem, noise, whole, diffuse, built.units[0]))
             kernels.append(diffuse.fields.T @ filters.diffuse)
+            active.append(_diffuse_source(problem, whole, diffuse, built.units[0], kernels[-1]))
             continue
         family = max((term.family for term in terms), key=lambda f: sets[f].shape == "rotating")
         factor = np.vstack([term.factor for term in terms]).T * built.units[family][terms[0].index]
@@ -110,25 +110,26 @@ def pose(
 
 def _diffuse_source(
     problem: InverseProblem,
-    noise: MeasuredNoise,
     posterior: Posterior,
     diffuse: Diffuse,
     units: np.ndarray,
+    kernel: np.ndarray,
 ) -> Active:
     """Return the diffuse term as a source, with one waveform for each of its fields."""
-    recording, lead = problem.recording, problem.lead
+    recording, lead, noise = problem.recording, problem.lead, problem.noise.measured
+    assert noise is not None
     locations = np.flatnonzero(diffuse.weights)
     axes = (lead.axes * units[:, None, None]).transpose(0, 2, 1).astype(np.float32)
     pattern = (axes @ diffuse.currents)[locations].astype(float)
     smoothed = None
     if recording.fitted in ("evoked", "conditions"):
-        data = np.array([noise.focus @ each.data[:, recording.span] for each in recording.evokeds])
+        data = np.array([noise.focus @ each.data for each in recording.evokeds])
         inside = diffuse.fields.T @ smoothed_diffuse(
-            posterior, noise.frame, data, recording.weights
+            posterior, noise.frame, data[:, :, recording.span], recording.weights
         )
         if recording.quiet is not None:
             inside -= inside[:, :, recording.quiet].mean(axis=2, keepdims=True)
-        smoothed = np.zeros((*inside.shape[:2], len(recording.evokeds[0].times)))
+        smoothed = kernel @ data  # outside the fitted samples there is only the spatial filter
         smoothed[:, :, recording.span] = inside
     kind = Candidates(kind="diffuse", count=1, size=pattern.shape[2], shape="scaled")
     return Active(kind, 0, locations, pattern, lead.topographies(locations, pattern), smoothed)

@@ -75,8 +75,10 @@ class InverseFit:
     cost: float | None
 
     def __repr__(self) -> str:
+        from .summary import count_sources
+
         return (
-            f"<InverseFit | {len(self.sources)} sources, "
+            f"<InverseFit | {count_sources(self)}, "
             f"{self.explained_variance:.0%} of the variance, rank {self.noise.rank}>"
         )
 

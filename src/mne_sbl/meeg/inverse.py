@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import mne
 from mne.utils import logger
@@ -28,7 +28,9 @@ from .units import check_moments
 from .verbosity import log_level
 from .window import Baseline
 
-NoiseInput = mne.Covariance | mne.BaseEpochs | Sequence[mne.BaseEpochs] | mne.io.BaseRaw | None
+NoiseInput: TypeAlias = (
+    mne.Covariance | mne.BaseEpochs | Sequence[mne.BaseEpochs] | mne.io.BaseRaw | None
+)
 
 
 def solve_inverse(
@@ -140,7 +142,8 @@ def fit_inverse(
         The samples to fit, in seconds. The estimate covers every sample all the same.
     baseline : "auto" | (start, stop) | None
         Where the noise is measured if there is no ``noise_cov``. ``"auto"`` is ``evoked.baseline``
-        or else the time before zero. With None the noise is learned from the fitted samples.
+        or else the time before zero. With None the noise is a model, and steady activity is
+        reported as sources.
     rank : None | "info" | "full" | dict
         An upper limit such as ``dict(meg=70, eeg=58)``. Directions that projectors, Maxwell
         filtering, ICA or interpolation have emptied are left out in any case.

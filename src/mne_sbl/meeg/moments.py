@@ -56,13 +56,13 @@ class Moments:
         self._waiting, self._n_summed = [], self.count
 
 
-def check_finite(data: np.ndarray, names: Sequence[str]) -> None:
+def check_finite(data: np.ndarray, names: Sequence[str], what: str = "The data") -> None:
     """Refuse data, shape (n_channels, n_samples), that are complex, NaN or infinite."""
     if np.iscomplexobj(data):
         raise ValueError("The data are complex. Use the real data from before apply_hilbert.")
     broken = ~np.isfinite(data).all(axis=1)
     if broken.any():
         raise ValueError(
-            f"The data have NaN or infinite values in {listing(np.array(names)[broken])}. "
+            f"{what} have NaN or infinite values in {listing(np.array(names)[broken])}. "
             "Add these channels to info['bads'], or crop the affected samples."
         )

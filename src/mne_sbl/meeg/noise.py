@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.noise.frame import Frame
+from ..core.noise.frame import Frame, side_by_side
 from ..core.noise.measure import MeasuredNoise, Stretches, measure_noise
 from ..core.noise.pattern import Layout, left_out
 from ..core.noise.rank import complement, principal_fields
@@ -89,27 +89,14 @@ def estimate_noise(
     """
     excerpt, sampling = recording.excerpt, sampling_of(recording.evokeds[0].info)
     stated = prewhitener.matrix * np.sqrt(recording.nave)
-    if stretches is not None:
-        count = len(stretches.segments)
-        origin = "trials" if stretches.is_behind_data else "recording"
-        description = (
-            f"{count} trials" if stretches.is_behind_data else f"{count} stretches of noise"
-        )
-    elif prewhitener.is_complete:
-        origin, description = "covariance", f"noise_cov / {recording.nave:g}"
-    elif baseline is not None:
-        origin = "baseline"
-        description = "sensor noise and brain background, with the baseline from "
-        description += f"{baseline[0] * 1e3:z.0f} to {baseline[1] * 1e3:z.0f} ms"
-    else:
-        origin, description = "learned", "sensor noise and brain background, with no baseline"
-
+    origin, description = _described(recording, prewhitener, stretches, baseline)
     scale = None
     if prewhitener.is_complete:
-        rough = _unreached(stated, lead) @ excerpt
-        scale = float(np.median(np.mean(rough**2, axis=1)))  # a response is in few of the samples
+        rows = _unreached(stated, lead)
+        quiet = excerpt if recording.baseline is None else recording.baseline
+        scale = float(np.median(np.mean((rows @ quiet) ** 2, axis=1)))  # over the samples
     if prewhitener.is_complete and trust:
-        frame = Frame.of(rough, sampling, constant=True)
+        frame = Frame.of(rows @ excerpt, sampling, constant=True)
         count = frame.independent_share * recording.n_samples
         return Noise(NoiseModel(stated, origin, description, scale, count, baseline), None)
 
@@ -120,23 +107,19 @@ def estimate_noise(
     if covariance is not None:
         covariance = np.nan_to_num(np.diag(covariance) if covariance.ndim == 1 else covariance)
         covariance = covariance / (unit * unit.T)
-    # The covariance can be of this very baseline only if it has as many samples.
-    baseline_count = np.inf if recording.baseline is None else recording.baseline[:, 0].size
-    if (
-        covariance is not None
-        and stretches is None
-        and recording.baseline is not None
-        and nfree > 0.9 * recording.nave * baseline_count
-    ):
-        own = np.hstack(list(recording.baseline / unit)) * np.sqrt(recording.nave / max(nfree, 1))
-        covariance = left_out(covariance, own, empty)
+    before = None if recording.baseline is None else recording.baseline / unit
+    if covariance is not None and stretches is None and before is not None:
+        share = recording.nave / max(nfree, 1)
+        if share * before[:, 0].size < 1.1:  # else it has too few samples to be of this baseline
+            covariance = left_out(covariance, side_by_side(before) * np.sqrt(share), empty)
+    # With a covariance, time zero is only a hint, and a steady field may be a response.
+    is_corrected = baseline is not None or recording.evokeds[0].baseline is not None
     measured = measure_noise(
         excerpt / unit,
         sampling,
         Layout(types, empty, lead.background / unit, artefacts / unit),
-        constant=recording.quiet is None
-        or (baseline is None and recording.evokeds[0].baseline is None),
-        baseline=None if recording.baseline is None else recording.baseline / unit,
+        constant=recording.quiet is None or not is_corrected,
+        baseline=before,
         covariance=covariance,
         stretches=stretches and replace(stretches, segments=stretches.segments / unit),
     )
@@ -146,6 +129,26 @@ def estimate_noise(
     count = measured.frame.independent_share * recording.n_samples
     whitener = measured.whitener / np.sqrt(measured.variance)
     return Noise(NoiseModel(whitener, origin, description, scale, count, baseline), measured)
+
+
+def _described(
+    recording: Recording,
+    prewhitener: Prewhitener,
+    stretches: Stretches | None,
+    baseline: tuple[float, float] | None,
+) -> tuple[str, str]:
+    """Return the noise's origin, and the same in words."""
+    if stretches is not None and stretches.is_behind_data:
+        return "trials", f"{len(stretches.segments)} trials"
+    if stretches is not None:
+        return "recording", f"{len(stretches.segments)} stretches of noise"
+    if prewhitener.is_complete:
+        return "covariance", f"noise_cov / {recording.nave:g}"
+    model = "sensor noise and brain background"
+    if baseline is None:
+        return "learned", f"{model}, fitted to the data"
+    start, stop = (f"{time * 1e3:z.0f}" for time in baseline)
+    return "baseline", f"{model}, with the baseline from {start} to {stop} ms"
 
 
 def _unreached(whitener: np.ndarray, lead: LeadField) -> np.ndarray:

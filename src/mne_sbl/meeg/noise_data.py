@@ -72,14 +72,13 @@ class NoiseData:
         if isinstance(noise, mne.io.BaseRaw):
             times, segments = None, _pieces(noise, names, insts[0], samples)
         else:
-            # Where the data are trials themselves, a mean that the noise shares with them is noise.
             times, segments = items[0].times, _residuals(items, names)
         if len(segments) < MIN_SEGMENTS:
             raise ValueError(
                 f"noise_cov holds {len(segments)} usable trials or stretches, and the noise needs "
                 f"{MIN_SEGMENTS}. Pass more data, a Covariance, or None."
             )
-        check_finite(segments.sum(axis=0), names)
+        check_finite(segments.sum(axis=0), names, "The data given as noise_cov")
         return cls(segments, names, infos, times if isinstance(insts[0], mne.Evoked) else None)
 
     def covariance(self) -> mne.Covariance:
@@ -116,7 +115,7 @@ class NoiseData:
         )
         if corrected.any():
             segments -= segments[:, :, corrected].mean(axis=2, keepdims=True)
-        return Stretches(segments[:, :, span], sampling, True)
+        return Stretches(segments[:, :, span], sampling_of(evoked.info), True)
 
 
 def _residuals(items: list[mne.BaseEpochs], names: list[str]) -> np.ndarray:
@@ -124,7 +123,7 @@ def _residuals(items: list[mne.BaseEpochs], names: list[str]) -> np.ndarray:
     times, parts = items[0].times, []
     most = max(MOST_VALUES // (len(names) * len(times) * len(items)), MIN_SEGMENTS)
     for epochs in items:
-        if _same_samples(epochs.times, times) != slice(0, len(epochs.times)):
+        if _same_samples(epochs.times, times) != slice(0, len(epochs.times), 1):
             raise ValueError("The Epochs given as noise_cov have different times. Crop them alike.")
         if len(epochs.events) > most or not epochs.preload:
             # Indexing copies, so rejection does not change the caller's Epochs.
@@ -142,7 +141,7 @@ def _residuals(items: list[mne.BaseEpochs], names: list[str]) -> np.ndarray:
 
 
 def _pieces(raw: mne.io.BaseRaw, names: list[str], data: Any, samples: slice | None) -> np.ndarray:
-    """Return pieces that last as long as the data's epoch, but leave several in a short recording."""
+    """Return pieces as long as the data's epoch, or shorter ones from a short recording."""
     spans = usable_spans(raw, samples or slice(0, raw.n_times), "the noise")
     length = len(data.times) * raw.info["sfreq"] / data.info["sfreq"]
     length = min(max(length, 64), SEGMENT_SAMPLES, sum(map(len, spans)) / (2 * MIN_SEGMENTS))
@@ -152,8 +151,8 @@ def _pieces(raw: mne.io.BaseRaw, names: list[str], data: Any, samples: slice | N
 
 
 def _same_samples(times: np.ndarray, wanted: np.ndarray) -> slice | None:
-    """Find the wanted times among others, if they are all there."""
-    start = int(np.abs(times - wanted[0]).argmin())
-    found = times[start : start + len(wanted)]
-    is_same = len(found) == len(wanted) and np.allclose(found, wanted, 0, 1e-6)
-    return slice(start, start + len(wanted)) if is_same else None
+    """Find the wanted times among others, if they are all there. They may be decimated."""
+    start, last = np.abs(times[:, None] - wanted[[0, -1]]).argmin(axis=0).tolist()
+    samples = slice(start, last + 1, max((last - start) // max(len(wanted) - 1, 1), 1))
+    found = times[samples]
+    return samples if len(found) == len(wanted) and np.allclose(found, wanted, 0, 1e-6) else None

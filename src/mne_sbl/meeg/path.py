@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+import mne
 import numpy as np
 
 from ..core.checks import check_unmasked, positive_integer
@@ -101,7 +102,7 @@ class LassoPath:
         count = int(self.table["n_sources"][-1])
         if self.default is not None:
             methods["Default"] = self.default
-            count = len(self.default.sources) or count
+            count = sum(source.kind != "diffuse" for source in self.default.sources) or count
         if count:
             methods["SBL, matched"], methods["Lasso, matched"] = self.with_n_sources(count)
         return methods
@@ -212,6 +213,7 @@ def sbl_lasso_path(
     fits.append(wrap(path.results[-1], repr(limit)))
     if problem.recording.fitted in ("evoked", "conditions"):
         evoked = deepcopy(evoked)  # the default is fitted later, and must see these same data
+    noise_cov = noise_cov if isinstance(noise_cov, mne.io.BaseRaw) else deepcopy(noise_cov)
     default = partial(fit_inverse, evoked, forward, noise_cov, verbose=verbose, **options)
     measure = partial(describe_fit, whitened=whitened, truth=truth)
     return LassoPath(fits, _table(path, fits, measure), truth, measure, tuned, default)

@@ -75,7 +75,8 @@ def prepare(
     window, quiet = choose_samples(insts[0], tmin, tmax, baseline, notes)
     if quiet is not None and _is_loud(insts, sensors, quiet):
         notes.tell(
-            "The baseline plainly holds a response, so it is fitted too and the noise is learned from the data."
+            "The baseline plainly holds a response, so it is fitted too and the noise is learned "
+            "from the data."
         )
         window, quiet = choose_samples(insts[0], tmin, tmax, None, notes)
     times = None if quiet is None else tuple(insts[0].times[quiet][[0, -1]].tolist())
@@ -88,7 +89,7 @@ def prepare(
         quiet = None if quiet is None or _is_loud(insts, sensors, quiet) else quiet
     recording = read_recording(insts, fitted, sensors, window, quiet, nave)
     prewhitener = prewhiten(recording, sensors, lead, covariance, rank, insts[0].info, notes)
-    stretches = recorded and recorded.stretches(sensors, recording, notes)
+    stretches = None if recorded is None else recorded.stretches(sensors, recording, notes)
     noise = estimate_noise(
         recording,
         sensors,
@@ -176,7 +177,8 @@ def check_types(evoked: Any, forward: Any, noise_cov: Any) -> tuple[list[Any], s
         if not isinstance(value, kind):
             raise TypeError(
                 f"{name} cannot be of type {type(value).__name__}. The order of the arguments is "
-                f"(evoked, forward, noise_cov); read a file with mne.{reader} first."
+                f"(evoked, forward, noise_cov); read a file with mne.{reader} first. The noise "
+                "may be Epochs, a list of them, a Covariance or one Raw."
             )
     if isinstance(evoked, mne.io.BaseRaw):
         return insts, "raw"

@@ -163,7 +163,7 @@ def _independent_conditions(evokeds: Sequence[mne.Evoked]) -> np.ndarray:
     scale = np.abs(some).max(axis=(0, 2), keepdims=True)
     columns = (some / np.where(scale > 0, scale, 1)).reshape(len(some), -1).T
     # The diagonal of R is what the earlier columns leave of each.
-    left = np.abs(np.linalg.qr(columns, mode="r").diagonal())
+    left = np.abs(np.diagonal(np.linalg.qr(columns, mode="r")))
     is_new = np.ones(len(some), bool)
     is_new[1 : len(left)] = (left >= DEPENDENT * np.linalg.norm(columns, axis=0)[: len(left)])[1:]
     return np.flatnonzero(is_new)

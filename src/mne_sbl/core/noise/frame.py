@@ -79,7 +79,7 @@ class Frame:
         return frame.with_spectrum(power[frame.kept], len(rows))
 
     def like(self, segments: np.ndarray, sfreq: float) -> "Frame":
-        """Return the frame of other segments, (n_segments, n, n_times), for the same frequencies."""
+        """Return the frame of other segments, (n_segments, n, n_times), for these frequencies."""
         n_times = segments.shape[2]
         low, high = np.round(self.frequencies[[0, -1]] * 2 * n_times / sfreq).astype(int)
         first = max(low, int(n_times != self.n_times))  # constants of two lengths are not alike

@@ -121,14 +121,20 @@ def measure_noise(
     # Unless a covariance shows them, strong patterns are noise as far as the baseline has them.
     pattern = pattern.as_far_as(quiet if known < 0.5 else None, layout.project(samples))
     whitener, powers = pattern.focused()
-    focus, rough = whitener[: len(powers)], _rough(whitener, len(powers), strong)
-    shown = np.mean(frame.cosines(rough @ segments) ** 2, axis=(0, 1))
-    frame = frame.with_spectrum(shown, len(segments) * len(rough))
+    focus, strong = whitener[: len(powers)], whitener @ strong
+    cosines = frame.cosines(whitener @ segments)
+    for _ in range(3):
+        # The better the spectrum, the better a very strong response is kept out of it.
+        rough = _rough(cosines, len(focus), strong)
+        frame = frame.with_spectrum(np.mean(rough**2, axis=(0, 1)), rough[..., 0].size)
+        scaled = side_by_side(cosines / frame.scale)
+        if scaled.shape[1] >= max(_FEWEST_SAMPLES, 3 * strong.shape[1]):
+            strong = np.linalg.qr(scaled @ (scaled.T @ strong))[0]
 
     parts = pattern.parts(focus)
     shared = [np.eye(len(focus)), *([parts.measured] if known >= 0.5 else parts.modelled)]
     recorded = [] if stretches is None else _recorded(stretches, frame, focus, parts.modelled)[1]
-    weak = complement((focus @ strong)[:, : len(focus) // 2]).T
+    weak = complement(strong[: len(focus), : len(focus) // 2]).T
     own, bands = frame.analyse(focus @ segments), []
     for number, band in enumerate(frame.bands):
         columns, components = side_by_side(own[..., band]), [*shared, *recorded[number:][:1]]
@@ -161,7 +167,7 @@ def _from_trials(
     samples = _some(its_frame.cosines_on(its_frame, trials.segments), 8 * _MOST_SAMPLES)
     pattern, _ = _pattern(layout.without_emptied(samples, None), None, samples)
     whitener, powers = pattern.focused()
-    focus, rough = whitener[: len(powers)], _rough(whitener, len(powers), pattern.strong[:, :0])
+    focus, rough = whitener[: len(powers)], whitener[min(len(whitener) // 2, len(powers)) :]
     its_frame, bands = _recorded(
         trials, frame, focus, [*pattern.parts(focus).modelled, np.diag(powers)]
     )
@@ -189,10 +195,10 @@ def _pattern(
     return pattern, True
 
 
-def _rough(whitener: np.ndarray, n_focus: int, strong: np.ndarray) -> np.ndarray:
-    """Return rows that sources barely reach and strong patterns not at all."""
-    rows = whitener[min(len(whitener) // 2, n_focus) :]
-    return complement((rows @ strong)[:, : len(rows) // 2]).T @ rows
+def _rough(cosines: np.ndarray, n_focus: int, strong: np.ndarray) -> np.ndarray:
+    """Keep the whitened directions that sources barely reach and strong patterns not at all."""
+    start = min(len(strong) // 2, n_focus)
+    return complement(strong[start:, : (len(strong) - start) // 2]).T @ cosines[:, start:]
 
 
 def _recorded(

@@ -171,16 +171,11 @@ class Pattern:
     def with_strong(self, samples: np.ndarray) -> "Pattern":
         """Give the samples' strong patterns their own variance, so that the rest ignores them.
 
-        They are the principal components above the Marchenko-Pastur edge: responses, but also
-        rhythms, artefacts and a room's interference.
+        They are responses, but also rhythms, artefacts and a room's interference.
         """
         bare = replace(self, strong=self.strong[:, :0])
-        root, (n, count) = bare.whitener(), samples.shape
-        n -= self.layout.empty.shape[1]
-        directions, powers = principal_fields(root @ samples, 1.0 - 1e-12)
-        level = np.median(powers) / (max(n, count) - min(n, count) / 3)  # that law's median
-        loud = powers > level * (np.sqrt(n) + np.sqrt(count)) ** 2
-        fields = directions[:, loud] * np.sqrt(powers[loud] / (level * count) - 1)
+        root = bare.whitener()
+        fields = _above_edge(root @ samples, len(root) - self.layout.empty.shape[1])
         return replace(bare, strong=solve_triangular(root, fields, lower=True))
 
     def as_far_as(self, quiet: np.ndarray | None, samples: np.ndarray) -> "Pattern":
@@ -199,7 +194,7 @@ class Pattern:
         return replace(bare, strong=solve_triangular(root, fields, lower=True))
 
     def focused(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return a whitener whose first rows are those that sources reach, and their power there."""
+        """Return a whitener with the rows that sources reach first, and their power there."""
         layout, root = self.layout, self.whitener()
         fields, powers = principal_fields(
             capped(root @ layout.project(layout.background)), KEPT_POWER
@@ -219,7 +214,20 @@ class Pattern:
 
 
 def _is_full(covariance: np.ndarray | None) -> bool:
-    return covariance is not None and np.count_nonzero(covariance) > len(covariance)
+    return covariance is not None and int(np.count_nonzero(covariance)) > len(covariance)
+
+
+def _above_edge(samples: np.ndarray, rank: int) -> np.ndarray:
+    """Return the principal components of white samples that chance does not explain.
+
+    They are those above the Marchenko-Pastur edge, each with the size of its excess over the noise.
+    They are at most a quarter of the samples, so that enough of the noise is left to measure.
+    """
+    count = samples.shape[1]
+    directions, powers = principal_fields(samples, 1.0 - 1e-12)
+    level = np.median(powers) / (max(rank, count) - min(rank, count) / 3)  # that law's median
+    n_loud = min(np.sum(powers > level * (np.sqrt(rank) + np.sqrt(count)) ** 2), max(count // 4, 2))
+    return directions[:, :n_loud] * np.sqrt(powers[:n_loud] / (level * count) - 1)
 
 
 def rank_octaves(count: int) -> np.ndarray:

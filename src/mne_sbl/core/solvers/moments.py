@@ -8,7 +8,7 @@ from scipy import linalg
 
 from ..blas import add_to_diagonal, column_power, lower_gram, matmul, solve_lower
 from ..covariance import regularized_root
-from ..objective import Problem, power_ratio, violation, ratio_rounding
+from ..objective import Problem, power_ratio, ratio_rounding, violation
 from ..single import CHUNK_ENTRIES
 from .working_set import block_sums
 

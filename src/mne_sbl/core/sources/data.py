@@ -10,8 +10,8 @@ import numpy as np
 from ..noise.frame import Frame
 from ..noise.rank import descending_eigh
 
-#: The relative error of a lead field, from the head model and the coregistration. On a grid coarser
-#: than the second length, in metres, it grows with the root of the step: a source lies between points.
+#: The relative error of a lead field, from the head model and the coregistration. A source lies
+#: between points, so on a grid coarser than the second length, in metres, it grows with the step.
 FORWARD_ERROR, FINE_GRID = 0.1, 0.004
 #: The directions over which that error is spread.
 ERROR_DIRECTIONS = 20
@@ -59,20 +59,17 @@ class Columns:
         Helmert's contrasts, which are pooled in memory that does not grow with their number.
         """
         stretch = np.minimum(frame.time * _STRETCHES, _STRETCHES - 1).astype(int) * locked
-        cells = [
-            np.flatnonzero(key == each)
-            for key in [frame.band * _STRETCHES + stretch]
-            for each in np.unique(key)
-        ]
+        key = frame.band * _STRETCHES + stretch
+        cells = [np.flatnonzero(key == each) for each in np.unique(key)]
         pools: list[list[np.ndarray]] = [[] for _ in cells]
         mean, n_contrasts = np.empty(0), 0
-        for count, segment in enumerate(segments):
+        for number, segment in enumerate(segments):
             values = frame.analyse(segment).T
-            if locked and not count:
+            if locked and not number:
                 mean = values
                 continue
             if locked:
-                old, new = np.sqrt(np.array([count, 1]) / (count + 1))
+                old, new = np.sqrt(np.array([number, 1]) / (number + 1))
                 mean, values = old * mean + new * values, old * values - new * mean
             n_contrasts += 1
             for pool, cell in zip(pools, cells, strict=True):
@@ -134,10 +131,10 @@ class Columns:
 
 
 def error_variance(spacing: float) -> float:
-    """Return the variance of a unit lead field's error in one direction, on a grid with this step."""
+    """Return the variance of a unit field's error in one direction, on a grid with this step."""
     return FORWARD_ERROR**2 * float(np.clip(spacing / FINE_GRID, 1, 2.5)) / ERROR_DIRECTIONS
 
 
 def _compressed(rows: np.ndarray) -> np.ndarray:
     """Return no more rows than columns, with the same summed outer product."""
-    return rows if len(rows) <= rows.shape[1] else np.linalg.qr(rows, mode="r")
+    return rows if len(rows) <= rows.shape[1] else np.asarray(np.linalg.qr(rows, mode="r"))

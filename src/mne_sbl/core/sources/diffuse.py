@@ -8,7 +8,7 @@ from ..noise.bands import mixture_weights
 from ..noise.rank import principal_fields
 from .families import Family
 
-#: A diffuse field's variance is the noise's times the noise's amplitude at the sensors to this power,
+#: A diffuse field's variance is the noise's, times its amplitude at the sensors to this power,
 SMOOTHNESS = 1.0
 #: in the directions where the brain's gain is above this share of its median.
 REACH = 0.02

@@ -19,7 +19,7 @@ _AVERAGED_TILES = 100
 
 
 def unlimited(posterior: Posterior, columns: Columns) -> Posterior:
-    """Refit the γ to the columns as they were before :meth:`Columns.limited`, and keep every term."""
+    """Refit the γ to the columns as they were before :meth:`Columns.limited`."""
     model = replace(posterior.model, columns=columns)
     other = Posterior(model, posterior.state)
     solved = solve_gammas(other, 0.01)

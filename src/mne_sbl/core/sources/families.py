@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-
 #: What "close to the normal" does to the tangential moments. With MNE's usual loose value of 0.2
 #: it leaves about 9 degrees, the bend of the cortex between neighbouring points of a fine grid.
 CLOSE_TO_NORMAL = 0.25
@@ -113,4 +112,5 @@ class Family:
 
     @cached_property
     def _squares(self) -> np.ndarray:
+        assert self.centres is not None
         return np.einsum("ma,ma->m", self.centres, self.centres)

@@ -18,12 +18,12 @@ from .tiles import Tiles
 #: The prior odds of 0.1 on one more term, times the hundred or so tiles and directions that fit it
 #: about as well as the one that is scored.
 ODDS = 10.0
-#: Nats that a focal term pays for each spatial dimension, in any of which the noise may be misjudged.
+#: Nats that a focal term pays for each spatial dimension, where the noise may be misjudged.
 #: Fewer sensors see the same noise, so at least 64 dimensions count. With no baseline either,
 #: it is doubled.
-MISFIT = (0.09, 0.045, 0.002)
+MISFIT = (0.09, 0.06, 0.002)
 #: The prior odds on diffuse activity,
-DIFFUSE_ODDS = (0.05, 0.7, 0.25)
+DIFFUSE_ODDS = (0.05, 0.25, 0.25)
 #: and on one more tile for a term,
 TILE_ODDS = 0.1
 #: The mean power of ongoing activity over that of the noise in its octave. It is exponential.
@@ -287,7 +287,7 @@ class Model:
         ]
 
     def turning(self, family: int, others: Sequence[Term]) -> list[int]:
-        """Return the places of other terms, where one of this family would make a rotating dipole."""
+        """Return the other terms' places where one of this family would make a rotating dipole."""
         members = self.families[family]
         return [
             other.index

@@ -87,8 +87,8 @@ class Places:
 class PlaceScan:
     """Scores the candidates as stand-ins for a term, with its tiles, given the ``rest``.
 
-    The term's present waveform gives each candidate a direction and a rough score, by least squares.
-    The best of them are then scored on the log posterior itself, with the waveform free.
+    The term's present waveform gives each candidate a direction and a rough score, by least
+    squares. The best of them are then scored on the log posterior, with the waveform free.
     """
 
     def __init__(self, rest: Posterior, term: Term) -> None:
@@ -181,8 +181,8 @@ def shared_variance(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Fit one variance to all the axes of each candidate in ``gain``, shape (m, n_axes, n).
 
-    ``precision`` is Σ⁻¹ without them, and ``moment`` is Σ⁻¹YYᵀΣ⁻¹ over ``count`` samples. Return the
-    axes that Σ⁻¹ makes orthogonal, the variances, and the gains in log likelihood.
+    ``precision`` is Σ⁻¹ without them, and ``moment`` is Σ⁻¹YYᵀΣ⁻¹ over ``count`` samples. Return
+    the axes that Σ⁻¹ makes orthogonal, the variances, and the gains in log likelihood.
     """
     flat = gain.reshape(-1, gain.shape[2])
     k, q = (
@@ -209,7 +209,8 @@ class Probes:
         rng, self.model = np.random.default_rng(0), model
         numbers = [number for number in model.allowed if number != DIFFUSE]
         numbers += [0] * all(model.families[number] is not model.families[0] for number in numbers)
-        self.terms, fields = [], []
+        self.terms: list[tuple[int, int, np.ndarray]] = []
+        fields = []
         for number in numbers:
             family = model.families[number]
             indices = np.resize(family.coarse, _PROBES // len(numbers))
@@ -243,4 +244,6 @@ class Probes:
         scores = self.weights @ (match**2 / sensitivity) + self.offsets
         is_ongoing = self.model.tiles.is_ongoing
         chosen = [scores[rows].max(axis=0).argmax() for rows in (~is_ongoing, is_ongoing)]
-        return [Term(*self.terms[number], (), np.empty(0)) for number in chosen]
+        return [
+            Term(f, index, u, (), np.empty(0)) for f, index, u in (self.terms[n] for n in chosen)
+        ]

@@ -1,6 +1,6 @@
 """Climb the log posterior by adding, moving, re-tiling, merging and dropping terms.
 
-The moves are only proposals: each is kept if it raises :attr:`Posterior.value`, and never otherwise.
+The moves are only proposals: each is kept only if it raises :attr:`Posterior.value`.
 """
 
 from dataclasses import replace

@@ -19,7 +19,7 @@ from .data import Columns
 BANDWIDTHS = (0.5, 1.2, 3.0)
 #: The prior probability of a response within the baseline, relative to one after it.
 IN_BASELINE = 0.02
-#: The prior odds on ongoing activity rather than a response, in the alpha band and in each above it.
+#: The prior odds on ongoing activity rather than a response: in the alpha band, and above it.
 ONGOING_ODDS = (15.0, 1.5)
 #: A tile's variance is rounded to a power of two, down to this many below its peak.
 _DEPTH = 6
@@ -81,16 +81,16 @@ class Tiles:
                 profiles.data *= (bumps[shape] * mode)[profiles.indices]
                 parts.append((profiles, priors * share, each * peaks[shape], each * duration))
         matrix = _rounded(sparse.csr_array(sparse.vstack([part[0] for part in parts], "csr")))
-        prior, peak, duration = (np.concatenate([part[k] for part in parts]) for k in (1, 2, 3))
+        prior, peak, lasts = (np.concatenate([part[k] for part in parts]) for k in (1, 2, 3))
 
         size = matrix @ columns.count
         # A coefficient's energy is spread over its own duration or the tile's, whichever is longer.
         energy = matrix @ (columns.count * frame.power[columns.coefficient]) / size
-        duration = np.maximum(duration, matrix @ (columns.width * columns.count) / size).clip(max=1)
+        lasts = np.maximum(lasts, matrix @ (columns.width * columns.count) / size).clip(max=1)
         replicates = max(columns.count.sum() / len(frame.kept), 1)
-        samples = duration * frame.n_times * replicates
+        samples = lasts * frame.n_times * replicates
         is_ongoing = np.arange(len(size)) < len(bumps)
-        octave_size = columns.band_sums(columns.count)[peak]
+        octave_size = columns.band_sums(columns.count)[peak.astype(int)]
         return cls(matrix, size, energy / samples, np.log(prior), is_ongoing, octave_size)
 
     def profile(self, tile: int) -> np.ndarray:
