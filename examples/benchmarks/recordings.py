@@ -8,9 +8,11 @@ The whole epoch is fitted. The known answers are single-dipole fits in a window,
 import mne
 import numpy as np
 from setups import data_folder
+from scores import focal
 from timing import print_table
 
 from mne_sbl import fit_inverse
+from mne_sbl.meeg.summary import count_sources
 
 
 def recordings():
@@ -35,10 +37,10 @@ def describe(fit, window, known):
     distances = []
     for place in known:
         inside = (fit.times >= window[0]) & (fit.times <= window[1])
-        rivals = [s for s in fit.sources if len(known) == 1 or s.position[0] * place[0] > 0]
+        rivals = [s for s in focal(fit.sources) if len(known) == 1 or s.position[0] * place[0] > 0]
         strongest = max(rivals, key=lambda source: np.abs(source.time_course[inside]).max())
         distances.append(f"{np.linalg.norm(1e3 * strongest.position - place):.0f}")
-    count = f"{len(fit.sources)} sources"
+    count = count_sources(fit)
     return f"{', '.join(distances)} mm; {count}" if known else count
 
 

@@ -36,6 +36,7 @@ def emd(case, stc):
 
 def matches(case, sources, within=WELL_FOUND):
     """Pair true and fitted sources one to one: a list of (true index, fitted source)."""
+    sources = focal(sources)
     distances = gaps(case.positions, sources)
     pairs = zip(*linear_sum_assignment(np.minimum(distances, 2 * within)), strict=True)
     return [(true, sources[found]) for true, found in pairs if distances[true, found] <= within]
