@@ -7,8 +7,8 @@ The whole epoch is fitted. The known answers are single-dipole fits in a window,
 
 import mne
 import numpy as np
-from setups import data_folder
 from scores import focal
+from setups import data_folder
 from timing import print_table
 
 from mne_sbl import fit_inverse

@@ -21,7 +21,7 @@ ODDS = 10.0
 #: Nats that a focal term pays for each spatial dimension, where the noise may be misjudged.
 #: Fewer sensors see the same noise, so at least 64 dimensions count. With no baseline either,
 #: it is doubled.
-MISFIT = (0.09, 0.06, 0.002)
+MISFIT = (0.09, 0.06, 0.01)
 #: The prior odds on diffuse activity,
 DIFFUSE_ODDS = (0.05, 0.25, 0.25)
 #: and on one more tile for a term,
@@ -206,7 +206,7 @@ class Model:
             total -= dof / 2 * np.sum(1 / levels + np.log(levels) - 1)
         # The misfit guards against a first false source. Given one response, others are likelier.
         count = sum(term.family != DIFFUSE and not self.is_ongoing(term) for term in state.terms)
-        total += max(count - 1, 0) * self._misfit / 2
+        total += max(count - 1, 0) * self._misfit / 4
         return float(total + sum(map(self.term_prior, state.terms, self.shared(state.terms))))
 
     def term_prior(self, term: Term, is_shared: bool = False) -> float:
