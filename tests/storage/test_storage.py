@@ -70,7 +70,8 @@ def test_a_reloaded_fit_is_whole(fit, head, tmp_path):
     loaded = round_trip(fit, tmp_path / "a-sbl.h5")
     expected = fit.to_stc()
     applied = loaded.apply(fit.evokeds[0])
-    np.testing.assert_allclose(applied.data, expected.data, rtol=1e-12)
+    rounding = 1e-12 * np.abs(expected.data).max()
+    np.testing.assert_allclose(applied.data, expected.data, rtol=0, atol=rounding)
     np.testing.assert_array_equal(applied.times, expected.times)
     assert applied.subject == head.subject
     assert loaded.log_evidence - fit.log_evidence == 0

@@ -23,7 +23,7 @@ ODDS = 10.0
 #: it is doubled.
 MISFIT = (0.09, 0.06, 0.01)
 #: The prior odds on diffuse activity,
-DIFFUSE_ODDS = (0.05, 0.25, 0.25)
+DIFFUSE_ODDS = (0.05, 0.25, 0.04)
 #: and on one more tile for a term,
 TILE_ODDS = 0.1
 #: The mean power of ongoing activity over that of the noise in its octave. It is exponential.

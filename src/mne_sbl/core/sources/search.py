@@ -56,8 +56,10 @@ def _explains(posterior: Posterior) -> bool:
 def search(model: Model) -> tuple[Posterior, Posterior, bool]:
     """Return the best state found, the state with no term, and whether the search came to rest."""
     probes, start = Probes(model), Posterior(model, model.empty())
-    empty = _adapted(start, 3)
-    best = _grown(_best([empty, _obvious(start, probes)]), probes)
+    empty, obvious = _adapted(start, 3), _obvious(start, probes)
+    best = _grown(_best([empty, obvious]), probes)
+    if not best.terms and any(term.family > 0 for term in obvious.terms):
+        best = _best([best, _grown(obvious, probes)])  # the risen noise may have hidden them
     for _ in range(MAX_TERMS):
         other = _reconsidered(best, probes)
         if other is None:

@@ -28,6 +28,8 @@ PEAKS = 2.0 ** np.arange(-4, 13)
 #: Every variance that these give.
 VARIANCES = 2.0 ** np.arange(-4 - _DEPTH + 1, 13)
 _MOST_ENVELOPES = 256
+#: Prior odds that rule a tile out, and still have a logarithm.
+_NEVER = 1e-100
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +73,7 @@ class Tiles:
         groups = list(_envelopes(columns, active))
         modes = [1.0, columns.is_mean] if 0 < columns.is_mean.mean() < 1 else [1.0]
         odds = _rhythm_odds(frequencies[peaks], has_baseline=active != (0, 1))
+        odds[frequencies[peaks] * frame.n_times < frame.sfreq] = _NEVER  # under one cycle
         parts = [(sparse.csr_array(bumps), odds, peaks, np.ones(len(peaks)))]
         for envelopes, priors, duration in groups:
             shapes = np.flatnonzero((finest <= 2 * duration) | (duration == 1))
@@ -151,7 +154,7 @@ def _rhythm_odds(frequencies: np.ndarray, *, has_baseline: bool) -> np.ndarray:
     odds = np.array([0, *ONGOING_ODDS])[np.searchsorted(ALPHA, frequencies)]
     if not has_baseline:
         odds *= (odds == ONGOING_ODDS[0]) & (np.arange(len(odds)) < len(odds) // len(BANDWIDTHS))
-    return odds / len(BANDWIDTHS) + 1e-100
+    return odds / len(BANDWIDTHS) + _NEVER
 
 
 def _rounded(profiles: sparse.csr_array) -> sparse.csr_array:
