@@ -181,12 +181,11 @@ def default_call(with_covariance):
     ours = best_time(
         partial(solve_inverse, evoked, forward, noise_cov if with_covariance else None)
     )
-    sources = forward["source_rr"][ours.value.data.any(axis=1)]
-    peak = forward["source_rr"][dspm().value.get_peak(vert_as_index=True)[0]]
-    distance = 1e3 * np.linalg.norm(sources - peak, axis=1).min()
-    answers = f"{len(sources)} sources, the nearest {distance:.0f} mm from dSPM's peak"
+    strongest = np.abs(ours.value.data).max(axis=1).argmax()
+    places = forward["source_rr"][[strongest, dspm().value.get_peak(vert_as_index=True)[0]]]
+    answers = f"the peaks are {1e3 * np.linalg.norm(places[0] - places[1]):.0f} mm apart"
     name = f"`solve_inverse`, whole epoch, {'with' if with_covariance else 'no'} covariance"
-    return compare(name, ours, "MNE dSPM", dspm(), "2×, then 5×", answers)
+    return compare(name, ours, "MNE dSPM", dspm(), "3×", answers)
 
 
 def path():
