@@ -38,7 +38,7 @@ ABLATIONS = {
     ("cov", "The noise's levels"): {"core.sources.model.LEVEL_DOF": ((1e9,) * 3,) * 3},
     ("cov", "Bursts"): {f"core.sources.{each}.BURST_DOF": 1e9 for each in ("model", "variances")},
     ("cov", "Leaving the baseline out of the covariance"): {
-        "meeg.noise.left_out": lambda covariance, *_: covariance
+        "meeg.noise.estimate.left_out": lambda covariance, *_: covariance
     },
     ("cov", "The forward's error"): {"core.sources.data.FORWARD_ERROR": 1e-3},
     ("alone", "Nothing"): {},

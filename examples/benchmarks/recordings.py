@@ -12,7 +12,7 @@ from setups import data_folder
 from timing import print_table
 
 from mne_sbl import fit_inverse
-from mne_sbl.meeg.summary import count_sources
+from mne_sbl.meeg.result.summary import count_sources
 
 
 def recordings():

@@ -26,7 +26,7 @@ from .core.penalties import InverseGamma
 from .core.posterior import GammaMapResult
 
 if TYPE_CHECKING:
-    from .meeg.sensor_design import select_sensors
+    from .meeg.tools.sensor_design import select_sensors
 
 __all__ = [
     "NextRow",
@@ -52,7 +52,7 @@ def __getattr__(name: str) -> Any:
     """Load ``select_sensors``, and MNE with it, on first use."""
     if name != "select_sensors":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .meeg.sensor_design import select_sensors
+    from .meeg.tools.sensor_design import select_sensors
 
     return select_sensors
 

@@ -6,7 +6,7 @@ import pytest
 from widespread import widespread
 
 from mne_sbl import fit_inverse
-from mne_sbl.meeg import apply
+from mne_sbl.meeg.result import apply
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mne_sbl import fit_inverse
-from mne_sbl.meeg.channels import Sensors
-from mne_sbl.meeg.reading import good_spans
-from mne_sbl.meeg.recording import EXCERPT_SAMPLES, read_recording
+from mne_sbl.meeg.inputs.channels import Sensors
+from mne_sbl.meeg.inputs.reading import good_spans
+from mne_sbl.meeg.inputs.recording import EXCERPT_SAMPLES, read_recording
 
 INFO = mne.create_info(8, 100.0, "mag")
 SENSORS = Sensors(tuple(INFO.ch_names), np.array(["mag"] * 8), np.empty((8, 0)))

@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import ConvexHull, Delaunay
 
-from mne_sbl.meeg.components.geodesic import Sheet
+from mne_sbl.meeg.space.components.geodesic import Sheet
 
 STEP, SIDE = 0.002, 61
 

@@ -16,7 +16,7 @@ from planted import (
 )
 
 from mne_sbl import fit_inverse
-from mne_sbl.meeg.channels import find_rows
+from mne_sbl.meeg.inputs.channels import find_rows
 
 with_and_without = pytest.mark.parametrize("has_cov", [True, False])
 

@@ -8,7 +8,7 @@ import pytest
 
 from mne_sbl import fit_inverse
 from mne_sbl.cli.results import write_fit_files
-from mne_sbl.meeg.dipoles import split_goodness
+from mne_sbl.meeg.result.dipoles import split_goodness
 
 
 def goodness(fit, residual):

@@ -18,7 +18,7 @@ def refused(case, match, **options):
 
 @pytest.fixture
 def no_solve(monkeypatch):
-    monkeypatch.setattr(inverse, "solve_auto", lambda *a, **k: pytest.fail("refused too late"))
+    monkeypatch.setattr(inverse, "solve_default", lambda *a, **k: pytest.fail("refused too late"))
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])

@@ -6,7 +6,7 @@ import pytest
 from planted import bumps, noted
 
 from mne_sbl import fit_inverse, read_fit
-from mne_sbl.meeg.maps import shown_estimate
+from mne_sbl.meeg.result.maps import shown_estimate
 
 
 @pytest.fixture

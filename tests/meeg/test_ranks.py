@@ -4,10 +4,10 @@ import mne
 import numpy as np
 import pytest
 
-from mne_sbl.meeg.channels import Sensors
-from mne_sbl.meeg.definite import check_definite
+from mne_sbl.meeg.checks.definite import check_definite
+from mne_sbl.meeg.inputs.channels import Sensors
+from mne_sbl.meeg.noise.ranks import find_limit, rank_limit
 from mne_sbl.meeg.notes import Notes
-from mne_sbl.meeg.ranks import find_limit, rank_limit
 
 
 def sensors_of(n_projectors=0, n_free=None, **counts):

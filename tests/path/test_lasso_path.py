@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import wasserstein_distance
 
 from mne_sbl import Exponential, LassoLimit, fit_inverse, gamma_map, sbl_lasso_path
-from mne_sbl.meeg.path_scores import amplitude_bias, localization_error
+from mne_sbl.meeg.tools.path_scores import amplitude_bias, localization_error
 from mne_sbl.simulation import simulate_response, template_head
 
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from mne_sbl import fit_inverse
-from mne_sbl.meeg.storage import FORMAT_VERSION
+from mne_sbl.meeg.result.storage import FORMAT_VERSION
 from mne_sbl.simulation import template_head
 
 sys.path.insert(0, str(Path(__file__).parents[1]))

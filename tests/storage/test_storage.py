@@ -10,7 +10,7 @@ import pytest
 from widespread import widespread
 
 from mne_sbl import fit_inverse, read_fit
-from mne_sbl.meeg import storage
+from mne_sbl.meeg.result import storage
 from mne_sbl.simulation import simulate_response, template_head
 
 

@@ -4,7 +4,7 @@ import mne
 import numpy as np
 import pytest
 
-from mne_sbl.meeg.conditions import common_names, find_conditions
+from mne_sbl.meeg.inputs.conditions import common_names, find_conditions
 from mne_sbl.study import Study, group_result, run_study
 
 EVENTS = {"Auditory/Left": 1, "Auditory/Right": 2, "Visual/Left": 3, "Visual/Right": 4}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mne_sbl import fit_inverse, to_nifti
-from mne_sbl.meeg.anatomy import Anatomy
+from mne_sbl.meeg.space.anatomy import Anatomy
 from mne_sbl.simulation import simulate_response
 
 

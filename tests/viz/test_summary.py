@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mne_sbl import Bilateral, fit_inverse
-from mne_sbl.meeg.summary import COLUMNS, SILENCE
+from mne_sbl.meeg.result.summary import COLUMNS, SILENCE
 from mne_sbl.simulation import simulate_response
 
 

@@ -37,8 +37,8 @@ def register(commands: Any) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Follow each condition's path, write the results and print the comparisons."""
     from .._output import output_folder, safe_names, write_table
-    from ..meeg.path import sbl_lasso_path
-    from ..meeg.summary import COLUMNS
+    from ..meeg.result.summary import COLUMNS
+    from ..meeg.tools.lasso_path import sbl_lasso_path
     from ..viz.report import add_path, make_report
     from .inputs import read_inputs
     from .results import REPORT, TABLE, fit_files, progress, write_fit_files

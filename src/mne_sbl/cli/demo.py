@@ -85,8 +85,8 @@ def _simulate(seed: int) -> tuple[Any, Any]:
 def _beside_truth(fit: Any, truth: Any) -> str:
     import numpy as np
 
-    from ..meeg.dipoles import is_focal
-    from ..meeg.summary import coordinates, format_table
+    from ..meeg.result.dipoles import is_focal
+    from ..meeg.result.summary import coordinates, format_table
 
     rows, focal = [], list(filter(is_focal, fit.sources))
     for position, course in zip(truth.positions, truth.time_courses, strict=True):

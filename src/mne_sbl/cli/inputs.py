@@ -8,9 +8,9 @@ from typing import Any
 
 import mne
 
-from ..meeg.anatomy import Anatomy
-from ..meeg.files import choose_conditions, read_file
-from ..meeg.grid import Grid
+from ..meeg.inputs.files import choose_conditions, read_file
+from ..meeg.space.anatomy import Anatomy
+from ..meeg.space.grid import Grid
 from ..study.inputs import average_trials, read_data, read_noise
 
 

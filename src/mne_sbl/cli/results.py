@@ -11,10 +11,10 @@ import numpy as np
 from tqdm import tqdm
 
 from .._output import safe_names, write_table
-from ..meeg.dipoles import is_focal
-from ..meeg.fit import InverseFit
-from ..meeg.maps import sample_at, to_nifti
-from ..meeg.summary import COLUMNS, N_LISTED
+from ..meeg.result.dipoles import is_focal
+from ..meeg.result.fit import InverseFit
+from ..meeg.result.maps import sample_at, to_nifti
+from ..meeg.result.summary import COLUMNS, N_LISTED
 from ..viz.report import add_fit, make_report
 
 REPORT = "report.html"

@@ -12,21 +12,21 @@ from mne.utils import logger
 
 from ..core.hyperpriors import Flat, Hyperprior, LassoLimit, as_hyperprior
 from ..core.solvers.registry import as_solver
-from .assemble import assemble
-from .auto import solve_auto
-from .explicit import solve_explicit
-from .fit import InverseFit
-from .grid import check_pick_ori
-from .leadfield import Loose
+from .checks.units import check_moments
+from .engines.assemble import assemble
+from .engines.default import solve_default
+from .engines.explicit import solve_explicit
+from .inputs.window import Baseline
 from .limits import check_estimate_size
-from .noise import check_stated_noise
+from .noise.estimate import check_stated_noise
+from .noise.ranks import Rank
 from .notes import Notes
 from .prepare import check_types, prepare
-from .ranks import Rank
-from .summary import headline
-from .units import check_moments
+from .result.fit import InverseFit
+from .result.summary import headline
+from .space.grid import check_pick_ori
+from .space.leadfield import Loose
 from .verbosity import log_level
-from .window import Baseline
 
 NoiseInput: TypeAlias = (
     mne.Covariance | mne.BaseEpochs | Sequence[mne.BaseEpochs] | mne.io.BaseRaw | None
@@ -171,7 +171,7 @@ def fit_inverse(
         problem = prepare(evoked, forward, noise_cov, trust_covariance=not is_auto, **options)
         notes = Notes()
         if prior is None:
-            solution = solve_auto(problem, depth=exponent or 0.0)
+            solution = solve_default(problem, depth=exponent or 0.0)
         else:
             if not isinstance(prior, LassoLimit):  # whose answer does not depend on the level
                 check_stated_noise(problem.noise.model, problem.recording, nave is None, notes)

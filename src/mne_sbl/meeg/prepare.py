@@ -10,26 +10,27 @@ import mne
 import numpy as np
 from mne.utils import logger
 
-from .artefacts import artefact_fields
-from .channels import Sensors, find_rows, match_channels
-from .components.context import Context
-from .components.options import read_components
-from .covariance import diagonal, prewhiten, read_covariance, restricted
-from .definite import check_definite
-from .geometry import check_distances, check_positions, sensor_positions
-from .grid import Grid
-from .leadfield import LeadField, Loose
+from .checks.definite import check_definite
+from .checks.geometry import check_distances, check_positions, sensor_positions
+from .checks.offsets import without_offsets
+from .checks.screening import broken_channels, peek
+from .checks.units import check_units
+from .engines.problem import InverseProblem
+from .inputs.channels import Sensors, find_rows, match_channels
+from .inputs.fitted import Fitted
+from .inputs.recording import read_recording
+from .inputs.window import Baseline, check_baseline, choose_samples, holds_response, lead_in
 from .limits import check_problem_size
-from .noise import estimate_noise
-from .noise_data import NoiseData, is_recorded
+from .noise.artefacts import artefact_fields
+from .noise.covariance import diagonal, prewhiten, read_covariance, restricted
+from .noise.estimate import estimate_noise
+from .noise.ranks import Rank
+from .noise.recorded import NoiseData, is_recorded
 from .notes import Notes
-from .offsets import without_offsets
-from .problem import InverseProblem
-from .ranks import Rank
-from .recording import read_recording
-from .screening import broken_channels, peek
-from .units import check_units
-from .window import Baseline, check_baseline, choose_samples, holds_response, lead_in
+from .space.components.context import Context
+from .space.components.options import read_components
+from .space.grid import Grid
+from .space.leadfield import LeadField, Loose
 
 #: The share of a large component's power that is kept: all of it for an explicit hyperprior, and
 #: for the default model all that is above the forward's own error.
@@ -69,7 +70,7 @@ def prepare(
         )
     if noise_cov is not None and isinstance(baseline, tuple | list):
         notes.tell("baseline is not used, since noise_cov gives the noise.")
-    if noise_cov is not None or (fitted == "raw" and baseline == "auto"):
+    if noise_cov is not None or (not fitted.has_times and baseline == "auto"):
         baseline = None
 
     window, quiet = choose_samples(insts[0], tmin, tmax, baseline, notes)
@@ -82,7 +83,7 @@ def prepare(
     times = None if quiet is None else tuple(insts[0].times[quiet][[0, -1]].tolist())
     if isinstance(insts[0], mne.Evoked):
         insts = [without_offsets(inst, sensors, lead, quiet, notes) for inst in insts]
-    if fitted == "raw" and quiet is not None:
+    if not fitted.has_times and quiet is not None:
         recorded = NoiseData.of(insts[0], insts, quiet)
     elif noise_cov is not None:
         quiet = lead_in(insts[0], window)
@@ -154,7 +155,7 @@ def _usable_channels(
     return sensors, lead, covariance
 
 
-def check_types(evoked: Any, forward: Any, noise_cov: Any) -> tuple[list[Any], str]:
+def check_types(evoked: Any, forward: Any, noise_cov: Any) -> tuple[list[Any], Fitted]:
     """Return the data as a list, and what they are."""
     is_list = isinstance(evoked, list | tuple)
     insts = list(evoked) if is_list else [evoked]
@@ -181,9 +182,9 @@ def check_types(evoked: Any, forward: Any, noise_cov: Any) -> tuple[list[Any], s
                 "may be Epochs, a list of them, a Covariance or one Raw."
             )
     if isinstance(evoked, mne.io.BaseRaw):
-        return insts, "raw"
+        return insts, Fitted.RAW
     if isinstance(evoked, mne.BaseEpochs):
-        return insts, "epochs"
+        return insts, Fitted.EPOCHS
     first = insts[0]
     for inst in insts:
         if inst.kind == "standard_error":
@@ -193,4 +194,4 @@ def check_types(evoked: Any, forward: Any, noise_cov: Any) -> tuple[list[Any], s
                 f"Conditions {first.comment!r} and {inst.comment!r} have different times. Crop and "
                 "resample them alike, or fit them separately."
             )
-    return insts, "conditions" if is_list else "evoked"
+    return insts, Fitted.CONDITIONS if is_list else Fitted.EVOKED

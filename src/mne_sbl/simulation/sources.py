@@ -8,7 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
-from ..meeg.grid import Grid
+from ..meeg.space.grid import Grid
 
 #: Random sources avoid the locations that the sensors barely see.
 VISIBLE_FRACTION = 0.7

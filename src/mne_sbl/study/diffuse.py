@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from ..meeg.fit import InverseFit
-from ..meeg.grid import Grid
-from ..meeg.maps import magnitudes
-from ..meeg.source import Source
+from ..meeg.result.fit import InverseFit
+from ..meeg.result.maps import magnitudes
+from ..meeg.result.source import Source
+from ..meeg.space.grid import Grid
 from .morph import places_of
 
 #: Neighbourhoods are summed for this many locations at a time, to bound the memory.

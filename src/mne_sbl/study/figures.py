@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
-from ..meeg.anatomy import Anatomy
-from ..meeg.grid import Grid
+from ..meeg.space.anatomy import Anatomy
+from ..meeg.space.grid import Grid
 from ..viz.cortex import PANELS, CortexView
 from ..viz.diffuse import DIFFUSE_COLORS, draw_projection
 from ..viz.planes import PLANES

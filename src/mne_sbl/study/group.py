@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from .._output import output_folder, safe_names, write_table
-from ..meeg.conditions import common_names
-from ..meeg.dipoles import diffuse_source, is_focal
-from ..meeg.fit import InverseFit
-from ..meeg.grid import Grid
-from ..meeg.storage import read_fit
-from ..meeg.summary import COLUMNS
+from ..meeg.inputs.conditions import common_names
+from ..meeg.result.dipoles import diffuse_source, is_focal
+from ..meeg.result.fit import InverseFit
+from ..meeg.result.storage import read_fit
+from ..meeg.result.summary import COLUMNS
+from ..meeg.space.grid import Grid
 from .diffuse import DiffuseSum
 from .morph import CommonSubject, places_of
 from .run import StudyRun

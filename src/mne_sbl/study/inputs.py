@@ -10,7 +10,7 @@ from typing import Any
 
 import mne
 
-from ..meeg.files import read_evokeds, read_file
+from ..meeg.inputs.files import read_evokeds, read_file
 
 #: The name of the average of trials of several kinds.
 ALL_TRIALS = "all"

@@ -16,8 +16,8 @@ import numpy as np
 from mne.transforms import apply_trans
 from scipy.spatial import KDTree
 
-from ..meeg.anatomy import Anatomy, hemisphere
-from ..meeg.grid import Grid
+from ..meeg.space.anatomy import Anatomy, hemisphere
+from ..meeg.space.grid import Grid
 from ..meeg.verbosity import log_level
 
 #: The cortical grid of a group map: 20,484 locations, as in MNE's morphs.

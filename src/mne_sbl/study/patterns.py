@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .._output import safe_name
-from ..meeg.channels import listing
+from ..meeg.inputs.channels import listing
 
 FIELD = "{subject}"
 

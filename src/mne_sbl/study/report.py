@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import mne
 import numpy as np
 
-from ..meeg.summary import DIFFUSE, SILENCE, coordinates, number, without_empty_columns
+from ..meeg.result.summary import DIFFUSE, SILENCE, coordinates, number, without_empty_columns
 from ..viz.markup import Section, image, paragraph, table
 from .figures import plot_diffuse, plot_prevalence, plot_sites
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from ..meeg.grid import Grid
+from ..meeg.space.grid import Grid
 from .morph import places_of
 
 

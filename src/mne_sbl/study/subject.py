@@ -16,10 +16,10 @@ from mne.utils import logger
 from threadpoolctl import threadpool_limits
 
 from .. import __version__
-from ..meeg.files import choose_conditions, read_file
-from ..meeg.fit import InverseFit
+from ..meeg.inputs.files import choose_conditions, read_file
 from ..meeg.inverse import fit_inverse
-from ..meeg.storage import DamagedFitError, read_fit
+from ..meeg.result.fit import InverseFit
+from ..meeg.result.storage import DamagedFitError, read_fit
 from .combinations import independent
 from .inputs import average_trials, read_data, read_noise
 

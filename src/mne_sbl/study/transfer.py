@@ -11,10 +11,10 @@ from mne.io.constants import FIFF
 from mne.utils import logger
 from scipy.spatial import KDTree
 
-from ..meeg.anatomy import hemisphere
-from ..meeg.fit import InverseFit
-from ..meeg.grid import Grid
-from ..meeg.maps import ActiveMap, locations_of
+from ..meeg.result.fit import InverseFit
+from ..meeg.result.maps import ActiveMap, locations_of
+from ..meeg.space.anatomy import hemisphere
+from ..meeg.space.grid import Grid
 from .morph import CommonSubject, grid_of
 
 #: Metres. A source further than this, and than a step of the grid, from every location of the

@@ -10,9 +10,9 @@ import mne
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..meeg.anatomy import Anatomy
-from ..meeg.fit import InverseFit
-from ..meeg.summary import LEVEL
+from ..meeg.result.fit import InverseFit
+from ..meeg.result.summary import LEVEL
+from ..meeg.space.anatomy import Anatomy
 from .cortex import CortexView
 from .planes import GlassView, HeadView, SliceView
 from .scene import RMS, Mark, Scene
@@ -137,7 +137,7 @@ def plot_fit(
     anatomy = Anatomy.find(scene.grid, subjects_dir)
     painter = choose_view(view, anatomy)
     rows, columns, height = painter.layout(scene)
-    is_joint = isinstance(fit, InverseFit) and fit.fitted == "conditions"
+    is_joint = isinstance(fit, InverseFit) and fit.fitted.is_joint
     names = condition_names(fit) if is_joint else [""]
     if axes is None:
         lower = 1.9 if len(names) == 1 else 1.5 * len(names)

@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 
-from ..meeg.anatomy import Anatomy, hemisphere
+from ..meeg.space.anatomy import Anatomy, hemisphere
 from .diffuse import DIFFUSE_COLORS
 from .raster import Raster
 from .scene import Mark, Scene

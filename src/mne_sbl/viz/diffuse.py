@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from scipy.ndimage import gaussian_filter, grey_dilation
 
-from ..meeg.fit import InverseFit
-from ..meeg.maps import ActiveMap, magnitudes
-from ..meeg.source import Source
+from ..meeg.result.fit import InverseFit
+from ..meeg.result.maps import ActiveMap, magnitudes
+from ..meeg.result.source import Source
 
 #: The colour of its time course.
 DIFFUSE_COLOR = "#7A3FA8"
@@ -53,7 +53,7 @@ class DiffuseMap:
     def of_source(cls, fit: InverseFit, source: Source, sample: int | None) -> DiffuseMap:
         """Map the amplitude at a sample, or else the peak; for Epochs and Raw, the rms."""
         values = np.zeros(len(fit.grid))
-        if sample is None and fit.fitted in ("epochs", "raw"):
+        if sample is None and not fit.fitted.is_average:
             values[source.vertices] = source.rms * source.weights
         else:
             fitted = np.flatnonzero((fit.times >= fit.window[0]) & (fit.times <= fit.window[1]))

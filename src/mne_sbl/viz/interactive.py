@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..meeg.anatomy import Anatomy, hemisphere
-from ..meeg.fit import InverseFit
-from ..meeg.maps import shown_estimate
+from ..meeg.result.fit import InverseFit
+from ..meeg.result.maps import shown_estimate
+from ..meeg.space.anatomy import Anatomy, hemisphere
 from .scene import Scene
 
 #: Sources below this share of the strongest do not pull the colour limits down.
@@ -42,7 +42,7 @@ def plot_interactive(
     """
     if find_spec("pyvistaqt") is None:
         raise ImportError("The 3D brain needs PyVista and Qt: pip install 'mne-sbl[3d]'.")
-    if fit.fitted == "conditions":
+    if fit.fitted.is_joint:
         raise ValueError("This fit has several conditions. Pass fit.condition(index).")
     anatomy = Anatomy.find(fit.grid, subjects_dir)
     grid, folder = fit.grid, anatomy.folder

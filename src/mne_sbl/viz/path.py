@@ -9,9 +9,9 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..meeg.anatomy import Anatomy
-from ..meeg.path import LassoPath
-from ..meeg.summary import count_sources
+from ..meeg.result.summary import count_sources
+from ..meeg.space.anatomy import Anatomy
+from ..meeg.tools.lasso_path import LassoPath
 from .brain import choose_view
 from .cortex import CortexView
 from .scene import Scene

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from mne.transforms import apply_trans
 from scipy.ndimage import map_coordinates
 
-from ..meeg.anatomy import Anatomy
+from ..meeg.space.anatomy import Anatomy
 from .diffuse import draw_projection
 from .scene import Mark, Scene, draw_cloud
 from .style import FONT, GREY, heading, sides, tidy

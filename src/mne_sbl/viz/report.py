@@ -9,10 +9,10 @@ from typing import Any
 import mne
 
 from .. import __version__
-from ..meeg.anatomy import Anatomy
-from ..meeg.fit import InverseFit
-from ..meeg.path import LassoPath
-from ..meeg.summary import LEVEL, headline, readable, remarks, source_table, split_rows
+from ..meeg.result.fit import InverseFit
+from ..meeg.result.summary import LEVEL, headline, readable, remarks, source_table, split_rows
+from ..meeg.space.anatomy import Anatomy
+from ..meeg.tools.lasso_path import LassoPath
 from .brain import plot_brain, plot_fit
 from .markup import Section, image, paragraph, png, table
 from .path import plot_path
@@ -114,7 +114,7 @@ def add_fit(
         suffix = f": {name}" if len(names) > 1 else ""
         residual = plot_residual(fit, condition=index, show=False)
         add(f"Data and fit{suffix}", image(residual, "Data, fit and residual"))
-        if fit.fitted != "epochs":
+        if not fit.fitted.has_trials:
             add(f"Noise checks{suffix}", *_noise_checks(fit, index))
     add("Settings", _settings(fit, inputs))
     return picture
@@ -138,7 +138,7 @@ def add_path(
     rows = [{name: f"{value:.4g}" for name, value in row.items()} for row in path.rows()]
     add("The path", table(rows))
     if is_meeg:
-        checks = [] if first.fitted == "epochs" else _noise_checks(first, 0)
+        checks = [] if first.fitted.has_trials else _noise_checks(first, 0)
         add("Noise checks, for SBL", *checks, *map(paragraph, remarks(first)))
         add("Settings", _settings(last, inputs))
     return picture

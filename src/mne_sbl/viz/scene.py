@@ -13,12 +13,12 @@ from matplotlib.patheffects import withStroke
 from mne.io.constants import FIFF
 from scipy.ndimage import distance_transform_edt, gaussian_filter
 
-from ..meeg.dipoles import diffuse_source, is_focal
-from ..meeg.fit import InverseFit
-from ..meeg.grid import Grid
-from ..meeg.maps import ActiveMap, sample_at
-from ..meeg.source import Source
-from ..meeg.summary import LEVEL, centre
+from ..meeg.result.dipoles import diffuse_source, is_focal
+from ..meeg.result.fit import InverseFit
+from ..meeg.result.maps import ActiveMap, sample_at
+from ..meeg.result.source import Source
+from ..meeg.result.summary import LEVEL, centre
+from ..meeg.space.grid import Grid
 from .diffuse import DIFFUSE_COLORS, DiffuseMap
 from .style import AMPLITUDE_COLORS, COLORS, GREY, colorbar
 
@@ -271,7 +271,7 @@ def _landmarks(result: Any) -> dict[str, np.ndarray]:
 
 
 def _marks_of_fit(fit: InverseFit) -> tuple[list[Mark], str]:
-    is_average = fit.fitted in ("evoked", "conditions")
+    is_average = fit.fitted.is_average
     marks = [
         Mark(
             s.position, centre(s), 1e9 * (s.peak if is_average else s.rms), 1e9 * s.shown_course, s

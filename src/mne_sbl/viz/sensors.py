@@ -11,8 +11,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
-from ..meeg.fit import InverseFit
-from ..meeg.maps import sample_at
+from ..meeg.result.fit import InverseFit
+from ..meeg.result.maps import sample_at
 from .style import COLORS, FONT, GREY, finish, given_axes, heading, new_axes, tidy, time_axis
 
 #: Each kind of channel's name, its unit, and that unit's number in one SI unit.
@@ -136,7 +136,7 @@ def plot_noise(
 
 def whitened(fit: InverseFit, condition: int) -> tuple[np.ndarray, np.ndarray]:
     """Return a condition's data and residual in units of its noise, each (rank, n_times)."""
-    if fit.fitted == "epochs":
+    if fit.fitted.has_trials:
         raise ValueError(
             "A fit of Epochs keeps only their average, whose noise is not the one it assumed. "
             "Check the covariance with mne.Evoked.plot_white."

@@ -10,9 +10,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ..meeg.anatomy import Anatomy
-from ..meeg.fit import InverseFit
-from ..meeg.summary import LEVEL
+from ..meeg.result.fit import InverseFit
+from ..meeg.result.summary import LEVEL
+from ..meeg.space.anatomy import Anatomy
 from .diffuse import DIFFUSE_COLOR, DiffuseMap
 from .scene import RMS, Mark, Scene
 from .style import (
@@ -81,13 +81,13 @@ def plot_time_courses(
             own, title = mark.color, f"Source {mark.number}"
             ylabel = "" if index % columns else _ylabel(scene)
         for condition, name in enumerate(condition_names(fit)):
-            color = COLORS[condition % len(COLORS)] if fit.fitted == "conditions" else own
+            color = COLORS[condition % len(COLORS)] if fit.fitted.is_joint else own
             _draw_mark(ax, scene, mark, condition, level, color, name)
         _frame(ax, scene, ylabel)
         heading(ax, title)
     if not shown:
         draw_time_courses(panels[0], scene, 0, level)
-    elif fit.fitted == "conditions":
+    elif fit.fitted.is_joint:
         lines = [line for line in panels[0].lines if line.get_gid()]
         _legend(panels[0], lines, condition_names(fit), loc="best")
     return finish(panels[0], show and axes is None)

@@ -1,7 +1,7 @@
 """The default model's state and its priors. ``posterior.py`` has the likelihood."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -88,6 +88,16 @@ class State:
     eeg_gain: float = 1.0
 
 
+def diagonalised(noise: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return :attr:`Model.bases` and :attr:`Model.spreads` for the noise of each band."""
+    count = len(noise)
+    roots = np.linalg.inv(np.linalg.cholesky(noise if np.ptp(noise, axis=0).any() else noise[:1]))
+    powers, turns = np.linalg.eigh(roots @ spread @ roots.transpose(0, 2, 1))
+    bases = turns[:, :, ::-1].transpose(0, 2, 1) @ roots
+    powers = np.resize(powers[:, ::-1].clip(0), (count, len(spread)))
+    return np.resize(bases, (count, *spread.shape)), powers
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """The data and the candidates.
@@ -95,10 +105,12 @@ class Model:
     Attributes
     ----------
     columns : Columns
-    noise : ndarray, shape (n_bands, n, n)
-        The measured covariance of each band.
+    bases : ndarray, shape (n_bands, n, n)
+        For each band, the rows that make its measured noise white and ``spread`` diagonal.
+    spreads : ndarray, shape (n_bands, n)
+        That diagonal.
     known : float
-        How well that is known: see :class:`~mne_sbl.core.noise.measure.MeasuredNoise`.
+        How well the noise is known: see :class:`~mne_sbl.core.noise.measure.MeasuredNoise`.
     spread : ndarray, shape (n, n)
         The covariance of diffuse activity, with a trace of 1.
     white : float
@@ -117,7 +129,8 @@ class Model:
 
     columns: Columns
     tiles: Tiles
-    noise: np.ndarray
+    bases: np.ndarray
+    spreads: np.ndarray
     known: float
     spread: np.ndarray
     white: float
@@ -127,26 +140,14 @@ class Model:
     is_fast: np.ndarray
     eeg: np.ndarray | None = None
 
-    @cached_property
-    def _diagonalised(self) -> tuple[np.ndarray, np.ndarray]:
-        count = len(self.noise)
-        noise = self.noise if np.ptp(self.noise, axis=0).any() else self.noise[:1]
-        roots = np.linalg.inv(np.linalg.cholesky(noise))
-        powers, turns = np.linalg.eigh(roots @ self.spread @ roots.transpose(0, 2, 1))
-        bases = turns[:, :, ::-1].transpose(0, 2, 1) @ roots
-        return np.resize(bases, (count, *bases.shape[1:])), np.resize(
-            powers[:, ::-1].clip(0), (count, powers.shape[1])
-        )
-
-    @property
-    def bases(self) -> np.ndarray:
-        """For each band, the rows that make its noise white and ``spread`` diagonal."""
-        return self._diagonalised[0]
+    def with_values(self, values: np.ndarray) -> "Model":
+        """Return the model of other data in the same columns, with the same noise."""
+        return replace(self, columns=replace(self.columns, values=values))
 
     @cached_property
     def diffuse(self) -> np.ndarray:
-        """That diagonal for each column, shape (n_columns, n)."""
-        return self._diagonalised[1][self.columns.band]
+        """:attr:`spreads` for each column, shape (n_columns, n)."""
+        return self.spreads[self.columns.band]
 
     @cached_property
     def data(self) -> np.ndarray:
@@ -164,7 +165,7 @@ class Model:
         """Return the state with no source and the noise as measured."""
         return State(
             (),
-            tuple(np.ones((len(self.noise), each[-1] + 1)) for each in self.groups),
+            tuple(np.ones((len(self.bases), each[-1] + 1)) for each in self.groups),
             np.ones(len(self.columns.count)),
         )
 

@@ -1,0 +1,1 @@
+"""Read MNE's data: channels, conditions, windows and samples."""

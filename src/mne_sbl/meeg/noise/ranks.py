@@ -1,0 +1,128 @@
+"""How many dimensions MEG or EEG data have left after preprocessing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import mne
+import numpy as np
+
+from ...core.noise.rank import numerical_rank
+from ..inputs.channels import removed_directions
+from ..notes import Notes
+
+Rank = str | Mapping[str, int] | None
+
+#: The ratio of neighbouring eigenvalues of the data that only an emptied direction shows.
+ABRUPT = 1e4
+#: The ranks that Maxwell filtering leaves, and the samples that are enough to show one.
+MAXWELL_RANKS = range(40, 96)
+MAXWELL_SAMPLES = 100
+#: The directions after an abrupt end that must all be empty.
+MAXWELL_MARGIN = 24
+
+
+def find_limit(
+    rank: Rank,
+    kind: str,
+    info: mne.Info,
+    data: np.ndarray,
+    types: np.ndarray,
+    n_full: int,
+    notes: Notes,
+) -> int:
+    """Return :func:`rank_limit`, or the lower rank that MEG data show where ``rank`` is silent.
+
+    ``data`` are the projected samples of this kind, and ``types`` numbers their sensor types.
+    """
+    limit = rank_limit(rank, kind, info, n_full)
+    is_open = rank is None or (isinstance(rank, Mapping) and _stated(rank, kind, info)[1])
+    if kind != "meg" or not is_open or _recorded_rank(info):
+        return limit
+    found = unrecorded_rank(data, types)
+    if found is None or found >= limit:  # projectors, such as those of HFC, account for it
+        return limit
+    notes.tell(
+        f"The MEG data have rank {found} where their projectors leave {n_full}: a spatial filter "
+        "that info does not record has emptied the rest."
+    )
+    return found
+
+
+def rank_limit(rank: Rank, kind: str, info: mne.Info, n_full: int) -> int:
+    """Return the most dimensions that MEG or EEG can have, of the ``n_full`` that projectors leave.
+
+    As in MNE, a dict does not limit the sensor types that it leaves out.
+    """
+    if isinstance(rank, Mapping):
+        if not set(rank) <= {"meg", "mag", "grad", "eeg"} or min(rank.values(), default=1) < 1:
+            raise ValueError(f"rank must map 'meg' and 'eeg' to positive numbers, not {rank!r}.")
+        total, is_open = _stated(rank, kind, info)
+        n_full = min(total, n_full)
+        if not is_open:
+            return n_full
+    elif rank == "full":
+        return n_full
+    elif rank not in (None, "info"):
+        raise ValueError(f"rank must be None, 'info', 'full' or a dict, not {rank!r}.")
+    if kind == "meg" and (n_free := _recorded_rank(info)):
+        n_projected = _n_projected(info, _good_channels(info, ("mag", "grad")))
+        return min(max(n_free - n_projected, 1), n_full)
+    return n_full
+
+
+def _stated(rank: Mapping[str, int], kind: str, info: mne.Info) -> tuple[int, bool]:
+    """Return the dimensions that a dict allows, and whether it leaves out a type of the data."""
+    if kind in rank:
+        return int(rank[kind]), False
+    total, is_open = 0, False
+    for each in ("mag", "grad") if kind == "meg" else ("eeg",):
+        names = _good_channels(info, (each,))
+        total += min(int(rank.get(each, len(names))), len(names))
+        is_open |= bool(names) and each not in rank
+    return total, is_open
+
+
+def _recorded_rank(info: mne.Info) -> int | None:
+    """Return the number of components that Maxwell filtering kept, if ``info`` records it."""
+    for step in info["proc_history"]:
+        if n_free := step.get("max_info", {}).get("sss_info", {}).get("nfree"):
+            return int(n_free)
+    return None
+
+
+def _good_channels(info: mne.Info, kinds: tuple[str, ...]) -> list[str]:
+    pairs = zip(info["ch_names"], info.get_channel_types(), strict=True)
+    return [name for name, kind in pairs if kind in kinds and name not in info["bads"]]
+
+
+def _n_projected(info: mne.Info, meg: list[str]) -> int:
+    return removed_directions(info["projs"], meg, np.full(len(meg), "meg")).shape[1]
+
+
+def unrecorded_rank(data: np.ndarray, types: np.ndarray) -> int | None:
+    """Find the rank of MEG data that have lost the record of their Maxwell filtering."""
+    if min(data.shape) < MAXWELL_SAMPLES:
+        return None
+    scaled = data / type_scale(np.mean(data**2, axis=1), types)[:, None]
+    some = scaled[:, np.linspace(0, data.shape[1] - 1, MAXWELL_SAMPLES).astype(int)]
+    values = np.linalg.eigvalsh(some.T @ some)[::-1]
+    count = numerical_rank(values)
+    if count not in MAXWELL_RANKS or values[count - 1] <= ABRUPT * abs(values[count]):
+        return None
+    # An interpolated stretch of time lowers the rank of a few samples too, but not that of all.
+    values = np.linalg.eigvalsh(scaled @ scaled.T)[::-1]
+    return count if values[count - 1] > ABRUPT * abs(values[count]) else None
+
+
+def filled_rank(whitener: np.ndarray, data: np.ndarray) -> int | None:
+    """Find where Maxwell-filtered data end in a covariance that regularizing made full again."""
+    power = np.mean((whitener @ data[:, :: max(data.shape[1] // 16, 1)]) ** 2, axis=1)
+    ends = (n for n in MAXWELL_RANKS if power[n - 1] > ABRUPT * power[n : n + MAXWELL_MARGIN].max())
+    return next(ends, None)
+
+
+def type_scale(variances: np.ndarray, types: np.ndarray) -> np.ndarray:
+    """Give each channel the median standard deviation of its type."""
+    medians = np.array([np.median(variances[types == kind]) for kind in range(types.max() + 1)])
+    return np.sqrt(np.where(medians > 0, medians, 1.0))[types]

@@ -1,0 +1,1 @@
+"""What a fit returns: its sources, filter, table and file."""

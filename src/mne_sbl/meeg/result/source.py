@@ -1,0 +1,169 @@
+"""One source of a fit: where it is, what it does, and how sure that is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from ..space.grid import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorBars:
+    """The uncertainty of one source.
+
+    Attributes
+    ----------
+    std : ndarray
+        Of the time course, with its shape, in A·m.
+    locations : ndarray of int
+        Where the source could be, most probable first.
+    probability : ndarray
+        Of each of these locations.
+    """
+
+    std: np.ndarray
+    locations: np.ndarray
+    probability: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Source:
+    """One active component of a fit.
+
+    Its dipole moments are ``pattern @ kernel @ data``, for data in the fit's channels.
+
+    Attributes
+    ----------
+    kind : str
+        The kind of component that won, such as ``"dipole"``, ``"patch"`` or ``"label"``.
+        ``"diffuse"`` is activity that no few dipoles explain: its ``position`` is its map's peak,
+        its ``time_course`` that of its strongest pattern, summed over the brain, and its
+        :meth:`region` the fewest locations that hold that share of its power.
+    name : str | None
+        The name of the label or of the user's component.
+    position : ndarray, shape (3,)
+        In head coordinates, in metres. For an extended source, the weighted centre.
+    orientation : ndarray, shape (3,)
+        A unit vector in head coordinates that points outward.
+    time_course : ndarray, shape (n_times,)
+        The signed total moment along ``orientation``, in A·m. For a joint fit the shape is
+        (n_conditions, n_times). For Epochs it is that of their average.
+    peak : float
+        The largest absolute value of ``time_course`` in the fitted window, in A·m. For Epochs it is
+        that of ``rms_course``, and for Raw it is ``rms``.
+    latency : float
+        The time of that peak, in seconds. NaN for Raw.
+    rms : float
+        The root mean square moment of all the fitted samples, in A·m.
+    vertices : ndarray of int, shape (n_vertices,)
+        The locations that it covers, as increasing indices into ``forward["source_rr"]``.
+    weights : ndarray, shape (n_vertices,)
+        The share of the moment at each of them. They sum to 1.
+    area : float | None
+        The extent on the cortex, in cm². It is 0 for a dipole and None in a volume.
+    log_bayes_factor : float
+        The natural log of the evidence with this source over that without it, the others staying
+        where they are. NaN for the Lasso limit, which has no evidence.
+    explained_variance : float
+        This source's share of the fit's explained variance.
+    pattern : ndarray, shape (n_vertices, 3, n_waveforms)
+        The moment at each vertex, in head coordinates, for each of the source's waveforms.
+    kernel : ndarray, shape (n_waveforms, n_channels)
+        The linear filter that gives the waveforms.
+    readout : ndarray, shape (n_waveforms,)
+        The weights of the waveforms in ``time_course``.
+    grid : Grid
+        The source space.
+    uncertainty : callable | None
+        Computes :attr:`error_bars` on first use. None for the Lasso limit.
+    rms_course : ndarray, shape (n_times,) | None
+        For Epochs, the root mean square of the moment over the trials, in A·m. It includes the
+        noise that passes the filter.
+    smoothed : ndarray, shape (n_conditions, n_waveforms, n_times) | None
+        For diffuse activity in an average, the waveforms that ``time_course`` and the estimate
+        show. They are filtered in time and frequency too, which ``kernel`` and ``apply`` are not.
+    """
+
+    kind: str
+    name: str | None
+    position: np.ndarray
+    orientation: np.ndarray
+    time_course: np.ndarray
+    peak: float
+    latency: float
+    rms: float
+    vertices: np.ndarray
+    weights: np.ndarray
+    area: float | None
+    log_bayes_factor: float
+    explained_variance: float
+    pattern: np.ndarray
+    kernel: np.ndarray
+    readout: np.ndarray
+    grid: Grid
+    uncertainty: Callable[[], ErrorBars] | None = field(default=None)
+    rms_course: np.ndarray | None = None
+    smoothed: np.ndarray | None = None
+
+    def __repr__(self) -> str:
+        x, y, z = self.position * 1e3
+        size = f"{self.peak * 1e9:.1f} nAm"
+        if self.rms_course is not None or np.isnan(self.latency):
+            size += " rms"
+        if not np.isnan(self.latency):
+            size += f" at {self.latency * 1e3:z.0f} ms"
+        return f"<Source | {self.kind} at ({x:z.0f}, {y:z.0f}, {z:z.0f}) mm, {size}>"
+
+    @property
+    def shown_course(self) -> np.ndarray:
+        """What figures and dipoles show: ``rms_course`` if there is one, else ``time_course``."""
+        return self.time_course if self.rms_course is None else self.rms_course
+
+    @cached_property
+    def error_bars(self) -> ErrorBars:
+        """What :attr:`std`, :meth:`band`, :meth:`region` and :meth:`probability_map` draw on."""
+        if self.uncertainty is None:
+            raise ValueError(
+                "The Lasso limit is a point estimate: it has no std, band or region. "
+                "Fit with hyperprior='auto' for error bars."
+            )
+        return self.uncertainty()
+
+    @property
+    def std(self) -> np.ndarray:
+        """The standard deviation of each sample of ``time_course``, given the selected sources."""
+        return self.error_bars.std
+
+    def band(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """Give the lower and upper limits of a credible band, sample by sample, in A·m."""
+        half_width = ndtri((1 + _checked(level)) / 2) * self.std
+        return self.time_course - half_width, self.time_course + half_width
+
+    def region(self, level: float = 0.95) -> np.ndarray:
+        """Give the fewest places that hold this source, or its centre, with probability ``level``.
+
+        They are indices into ``forward["source_rr"]``, most probable first. The region says where
+        this source is. It does not say that nothing is active elsewhere.
+        """
+        bars = self.error_bars
+        return bars.locations[: np.searchsorted(np.cumsum(bars.probability), _checked(level)) + 1]
+
+    def probability_map(self) -> Any:
+        """Give the probability of each location as an MNE estimate with one sample."""
+        bars = self.error_bars
+        order = np.argsort(bars.locations)
+        return self.grid.estimate(
+            bars.locations[order], bars.probability[order, None], np.nan_to_num(self.latency), 1.0
+        )
+
+
+def _checked(level: float) -> float:
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return level

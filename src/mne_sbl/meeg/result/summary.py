@@ -1,0 +1,218 @@
+"""A fit as a table and as a few lines of text."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..space.anatomy import Anatomy
+from .dipoles import diffuse_source, is_focal
+from .source import Source
+
+if TYPE_CHECKING:
+    from .fit import InverseFit
+
+#: As many sources as a reader takes in. Each region costs a scan of the source space.
+N_LISTED = 10
+#: The probability that the regions in tables and figures hold.
+LEVEL = 0.95
+_WIDTH = 100
+
+#: The keys of each row of :func:`source_table`.
+COLUMNS = (
+    *("source", "kind", "name", "x_mm", "y_mm", "z_mm", "mni_x", "mni_y", "mni_z", "label"),
+    *("region_mm", "area_cm2", "peak_nAm", "latency_ms", "rms_nAm"),
+    *("log_bayes_factor", "explained_variance"),
+)
+
+SILENCE = (
+    "Zero elsewhere is not evidence of silence: weak, deep or cancelling sources can go unseen."
+)
+DIFFUSE = (
+    "Diffuse activity has no one place: its position is the peak of its map. Its nAm are summed "
+    "over the whole brain, and do not compare with a dipole's."
+)
+
+
+def source_table(
+    fit: InverseFit, subjects_dir: str | Path | None = None, *, n_regions: int = N_LISTED
+) -> list[dict[str, Any]]:
+    """Give one row for each source, strongest first, ready for ``pandas.DataFrame``.
+
+    Parameters
+    ----------
+    fit : InverseFit
+    subjects_dir : path | None
+        FreeSurfer's folder, for MNI coordinates and labels. The default is MNE's SUBJECTS_DIR.
+    n_regions : int
+        How many of the strongest sources get ``region_mm``.
+
+    Returns
+    -------
+    list of dict
+        Every row has the same keys, with None for what is not known:
+
+        - ``source`` (from 1), ``kind``, ``name``.
+        - ``x_mm``, ``y_mm``, ``z_mm``: head coordinates.
+        - ``mni_x``, ``mni_y``, ``mni_z``: MNI305, in mm. ``label``: the atlas's name of the place.
+        - ``region_mm``: how far the 95% region reaches from the position or, for a bilateral
+          source, from the nearer of its two vertices. Diffuse activity has none, and its position
+          is the peak of its map.
+        - ``area_cm2``, ``peak_nAm``, ``latency_ms``, ``rms_nAm``, ``log_bayes_factor`` and
+          ``explained_variance`` (a fraction): as in :class:`~mne_sbl.Source`. Raw has no peak.
+    """
+    anatomy = Anatomy.find(fit.grid, subjects_dir)
+    rows = []
+    for number, source in enumerate(fit.sources, 1):
+        mni = anatomy.to_mni(source.position)
+        has_region = number <= n_regions and source.uncertainty is not None and is_focal(source)
+        values = (
+            *(number, source.kind, source.name),
+            *(1e3 * source.position).tolist(),
+            *([None] * 3 if mni is None else mni.tolist()),
+            anatomy.label(centre(source)),
+            _reach(source) if has_region else None,
+            source.area,
+            *(
+                [None] * 2
+                if not fit.fitted.has_times
+                else [1e9 * source.peak, 1e3 * source.latency]
+            ),
+            1e9 * source.rms,
+            None if np.isnan(source.log_bayes_factor) else source.log_bayes_factor,
+            source.explained_variance,
+        )
+        rows.append(dict(zip(COLUMNS, values, strict=True)))
+    return rows
+
+
+def summarize(
+    fit: InverseFit, subjects_dir: str | Path | None = None, *, max_sources: int = N_LISTED
+) -> str:
+    """Describe the strongest ``max_sources`` sources, the noise model and what was assumed.
+
+    ``subjects_dir`` is as in :func:`source_table`.
+    """
+    rows = source_table(fit, subjects_dir, n_regions=max_sources)
+    lines = [headline(fit)]
+    listed, rest = split_rows(rows, max_sources)
+    if listed:
+        lines += ["", format_table(readable(listed, fit))]
+    if rest:
+        share = sum(row["explained_variance"] for row in rest)
+        lines.append(f"... and {len(rest)} weaker, which explain {share:.0%}. See fit.table().")
+    return "\n".join([*lines, "", *(textwrap.fill(line, _WIDTH) for line in remarks(fit))])
+
+
+def split_rows(
+    rows: Sequence[dict[str, Any]], count: int
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Return the rows of the strongest ``count`` sources and of diffuse activity, and the rest."""
+    rest = [row for row in rows[count:] if row["kind"] != "diffuse"]
+    return [*rows[:count], *rows[count + len(rest) :]], rest
+
+
+def count_sources(fit: InverseFit) -> str:
+    """Say what a fit holds, such as ``"2 sources and diffuse activity"``."""
+    count = sum(map(is_focal, fit.sources))
+    focal = f"{count} source{'' if count == 1 else 's'}"
+    if diffuse_source(fit) is None:
+        return focal
+    return f"{focal} and diffuse activity" if count else "diffuse activity"
+
+
+def headline(fit: InverseFit) -> str:
+    """Say in one sentence what was found."""
+    count, (start, stop) = len(fit.sources), fit.window
+    span = f"from {1e3 * start:z.0f} to {1e3 * stop:z.0f} ms"
+    if not fit.fitted.has_times:
+        span = "of the raw recording"
+    elif fit.fitted.is_joint:
+        span += f" in {len(fit.evokeds)} conditions"
+    if not count:
+        return f"No source found in the samples {span}."
+    subject = f"{count_sources(fit).capitalize()} explain{'s' if count == 1 else ''}"
+    return f"{subject} {fit.explained_variance:.0%} of the whitened variance {span}."
+
+
+def remarks(fit: InverseFit) -> list[str]:
+    """List what a reader of the sources should know: the noise, the notes and the limits."""
+    noise = fit.noise
+    lines = [
+        f"Noise: {noise.description}.",
+        f"Rank {noise.rank} from {len(fit.sensors.names)} channels; "
+        f"independent samples: about {noise.n_independent:.0f}.",
+        *fit.notes,
+    ]
+    if diffuse_source(fit):
+        lines.insert(0, DIFFUSE)
+    if not fit.converged:
+        lines.append("The solver did not converge: the sources may not be the best ones.")
+    if fit.evidence is None:
+        lines.append("This is a point estimate: amplitudes are shrunk, and it has no error bars.")
+    return [*lines, SILENCE]
+
+
+def readable(rows: Sequence[Mapping[str, Any]], fit: InverseFit) -> list[dict[str, str]]:
+    """Round the rows of :func:`source_table` for reading, and drop the columns that are empty."""
+    is_average = fit.fitted.is_average
+    cells = [
+        {
+            "#": str(row["source"]),
+            "kind": " ".join(filter(None, [row["kind"], row["name"]])),
+            "cm²": number(row["area_cm2"] or None, ".1f"),
+            "head x y z (mm)": coordinates([row[f"{axis}_mm"] for axis in "xyz"]),
+            f"{LEVEL:.0%} within": number(row["region_mm"], ".0f", " mm"),
+            "MNI x y z": coordinates([row[f"mni_{axis}"] for axis in "xyz"]),
+            "label": row["label"] or "",
+            "peak nAm": number(row["peak_nAm"] if is_average else None, ".1f"),
+            "at ms": number(row["latency_ms"] if is_average else None, ".0f"),
+            "rms nAm": number(None if is_average else row["rms_nAm"], ".1f"),
+            "log BF": number(row["log_bayes_factor"], ".1f"),
+            "variance": number(row["explained_variance"], ".0%"),
+        }
+        for row in rows
+    ]
+    return without_empty_columns(cells)
+
+
+def without_empty_columns(rows: Sequence[Mapping[str, str]]) -> list[dict[str, str]]:
+    """Drop the keys that are empty in every row."""
+    used = {name for row in rows for name, text in row.items() if text}
+    return [{name: text for name, text in row.items() if name in used} for row in rows]
+
+
+def format_table(rows: Sequence[Mapping[str, str]]) -> str:
+    """Align rows of text under their keys."""
+    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.rjust, line, widths)) for line in lines)
+
+
+def number(value: float | None, form: str, unit: str = "") -> str:
+    """Format a number. What is not known is empty."""
+    return "" if value is None or np.isnan(value) else f"{float(value):z{form}}{unit}"
+
+
+def coordinates(values: Any) -> str:
+    """Format a position in whole millimetres. What is not known is empty."""
+    return "" if values[0] is None else " ".join(f"{value:z4.0f}" for value in values)
+
+
+def centre(source: Source) -> int:
+    """Return the source's location that is nearest its centre."""
+    distances = np.linalg.norm(source.grid.positions[source.vertices] - source.position, axis=1)
+    return int(source.vertices[distances.argmin()])
+
+
+def _reach(source: Source) -> float:
+    """Return the region's radius in mm. A grid cannot place a source within half of its step."""
+    positions = source.grid.positions
+    centres = positions[source.vertices] if source.kind == "bilateral" else source.position[None]
+    gaps = np.linalg.norm(positions[source.region(LEVEL), None] - centres, axis=2)
+    farthest = gaps.min(axis=1).max()
+    return 1e3 * float(max(farthest, source.grid.spacing / 2))

@@ -1,0 +1,1 @@
+"""Further analyses, each a thin layer on a fit."""
