@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from mne_sbl import fit_inverse
 from mne_sbl.meeg.inputs.channels import Sensors
+from mne_sbl.meeg.inputs.fitted import Fitted
 from mne_sbl.meeg.inputs.reading import good_spans
 from mne_sbl.meeg.inputs.recording import EXCERPT_SAMPLES, read_recording
 
@@ -22,7 +23,7 @@ def noise(*shape):
 
 
 def read(inst, window=None, baseline=None):
-    fitted = "raw" if isinstance(inst, mne.io.BaseRaw) else "epochs"
+    fitted = Fitted.RAW if isinstance(inst, mne.io.BaseRaw) else Fitted.EPOCHS
     window = window or slice(0, len(inst.times))
     return read_recording([inst], fitted, SENSORS, window, baseline, None)
 

@@ -12,7 +12,7 @@ from scipy.stats import multivariate_normal
 from mne_sbl.core.noise.frame import Frame
 from mne_sbl.core.sources.data import Columns
 from mne_sbl.core.sources.families import Family
-from mne_sbl.core.sources.model import DIFFUSE, Model, Term
+from mne_sbl.core.sources.model import DIFFUSE, Model, Term, diagonalised
 from mne_sbl.core.sources.places import stand_ins
 from mne_sbl.core.sources.posterior import Posterior
 from mne_sbl.core.sources.scan import PlaceScan
@@ -35,12 +35,15 @@ def make_model(seed, n_segments=1, known=1.0, size=8.0):
     roots = np.eye(N) + 0.05 * rng.standard_normal((len(FRAME.bands), N, N))
     spread = gain.reshape(-1, N).T.astype(float) @ gain.reshape(-1, N)
     family = Family(gain, "cortical", np.zeros(40), rng.random((40, 3)) / 10)
+    spread /= np.trace(spread)
+    bases, spreads = diagonalised(roots @ roots.transpose(0, 2, 1), spread)
     return Model(
         columns=columns,
         tiles=Tiles.of(columns, FRAME, (0.2, 1.0)),
-        noise=roots @ roots.transpose(0, 2, 1),
+        bases=bases,
+        spreads=spreads,
         known=known,
-        spread=spread / np.trace(spread),
+        spread=spread,
         white=0.5,
         families=[family, family],
         allowed=(1, DIFFUSE),
@@ -99,7 +102,6 @@ def test_the_log_posterior_is_the_dense_one(seed, n_segments):
 def test_the_likelihood_is_one_gaussian_over_space_and_time():
     model = make_model(0)
     states = random_state(model, 0), model.empty()
-    np.testing.assert_allclose(dense_covariances(model, states[1]), model.noise[model.columns.band])
     ours = [Posterior(model, state).value - model.log_prior(state) for state in states]
     theirs = [
         multivariate_normal(cov=block_diag(*dense_covariances(model, state))).logpdf(
@@ -176,3 +178,11 @@ def test_pooling_keeps_each_bands_second_moment(n_segments, monkeypatch):
         samples = np.hstack(list(coefficients[..., band]))
         pooled = columns.values[own].T @ columns.values[own]
         np.testing.assert_allclose(pooled, samples @ samples.T, atol=1e-9)
+
+
+def test_the_bases_whiten_each_band_and_diagonalise_the_spread():
+    roots = np.random.default_rng(0).standard_normal((4, N, 2 * N))
+    *noise, spread = roots @ roots.transpose(0, 2, 1)
+    for matrix, basis, powers in zip(noise, *diagonalised(np.array(noise), spread), strict=True):
+        np.testing.assert_allclose(basis @ matrix @ basis.T, np.eye(N), atol=1e-9)
+        np.testing.assert_allclose(basis @ spread @ basis.T, np.diag(powers), atol=1e-9)

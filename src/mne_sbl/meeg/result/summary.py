@@ -77,11 +77,7 @@ def source_table(
             anatomy.label(centre(source)),
             _reach(source) if has_region else None,
             source.area,
-            *(
-                [None] * 2
-                if not fit.fitted.has_times
-                else [1e9 * source.peak, 1e3 * source.latency]
-            ),
+            *([1e9 * source.peak, 1e3 * source.latency] if fit.fitted.has_times else [None] * 2),
             1e9 * source.rms,
             None if np.isnan(source.log_bayes_factor) else source.log_bayes_factor,
             source.explained_variance,
