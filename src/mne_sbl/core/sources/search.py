@@ -76,9 +76,21 @@ def log_bayes_factor(best: Posterior, numbers: list[int]) -> float:
     rest = best.with_terms(*(t for number, t in enumerate(best.terms) if number not in numbers))
     rivals, term = [_adapted(rest, 2)], best.terms[numbers[0]]
     if len(best.model.kinds) > 1 and term.family != DIFFUSE:
-        other = _moved(rest, best_tile(rest, term, True)[0], "near")
+        other = moved(rest, best_tile(rest, term, True)[0], "near")
         rivals.append(_adapted(rest.with_terms(*rest.terms, other)))
     return best.value - _best(rivals).value
+
+
+def strongest_term(
+    posterior: Posterior, probes: Probes, *, diffuse: bool = True
+) -> tuple[Term, float]:
+    """Return the one response that adds most to a state, and about what it adds.
+
+    This is the search's first step, over every place and tile, with the noise held as it is.
+    """
+    seed = best_tile(posterior, probes.best(posterior)[0], False)[0]
+    options = [best_tile(posterior, moved(posterior, seed, "coarse"), False)]
+    return max(options + (_diffuse_term(posterior) if diffuse else []), key=lambda each: each[1])
 
 
 def _obvious(best: Posterior, probes: Probes, *, diffuse: bool = True) -> Posterior:
@@ -128,7 +140,7 @@ def _additions(
     for seed, is_ongoing in zip(probes.best(posterior), model.kinds, strict=False):
         term, gain = best_tile(posterior, seed, is_ongoing)
         if gain > least - 2 * _HOPELESS or not is_ongoing:
-            options.append(best_tile(posterior, _moved(posterior, term, "coarse"), is_ongoing))
+            options.append(best_tile(posterior, moved(posterior, term, "coarse"), is_ongoing))
     options += _diffuse_term(posterior) if diffuse else []
     least = max(least, max(gain for _, gain in options) / 2 - _HOPELESS)
     return [posterior.with_terms(*terms, term) for term, gain in options if gain > least]
@@ -141,7 +153,7 @@ def _diffuse_term(posterior: Posterior) -> list[tuple[Term, float]]:
     return [best_tile(posterior, Term(DIFFUSE, 0, np.ones((1, 1)), (), np.empty(0)), False)]
 
 
-def _moved(rest: Posterior, term: Term, reach: str) -> Term:
+def moved(rest: Posterior, term: Term, reach: str) -> Term:
     """Return the term at its best place, in any family that is open to it."""
     model, scan = rest.model, PlaceScan(rest, term)
     families = [0] if model.is_ongoing(term) else [f for f in model.allowed if f != DIFFUSE]
@@ -158,7 +170,7 @@ def _swept(best: Posterior, reach: str = "near") -> Posterior:
             continue  # its place matters little
         rest = best.without(number)
         if term.family != DIFFUSE:
-            best = _better(best, number, _moved(rest, term, reach))
+            best = _better(best, number, moved(rest, term, reach))
             term = best.terms[number]
         if len(term.tiles) == 1:
             other = best_tile(rest, term, model.is_ongoing(term))[0]
@@ -188,7 +200,7 @@ def _reconsidered(best: Posterior, probes: Probes) -> Posterior | None:
         else:
             other, gain = best_tile(rest, term, not model.is_ongoing(term))
             if len(model.kinds) > 1 and gain > (best.value - rest.value) / 2 - _HOPELESS:
-                options.append(rest.with_terms(*rest.terms, _moved(rest, other, "coarse")))
+                options.append(rest.with_terms(*rest.terms, moved(rest, other, "coarse")))
             if rest.value > best.value - 3 * _HOPELESS and not model.is_ongoing(term):
                 options.append(_adapted(rest))
             for other, gain in [] if model.is_ongoing(term) else _diffuse_term(rest):
