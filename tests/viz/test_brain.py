@@ -9,7 +9,7 @@ from scipy.spatial import ConvexHull
 
 from mne_sbl import fit_inverse, viz
 from mne_sbl.simulation import simulate_response
-from mne_sbl.viz.raster import Raster
+from mne_sbl.viz.drawing.raster import Raster
 from mne_sbl.viz.style import COLORS
 
 RIGHT = (48.0, -36.0, 36.0)

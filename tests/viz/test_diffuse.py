@@ -9,7 +9,7 @@ from widespread import widespread
 
 from mne_sbl import fit_inverse, to_nifti, viz
 from mne_sbl.simulation import template_head
-from mne_sbl.viz.scene import Scene
+from mne_sbl.viz.drawing.scene import Scene
 
 
 @cache

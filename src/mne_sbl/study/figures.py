@@ -11,10 +11,10 @@ from scipy.spatial import KDTree
 
 from ..meeg.space.anatomy import Anatomy
 from ..meeg.space.grid import Grid
-from ..viz.cortex import PANELS, CortexView
-from ..viz.diffuse import DIFFUSE_COLORS, draw_projection
-from ..viz.planes import PLANES
-from ..viz.scene import draw_cloud
+from ..viz.drawing.cortex import PANELS, CortexView
+from ..viz.drawing.diffuse import DIFFUSE_COLORS, draw_projection
+from ..viz.drawing.planes import PLANES
+from ..viz.drawing.scene import draw_cloud
 from ..viz.style import (
     AMPLITUDE_COLORS,
     COLORS,

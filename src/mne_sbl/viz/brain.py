@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.summary import LEVEL
 from ..meeg.space.anatomy import Anatomy
-from .cortex import CortexView
-from .planes import GlassView, HeadView, SliceView
-from .scene import RMS, Mark, Scene
+from .drawing.cortex import CortexView
+from .drawing.planes import GlassView, HeadView, SliceView
+from .drawing.scene import RMS, Mark, Scene
 from .style import COLORS, FONT, GREY, finish, given_axes, heading, new_axes, new_stack
 from .traces import add_diffuse_courses, add_source_legend, condition_names, draw_time_courses
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.maps import shown_estimate
 from ..meeg.space.anatomy import Anatomy, hemisphere
-from .scene import Scene
+from .drawing.scene import Scene
 
 #: Sources below this share of the strongest do not pull the colour limits down.
 FAINTEST = 0.1

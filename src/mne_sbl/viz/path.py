@@ -13,8 +13,8 @@ from ..meeg.result.summary import count_sources
 from ..meeg.space.anatomy import Anatomy
 from ..meeg.tools.lasso_path import LassoPath
 from .brain import choose_view
-from .cortex import CortexView
-from .scene import Scene
+from .drawing.cortex import CortexView
+from .drawing.scene import Scene
 from .style import COLORS, FONT, finish, given_axes, heading, new_axes, new_stack, tidy
 
 #: Each curve's key in the table, its label, and the factor to its unit.

@@ -13,8 +13,8 @@ from matplotlib.lines import Line2D
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.summary import LEVEL
 from ..meeg.space.anatomy import Anatomy
-from .diffuse import DIFFUSE_COLOR, DiffuseMap
-from .scene import RMS, Mark, Scene
+from .drawing.diffuse import DIFFUSE_COLOR, DiffuseMap
+from .drawing.scene import RMS, Mark, Scene
 from .style import (
     COLORS,
     FONT,

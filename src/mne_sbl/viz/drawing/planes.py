@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 from mne.transforms import apply_trans
 from scipy.ndimage import map_coordinates
 
-from ..meeg.space.anatomy import Anatomy
+from ...meeg.space.anatomy import Anatomy
+from ..style import FONT, GREY, heading, sides, tidy
 from .diffuse import draw_projection
 from .scene import Mark, Scene, draw_cloud
-from .style import FONT, GREY, heading, sides, tidy
 
 #: Millimetres. A slice also shows the other sources that lie this near it.
 SLICE_REACH = 6.0

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from scipy.ndimage import gaussian_filter, grey_dilation
 
-from ..meeg.result.fit import InverseFit
-from ..meeg.result.maps import ActiveMap, magnitudes
-from ..meeg.result.source import Source
+from ...meeg.result.fit import InverseFit
+from ...meeg.result.maps import ActiveMap, magnitudes
+from ...meeg.result.source import Source
 
 #: The colour of its time course.
 DIFFUSE_COLOR = "#7A3FA8"

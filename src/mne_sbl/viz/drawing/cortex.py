@@ -14,11 +14,11 @@ from scipy import sparse
 from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 
-from ..meeg.space.anatomy import Anatomy, hemisphere
+from ...meeg.space.anatomy import Anatomy, hemisphere
+from ..style import heading, sides
 from .diffuse import DIFFUSE_COLORS
 from .raster import Raster
 from .scene import Mark, Scene
-from .style import heading, sides
 
 #: Each panel's hemisphere, its title, and whether the eye is on the right (1) or the left (−1).
 PANELS = (
