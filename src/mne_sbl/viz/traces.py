@@ -60,6 +60,10 @@ def plot_time_courses(
     Returns
     -------
     matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> figure = mne_sbl.viz.plot_time_courses(fit, level=0.9)
     """
     scene = Scene.of(fit, n_sources=n_sources, level=None)
     shown = [each for each in scene.contents if isinstance(each, DiffuseMap) or each.number]
