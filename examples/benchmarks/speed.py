@@ -19,7 +19,7 @@ from mne.minimum_norm import apply_inverse, make_inverse_operator
 from timing import best_time, peak_memory, print_table
 
 from mne_sbl import LassoLimit, fit_inverse, gamma_map, solve_inverse
-from mne_sbl.core.path import array_path
+from mne_sbl.core.homotopy import array_path
 
 #: Seconds: the response that the sparse solvers are given.
 WINDOW = (0.0, 0.25)

@@ -21,9 +21,9 @@ from .core.checks import (
     real_array,
 )
 from .core.gamma_map import gamma_map
+from .core.gaussian_posterior import GammaMapResult
 from .core.hyperpriors import Hyperprior
-from .core.penalties import InverseGamma
-from .core.posterior import GammaMapResult
+from .core.hyperpriors.penalties import InverseGamma
 
 if TYPE_CHECKING:
     from .meeg.tools.sensor_design import select_sensors

@@ -9,8 +9,8 @@ from scipy import optimize
 
 from .core.blas import column_power
 from .core.gamma_map import NOISE_FLOOR, TOLERANCE, pose, solve
+from .core.gaussian_posterior import GammaMapResult
 from .core.objective import Problem, Statistics, power_ratio, statistics, violation
-from .core.posterior import GammaMapResult
 from .core.solvers.driver import Iterate, Solver
 
 #: A weight whose column explains less than this share of the signal's norm is rounding error.

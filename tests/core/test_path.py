@@ -6,7 +6,7 @@ from dense_reference import Dense, group_covariances, problem
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mne_sbl import LassoLimit, gamma_map
-from mne_sbl.core.path import array_path
+from mne_sbl.core.homotopy import array_path
 
 
 @pytest.mark.parametrize("size", [1, 3])

@@ -14,11 +14,11 @@ import numpy as np
 from scipy import sparse
 
 from .components import Components
-from .covariance import DataCovariance
 from .gamma_map import gamma_map
+from .gaussian_posterior import GammaMapResult
 from .hyperpriors import Exponential, Flat, Hyperprior
+from .likelihood import DataCovariance
 from .objective import factor_data
-from .posterior import GammaMapResult
 from .solvers.driver import ConvergenceWarning
 
 #: The largest eigenvalue may exceed 1 by this much.

@@ -16,14 +16,14 @@ from .checks import (
 )
 from .components import as_components
 from .dictionary import Dictionary
+from .gaussian_posterior import GammaMapResult
 from .hyperpriors import Exponential, Hyperprior, LassoLimit, as_hyperprior
 from .objective import Problem, factor_data
-from .posterior import GammaMapResult
 from .solvers.driver import Solver, run
-from .solvers.noise import NoiseLearning
+from .solvers.learned_noise import NoiseLearning
 from .solvers.point_estimate import point_estimate_start
 from .solvers.registry import as_solver
-from .solvers.scan import largest_power
+from .solvers.violators import largest_power
 
 #: The default bound on |qᵢ/zᵢ − 1|. The cost is then within about its square of the minimum.
 TOLERANCE = 1e-4

@@ -10,8 +10,8 @@ import numpy as np
 
 from .checks import real_array
 from .hyperpriors import Exponential, Flat, Hyperprior
+from .hyperpriors.penalties import PowerPenalty
 from .objective import statistics
-from .penalties import PowerPenalty
 from .priors import Prior
 
 

@@ -16,9 +16,9 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from .blas import column_power, lower_gram, matmul
-from .covariance import MAX_GRAM_CONDITION, DataCovariance
 from .dictionary import Dictionary
 from .hyperpriors import Hyperprior
+from .likelihood import MAX_GRAM_CONDITION, DataCovariance
 from .threads import one_thread
 
 #: With no more samples than this, compressing the data costs more than it saves.

@@ -17,8 +17,8 @@ from scipy.special import gammaln
 
 from .checks import check_scale, non_negative_number
 from .hyperpriors import Hyperprior
-from .penalties import Function, InverseGamma, PowerPenalty
-from .tabulated import CANCELLED, Conjugate, SlopeTable, StableMixing
+from .hyperpriors.penalties import Function, InverseGamma, PowerPenalty
+from .hyperpriors.tabulated import CANCELLED, Conjugate, SlopeTable, StableMixing
 
 __all__ = [
     "CustomPrior",

@@ -8,10 +8,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from ..classification import ClassificationResult, fit_classifier
-from ..classification.fit import LOGISTIC_NOISE_VAR
+from ..classification.logistic import LOGISTIC_NOISE_VAR
 from ..classification.loss import probabilities
-from .inputs import validated
 from .kernel import KernelModel
+from .validation import validated
 
 
 class _Classifier(ClassifierMixin, BaseEstimator):

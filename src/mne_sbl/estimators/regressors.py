@@ -8,9 +8,9 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .inputs import original_rows, validated
 from .kernel import KernelModel
 from .linear_fit import LinearFit, fit_linear
+from .validation import original_rows, validated
 
 
 class _Regressor(RegressorMixin, BaseEstimator):

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import linalg
 
 from ..core.gamma_map import gamma_map, pose
+from ..core.gaussian_posterior import GammaMapResult
 from ..core.gram.centring import contrasts
 from ..core.gram.evidence import EvidenceSearch
 from ..core.hyperpriors import as_hyperprior
-from ..core.posterior import GammaMapResult
 
 #: The default limit on the scans of the Gram search. It seldom needs fifty.
 MAX_SCANS = 500

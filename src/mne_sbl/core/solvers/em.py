@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..tabulated import Conjugate
+from ..hyperpriors.tabulated import Conjugate
 from .fixed_point import FixedPoint
 from .moments import PROBE, Moments
 from .surrogate import minimize_surrogate

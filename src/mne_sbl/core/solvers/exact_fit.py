@@ -10,7 +10,7 @@ from ..blas import matmul
 from ..hyperpriors import Hyperprior
 from ..objective import Problem
 from .driver import Iterate, Solver, settle
-from .noise import is_saturated, mean_square
+from .learned_noise import is_saturated, mean_square
 
 #: Noise below this share of the data's mean square asks for an exact fit.
 EXACT = 1e-8

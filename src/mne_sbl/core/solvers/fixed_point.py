@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 
 from ..blas import add_to_diagonal, matmul, submatrix
 from ..checks import MAX_SCALE
-from ..covariance import regularized_root
+from ..likelihood import regularized_root
 from ..objective import Problem, statistics
 from .driver import Iterate, Solver
 from .moments import ActiveSet, Moments

@@ -14,7 +14,7 @@ from ..objective import Problem, power_ratio, statistics, violation
 from .driver import Iterate, Solver
 from .entrants import choose_entrants
 from .pool import Pool
-from .scan import Scan
+from .violators import Scan
 from .working_set import WorkingSet
 
 #: The candidates are worked on until their violation is this share of that outside.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from ..blas import add_to_diagonal, column_power, lower_gram, matmul, solve_lower
-from ..covariance import regularized_root
+from ..likelihood import regularized_root
 from ..objective import Problem, power_ratio, ratio_rounding, violation
 from ..single import CHUNK_ENTRIES
 from .working_set import block_sums

@@ -7,8 +7,8 @@ import numpy as np
 from ..hyperpriors import Flat
 from ..objective import Problem
 from .driver import settle
-from .scan import largest_power
 from .soc import ReweightedSOC
+from .violators import largest_power
 
 #: A start needs only its support and the rough size of its variances.
 START_TOLERANCE = 1e-2

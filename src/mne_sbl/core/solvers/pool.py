@@ -4,7 +4,7 @@ import numpy as np
 
 from ..single import SingleColumns
 from .entrants import largest
-from .scan import Scan
+from .violators import Scan
 
 #: The pool is this share of the dictionary, so that several rounds on it cost less than one scan.
 POOL_SHARE = 0.1

@@ -13,7 +13,7 @@ from .driver import Iterate, Solver, settle
 from .entrants import choose_entrants
 from .newton import minimize, stationarity
 from .pool import Pool
-from .scan import Scan
+from .violators import Scan
 from .working_set import Point, WorkingSet
 
 #: A working set is solved to this share of the violation outside it, which will change it again.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..hyperpriors import Hyperprior
-from ..penalties import PowerPenalty
+from ..hyperpriors.penalties import PowerPenalty
 
 #: The search for a minimum looks this far, in log γ. A further one is reached over several steps.
 REACH = 2.0 ** np.arange(-6, 4, 3)

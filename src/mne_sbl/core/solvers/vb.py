@@ -1,8 +1,8 @@
 """Variational Bayes."""
 
 from ..hyperpriors import Hyperprior
+from ..hyperpriors.penalties import InverseGamma
 from ..methods import ConvexBound, is_linear
-from ..penalties import InverseGamma
 from .em import EM
 
 

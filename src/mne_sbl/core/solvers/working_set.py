@@ -13,7 +13,7 @@ from scipy.linalg import blas
 
 from ..blas import add_to_diagonal, cholesky, column_power, lower_gram, matmul, solve_lower
 from ..blocks import Blocks
-from ..covariance import MAX_GRAM_CONDITION, regularized_root
+from ..likelihood import MAX_GRAM_CONDITION, regularized_root
 from ..objective import Problem, ratio_rounding
 
 #: A Newton step holds about six square matrices of the working set's size: 5 GB at this one.

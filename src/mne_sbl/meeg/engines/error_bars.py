@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...core.covariance import DataCovariance
+from ...core.likelihood import DataCovariance
 from ...core.sources.data import error_variance
 from ...core.sources.model import EEG_GAIN_ERROR
 from ...core.sources.places import stand_ins

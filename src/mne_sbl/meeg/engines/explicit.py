@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from ...core.components import Components
-from ...core.covariance import DataCovariance
 from ...core.full_covariance import fit_full_covariance
 from ...core.gamma_map import gamma_map
+from ...core.gaussian_posterior import GammaMapResult
 from ...core.hyperpriors import Flat, Hyperprior
-from ...core.posterior import GammaMapResult
+from ...core.likelihood import DataCovariance
 from ..result.evidence import LogEvidence
 from .error_bars import PosteriorErrorBars
 from .families import depth_weights, typical_power

@@ -14,10 +14,10 @@ import numpy as np
 
 from ...core.checks import check_unmasked, positive_integer
 from ...core.gamma_map import pose
+from ...core.gaussian_posterior import GammaMapResult
+from ...core.homotopy import ArrayPath, array_path
 from ...core.hyperpriors import Flat, LassoLimit
 from ...core.objective import Problem
-from ...core.path import ArrayPath, array_path
-from ...core.posterior import GammaMapResult
 from ..engines.assemble import assemble
 from ..engines.explicit import SPARSE_DEPTH, Whitened
 from ..inverse import describe, fit_inverse, read_depth

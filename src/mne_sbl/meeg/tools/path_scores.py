@@ -11,9 +11,9 @@ from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 
 from ...core.gamma_map import solve, with_hyperprior
+from ...core.gaussian_posterior import GammaMapResult
 from ...core.hyperpriors import LassoLimit
 from ...core.objective import Problem
-from ...core.posterior import GammaMapResult
 from ...core.solvers.soc import ReweightedSOC
 from ..engines.explicit import Whitened
 from ..result.fit import InverseFit

@@ -8,8 +8,8 @@ import numpy as np
 from .blas import matmul
 from .checks import positive_integer
 from .gamma_map import pose, solve, with_hyperprior
+from .gaussian_posterior import GammaMapResult
 from .hyperpriors import Exponential, LassoLimit
-from .posterior import GammaMapResult
 from .solvers.registry import as_solver
 from .threads import one_thread
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .checks import non_negative_number
+from ..checks import non_negative_number
 
 
 class Hyperprior(ABC):

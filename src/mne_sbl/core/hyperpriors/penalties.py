@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .checks import non_negative_number
-from .hyperpriors import Hyperprior
+from ..checks import non_negative_number
+from . import Hyperprior
 
 #: The relative step of a central difference that balances truncation against rounding.
 DIFFERENCE_STEP = 1e-5

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .blas import column_power, matmul, solve_lower
-from .covariance import DataCovariance, regularized_root
+from .likelihood import DataCovariance, regularized_root
 from .objective import Problem
 
 

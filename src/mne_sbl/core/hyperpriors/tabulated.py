@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import interpolate, special
 
-from .hyperpriors import Hyperprior
+from . import Hyperprior
 from .penalties import Function, evaluate, is_decreasing, restricted
 
 #: Stands in for γ = 0, where only a limit is defined. Its square is still a normal number.

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..blas import column_power, matmul, solve_lower
-from ..covariance import DataCovariance, regularized_root
+from ..likelihood import DataCovariance, regularized_root
 from ..objective import Problem, power_ratio, statistics
 from ..single import SingleColumns
 from ..threads import one_thread
