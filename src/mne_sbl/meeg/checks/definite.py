@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..inputs.channels import Sensors
+from ..inputs.channels import GROUP_NAMES, Sensors
 from ..noise.ranks import type_scale
 
 #: The asymmetry, or the negative eigenvalue, that rounding may leave, as a share of the matrix's
@@ -24,8 +24,8 @@ def check_definite(covariance: np.ndarray | None, sensors: Sensors) -> None:
     """
     if covariance is None or covariance.ndim == 1:
         return
-    for kind, inside in (("MEG", sensors.types != "eeg"), ("EEG", sensors.types == "eeg")):
-        block = covariance[inside][:, inside]
+    for group, inside in sensors.groups().items():
+        kind, block = GROUP_NAMES[group], covariance[inside][:, inside]
         if not block.any() or np.isnan(block).any():
             continue
         scale = type_scale(np.diag(block), np.unique(sensors.types[inside], return_inverse=True)[1])

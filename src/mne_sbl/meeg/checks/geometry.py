@@ -38,7 +38,7 @@ def sensor_positions(info: mne.Info, sensors: Sensors) -> np.ndarray:
     rows = find_rows(sensors.names, [channel["ch_name"] for channel in channels])
     positions = np.array([channels[row]["loc"] for row in rows], dtype=float)[:, :3]
     positions[~positions.any(axis=1)] = np.nan
-    is_meg, to_head = sensors.types != "eeg", info.get("dev_head_t")
+    is_meg, to_head = sensors.is_meg, info.get("dev_head_t")
     positions[is_meg] = (
         np.nan if to_head is None else mne.transforms.apply_trans(to_head, positions[is_meg])
     )
@@ -50,7 +50,7 @@ def check_positions(
 ) -> None:
     """Compare the data's sensor positions with those that the forward ``modelled``."""
     squares = np.array([np.sum((sensor_positions(i, sensors) - modelled) ** 2, 1) for i in infos])
-    for kind, inside in (("MEG", sensors.types != "eeg"), ("EEG", sensors.types == "eeg")):
+    for kind, inside in (("MEG", sensors.is_meg), ("EEG", ~sensors.is_meg)):
         known = inside & np.isfinite(squares).all(axis=0)
         shift = np.sqrt(squares[:, known].mean(axis=1).max()) if known.any() else 0.0
         noticed, refused = SHIFTS[kind]
@@ -69,7 +69,7 @@ def check_distances(modelled: np.ndarray, sensors: Sensors, grid: Grid, notes: N
     """Check that the sensors that the forward ``modelled`` lie around its sources, as on a head."""
     sources = grid.positions[:: max(len(grid) // _SAMPLED, 1)] - grid.centre
     is_whole = np.ptp(sources, axis=0).min() > BRAIN_WIDTH
-    for kind, inside in (("MEG", sensors.types != "eeg"), ("EEG", sensors.types == "eeg")):
+    for kind, inside in (("MEG", sensors.is_meg), ("EEG", sensors.types == "eeg")):
         places = modelled[inside & np.isfinite(modelled).all(axis=1)] - grid.centre
         if not len(places):
             continue

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from itertools import islice
-from typing import Any
 
 import mne
 import numpy as np
 
 from ...core.checks import check_unmasked
-from ..inputs.channels import Sensors, find_rows, listing
+from ..inputs.channels import INTRACRANIAL_TYPES, Sensors, find_rows, listing
 from ..inputs.moments import check_finite
 from ..inputs.reading import each_epoch, each_piece, good_spans
 from ..noise.covariance import diagonal, restricted
@@ -43,7 +42,7 @@ SENSOR_NOISE = 0.02
 SCREENED_SAMPLES = 2048
 
 
-def peek(inst: Any, sensors: Sensors) -> np.ndarray:
+def peek(inst: mne.Evoked | mne.BaseEpochs | mne.io.BaseRaw, sensors: Sensors) -> np.ndarray:
     """Return an Evoked's data, or the start of longer data, less each channel's mean."""
     rows = find_rows(sensors.names, inst.ch_names)
     if isinstance(inst, mne.Evoked):
@@ -99,7 +98,7 @@ def broken_channels(
         flat, huge = np.zeros((2, len(data)), bool)
         for kind in np.unique(sensors.types):
             inside = sensors.types == kind
-            flat[inside], huge[inside] = _outliers(data[inside], positions[inside], kind == "eeg")
+            flat[inside], huge[inside] = _outliers(data[inside], positions[inside], kind)
         if np.sum(flat & is_eeg) == 1:
             good = is_eeg & ~huge
             flat[good] &= ~_fits_as_reference(data[good] @ data[good].T, good, lead, is_referenced)
@@ -131,14 +130,13 @@ def broken_channels(
     return broken
 
 
-def _outliers(
-    data: np.ndarray, positions: np.ndarray, is_eeg: bool
-) -> tuple[np.ndarray, np.ndarray]:
+def _outliers(data: np.ndarray, positions: np.ndarray, kind: str) -> tuple[np.ndarray, np.ndarray]:
     """Find the flat and the huge among channels of one type."""
     sizes = amplitudes(data)
     usual = typical(sizes)
     flat, huge = sizes <= DEAD * usual, np.zeros(len(data), bool)
-    if np.sum(~flat) <= NEIGHBOURS:
+    # Inside the skull, one contact may be all that a source reaches.
+    if np.sum(~flat) <= NEIGHBOURS or kind in INTRACRANIAL_TYPES:
         return flat, huge
     faint = ~flat & (sizes < FAINT * usual)
     if faint.any():
@@ -146,7 +144,7 @@ def _outliers(
         for index in np.flatnonzero(~flat).tolist():
             own[index] = _unshared(data[index], data[_nearest(index, positions, ~flat)])
         flat |= faint & (own > sizes / 2) & (sizes < LIVE_NOISE * np.median(own[~flat & ~faint]))
-    if is_eeg:  # against the median electrode, so that the reference does not matter
+    if kind == "eeg":  # against the median electrode, so that the reference does not matter
         data = data - np.median(data[~flat], axis=0)
         sizes = amplitudes(data)
         usual = typical(sizes[~flat])

@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from ..inputs.channels import Sensors
+from ..inputs.channels import INTRACRANIAL_TYPES, MEG_TYPES, Sensors
 from ..notes import Notes
 from ..space.leadfield import LeadField
 from .screening import amplitudes, typical
@@ -18,7 +18,7 @@ RANGES = {
     "eeg": ("V", 1e-10, 1e-3),
     "mag": ("T", 1e-18, 1e-9),
     "grad": ("T/m", 1e-17, 1e-8),
-}
+} | dict.fromkeys(INTRACRANIAL_TYPES, ("V", 1e-10, 1e-2))
 #: Single trials, with their drifts and interference, may be this many times larger.
 UNAVERAGED = 30.0
 #: The most by which two sensor types can differ in the source strength that they imply. The two
@@ -89,6 +89,6 @@ def _imbalance(sizes: dict[str, float], gain: dict[str, float]) -> str | None:
     """Describe two sensor types whose amplitudes no sources could give together."""
     moments = sorted((sizes[kind] / gain[kind], kind) for kind in sizes.keys() & gain.keys())
     for (small, weak), (large, strong) in combinations(moments, 2):
-        if large > small * (EEG_IMBALANCE if "eeg" in (weak, strong) else MEG_IMBALANCE):
+        if large > small * (MEG_IMBALANCE if {weak, strong} == set(MEG_TYPES) else EEG_IMBALANCE):
             return f"the {strong} channels are {large / small:.0f} times too large for the {weak}"
     return None

@@ -15,6 +15,13 @@ from mne.io.constants import FIFF
 
 from ..notes import Notes
 
+#: The channel types that are fitted. Those inside the skull need ``forward_from_gain``.
+MEG_TYPES = ("mag", "grad")
+INTRACRANIAL_TYPES = ("seeg", "ecog", "dbs")
+ELECTRODE_TYPES = ("eeg", *INTRACRANIAL_TYPES)
+FITTED_TYPES = (*MEG_TYPES, *ELECTRODE_TYPES)
+#: What messages call each group of :meth:`Sensors.groups`.
+GROUP_NAMES = {"meg": "MEG", "eeg": "EEG", "seeg": "sEEG", "ecog": "ECoG", "dbs": "DBS"}
 #: MNE's own cut on the singular values of stacked projection vectors, so that ranks agree.
 _PROJECTOR_CUT = 1e-2
 #: The four electrodes of the 10-20 system that the 10-10 system renamed.
@@ -31,7 +38,7 @@ class Sensors:
     names : tuple of str
         As the data spell them.
     types : ndarray of str, shape (n_channels,)
-        ``"mag"``, ``"grad"`` or ``"eeg"``.
+        Each is one of ``FITTED_TYPES``.
     removed : ndarray, shape (n_channels, n_removed)
         Orthonormal directions that projectors and the EEG reference take out of the data.
     """
@@ -39,6 +46,16 @@ class Sensors:
     names: tuple[str, ...]
     types: np.ndarray
     removed: np.ndarray
+
+    @property
+    def is_meg(self) -> np.ndarray:
+        """Whether each channel is a magnetic sensor, and not an electrode."""
+        return np.isin(self.types, MEG_TYPES)
+
+    def groups(self) -> dict[str, np.ndarray]:
+        """Give a mask for the MEG, as ``"meg"``, and one for each type of electrode, if present."""
+        masks = {"meg": self.is_meg} | {kind: self.types == kind for kind in ELECTRODE_TYPES}
+        return {kind: mask for kind, mask in masks.items() if mask.any()}
 
     def project(self, data: np.ndarray) -> np.ndarray:
         """Apply the projectors and the average reference to data, shape (..., n_channels, n)."""
@@ -48,6 +65,12 @@ class Sensors:
         """Keep some channels, given as a mask. What was removed from all is removed from them."""
         names = tuple(name for name, keep in zip(self.names, kept, strict=True) if keep)
         return Sensors(names, self.types[kept], _basis(self.removed[kept]))
+
+
+def fitted_channels(info: mne.Info) -> list[str]:
+    """Name the channels of the types that can be fitted, bad ones included."""
+    pairs = zip(info["ch_names"], info.get_channel_types(), strict=True)
+    return [name for name, kind in pairs if kind in FITTED_TYPES]
 
 
 def match_channels(
@@ -62,11 +85,15 @@ def match_channels(
     for each in infos:
         check_potentials(each)
     types = dict(zip(info["ch_names"], info.get_channel_types(), strict=True))
-    names = [name for name, kind in types.items() if kind in ("mag", "grad", "eeg")]
+    names = fitted_channels(info)
+    inside = [name for name in names if types[name] in INTRACRANIAL_TYPES]
+    if inside and not _split(inside, forward["sol"]["row_names"])[0]:
+        names = [name for name in names if name not in inside]
     if not names:
         raise ValueError(
             f"The data have no MEG or scalp EEG channel, only {listing(set(types.values()))}. "
-            "Other kinds are unsupported; if the types are wrong, use set_channel_types."
+            "sEEG and ECoG need their own lead field, from mne_sbl.forward_from_gain, and other "
+            "kinds are unsupported. If the types are wrong, use set_channel_types."
         )
     names = _split(names, [*exclude, *(name for each in infos for name in each["bads"])])[1]
     if noise_cov is not None:
@@ -80,8 +107,9 @@ def match_channels(
     others += [("another condition", each["ch_names"]) for each in infos[1:]]
     if noise_cov is not None:
         # An empty-room covariance has no EEG: that noise is then taken from the data.
-        covered = {types[n] == "eeg" for n in _split(names, noise_cov.ch_names)[0]}
-        exempt = [n for n in names if covered and (types[n] == "eeg") not in covered]
+        group = {name: "meg" if types[name] in MEG_TYPES else types[name] for name in names}
+        covered = {group[name] for name in _split(names, noise_cov.ch_names)[0]}
+        exempt = [name for name in names if covered and group[name] not in covered]
         others.append(("noise_cov", [*noise_cov.ch_names, *exempt]))
     for what, available in others:
         names, missing = _split(names, available)
@@ -96,7 +124,7 @@ def match_channels(
             notes.tell(f"Matched electrodes to their other names in {what}: {listing(renamed)}.")
 
     kinds = np.array([types[name] for name in names])
-    if np.any(kinds != "eeg"):
+    if np.isin(kinds, MEG_TYPES).any():
         for each in infos:
             check_compensation(each, forward["info"].compensation_grade, "forward")
     projs = [proj for each in infos for proj in each["projs"]]
@@ -132,10 +160,10 @@ def removed_directions(
 ) -> np.ndarray:
     """Give an orthonormal basis of what the projectors, active or not, remove from these channels.
 
-    The mean of the EEG channels is always among them: any common reference, in the data or in the
-    covariance, then cancels exactly.
+    The mean of each type of electrode is always among them: any common reference, in the data or in
+    the covariance, then cancels exactly.
     """
-    vectors = [(types == "eeg").astype(float)]
+    vectors = [(types == kind).astype(float) for kind in ELECTRODE_TYPES]
     last: Sequence[str] | None = None
     for proj in projs:
         if (columns := list(proj["data"]["col_names"])) != last:

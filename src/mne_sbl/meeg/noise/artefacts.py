@@ -21,7 +21,8 @@ def artefact_fields(info: mne.Info, sensors: Sensors) -> np.ndarray:
     The eyes are two dipoles outside the skull and the forward model, so the conductor is taken to
     be uniform and the sensors to be points. The room's field is uniform, with an even gradient.
     """
-    positions, is_eeg = sensor_positions(info, sensors), sensors.types == "eeg"
+    positions = sensor_positions(info, sensors)
+    is_eeg, is_meg = sensors.types == "eeg", sensors.is_meg
     rows = find_rows(sensors.names, [channel["ch_name"] for channel in info["chs"]])
     axes = np.array([info["chs"][row]["loc"][3:12] for row in rows]).reshape(-1, 3, 3)
     if info.get("dev_head_t") is not None:
@@ -45,4 +46,4 @@ def artefact_fields(info: mne.Info, sensors: Sensors) -> np.ndarray:
     gradient = lever[:, :, None] * axes[:, None, 2]
     fields[2, :, :3] = axes[:, 2] * ~is_grad
     fields[2, :, 3:12] = (gradient + gradient.transpose(0, 2, 1)).reshape(-1, 9)
-    return np.nan_to_num(fields) * np.stack([is_eeg, ~is_eeg, ~is_eeg])[:, :, None]
+    return np.nan_to_num(fields) * np.stack([is_eeg, is_meg, is_meg])[:, :, None]

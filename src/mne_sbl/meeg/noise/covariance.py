@@ -55,9 +55,7 @@ def prewhiten(
         data = np.hstack(list(recording.excerpt))
     is_given = np.zeros(len(data), bool) if noise_cov is None else ~np.isnan(diagonal(noise_cov))
     blocks = []
-    for kind, inside in (("meg", sensors.types != "eeg"), ("eeg", sensors.types == "eeg")):
-        if not inside.any():
-            continue
+    for kind, inside in sensors.groups().items():
         removed = _span(sensors.removed[inside])
         n_full = inside.sum() - removed.shape[1]
         types = np.unique(sensors.types[inside], return_inverse=True)[1]

@@ -8,7 +8,7 @@ import mne
 import numpy as np
 
 from ...core.noise.rank import numerical_rank
-from ..inputs.channels import removed_directions
+from ..inputs.channels import FITTED_TYPES, MEG_TYPES, removed_directions
 from ..notes import Notes
 
 Rank = str | Mapping[str, int] | None
@@ -55,7 +55,7 @@ def rank_limit(rank: Rank, kind: str, info: mne.Info, n_full: int) -> int:
     As in MNE, a dict does not limit the sensor types that it leaves out.
     """
     if isinstance(rank, Mapping):
-        if not set(rank) <= {"meg", "mag", "grad", "eeg"} or min(rank.values(), default=1) < 1:
+        if not set(rank) <= {"meg", *FITTED_TYPES} or min(rank.values(), default=1) < 1:
             raise ValueError(f"rank must map 'meg' and 'eeg' to positive numbers, not {rank!r}.")
         total, is_open = _stated(rank, kind, info)
         n_full = min(total, n_full)
@@ -66,7 +66,7 @@ def rank_limit(rank: Rank, kind: str, info: mne.Info, n_full: int) -> int:
     elif rank not in (None, "info"):
         raise ValueError(f"rank must be None, 'info', 'full' or a dict, not {rank!r}.")
     if kind == "meg" and (n_free := _recorded_rank(info)):
-        n_projected = _n_projected(info, _good_channels(info, ("mag", "grad")))
+        n_projected = _n_projected(info, _good_channels(info, MEG_TYPES))
         return min(max(n_free - n_projected, 1), n_full)
     return n_full
 
@@ -76,7 +76,7 @@ def _stated(rank: Mapping[str, int], kind: str, info: mne.Info) -> tuple[int, bo
     if kind in rank:
         return int(rank[kind]), False
     total, is_open = 0, False
-    for each in ("mag", "grad") if kind == "meg" else ("eeg",):
+    for each in MEG_TYPES if kind == "meg" else (kind,):
         names = _good_channels(info, (each,))
         total += min(int(rank.get(each, len(names))), len(names))
         is_open |= bool(names) and each not in rank
