@@ -12,7 +12,8 @@ from mne.io.constants import FIFF
 from mne.transforms import apply_trans, invert_transform
 from setups import TRUE_SKULL, cached, data_folder
 
-from mne_sbl.simulation.anatomy import head_to_mri, temporary_subjects_dir
+from mne_sbl.head.template import head_to_mri
+from mne_sbl.simulation.coarse import temporary_subjects_dir
 
 #: S/m in the head that is inverted: MNE's default.
 SKULL = 0.006

@@ -84,7 +84,7 @@ def test_mistakes_get_one_clear_message(files, tmp_path, capsys):
         (tmp_path / whole.name).write_bytes(whole.read_bytes()[: whole.stat().st_size // 2])
     for words, message in [
         ([files.epo, files.forward, "--condition", "smell"], "2: 'flash'"),
-        ([files.raw, files.forward], "or trials (-epo.fif)"),
+        ([files.raw, files.forward], "with --events"),
         ([files.epo, files.forward, "--cov", files.ave], "cannot read a noise covariance"),
         ([tmp_path / files.epo.name, files.forward], "truncated"),
         ([files.ave, files.forward, "--cov", tmp_path / files.raw.name], "truncated"),

@@ -8,7 +8,7 @@ import pytest
 from planted import assert_found, assert_same, noted
 
 from mne_sbl import fit_inverse, solve_inverse
-from mne_sbl.simulation.noise import Noise, covariance_root
+from mne_sbl.simulation.sensor_noise import Noise, covariance_root
 
 
 def trials(case, count=200, seed=0, size=1.0):

@@ -4,7 +4,12 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+#: Hz and seconds: the usual pass band and epoch of an evoked response.
+BAND, EPOCH = (0.5, 40.0), (-0.2, 0.6)
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:
@@ -14,22 +19,96 @@ def add_output(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--overwrite", action="store_true", help="replace earlier results")
 
 
-def add_inputs(parser: argparse.ArgumentParser) -> None:
-    """Add the files of one recording."""
+def add_recording(parser: argparse.ArgumentParser) -> None:
+    """Add the file of data, the optional forward, and the options that `read_head` reads."""
     parser.add_argument(
         "evoked",
         type=Path,
-        metavar="EVOKED",
-        help="the averages (-ave.fif[.gz]), or trials to average (-epo.fif[.gz])",
+        metavar="RECORDING",
+        help="averages (-ave.fif), trials, or a continuous recording in a format that MNE reads",
     )
-    parser.add_argument("forward", type=Path, metavar="FORWARD", help="the forward (-fwd.fif[.gz])")
+    parser.add_argument(
+        "forward",
+        type=Path,
+        nargs="?",
+        metavar="FORWARD",
+        help="the forward (-fwd.fif) (default: the standard head)",
+    )
+    add = parser.add_argument_group("channels and head").add_argument
+    add("--bads", nargs="+", default=[], metavar="NAME", help="channels to leave out")
+    add(
+        "--montage",
+        metavar="NAME|FILE",
+        help="a cap that MNE knows, or a file of electrode positions (default: the recording's "
+        "positions, or else its names)",
+    )
+    add(
+        "--head",
+        choices=["surface", "volume"],
+        help="the standard head's candidates: its cortex, or its whole brain (default: surface)",
+    )
+    add("--fetch", action="store_true", help="download MNE's fsaverage for the standard head")
+    add(
+        "--subjects-dir",
+        type=Path,
+        metavar="DIR",
+        help="FreeSurfer's folder, for the MRI, MNI coordinates and atlas (default: SUBJECTS_DIR)",
+    )
+
+
+def add_steps(
+    parser: argparse.ArgumentParser,
+    *,
+    band: tuple[float | None, float | None] = BAND,
+    epoch: tuple[float, float] = EPOCH,
+    band_flag: str = "--band",
+) -> None:
+    """Add the options of the steps from a recording to trials, with a command's own defaults."""
+    add = parser.add_argument_group("from a recording to trials").add_argument
+    add(
+        band_flag,
+        dest="pass_band",
+        nargs=2,
+        type=number_or_none,
+        metavar=("LOW", "HIGH"),
+        help="the filter's edges in Hz; either may be none (default: "
+        f"{' '.join(map(str, band)).lower()} for continuous data, and otherwise no filter)",
+    )
+    add(
+        "--events",
+        nargs="+",
+        metavar="NAME",
+        help="the annotations or trigger codes to cut trials at, one for each condition; "
+        "left=T1 gives a name, and cue=T1,T2 pools two",
+    )
+    add(
+        "--epoch",
+        nargs=2,
+        type=float,
+        metavar=("START", "STOP"),
+        help=f"each trial's span in seconds (default: {epoch[0]} {epoch[1]} for continuous data)",
+    )
+    add(
+        "--reject",
+        type=rejection,
+        metavar="auto|none|MICROVOLTS",
+        help="drop trials whose swing is unusual, or over this much in the EEG (default: auto for "
+        "continuous data, and otherwise none)",
+    )
+    parser.set_defaults(default_band=band, default_epoch=epoch, band_flag=band_flag)
+
+
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    """Add all that `read_inputs` reads: a recording, the steps to its averages, and their noise."""
+    add_recording(parser)
+    add_steps(parser)
     group = parser.add_argument_group("input")
     group.add_argument(
         "--cov",
         type=Path,
         metavar="FILE",
         help="the noise: a single-trial covariance, an -epo.fif or a raw FIF file (default: the "
-        "trials of EVOKED, or else its baseline)",
+        "trials of RECORDING, or else its baseline)",
     )
     group.add_argument(
         "--condition",
@@ -37,12 +116,6 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="a condition's name, its tags, or its number from 0; may be repeated (default: "
         "every average, or one of all the trials)",
-    )
-    group.add_argument(
-        "--subjects-dir",
-        type=Path,
-        metavar="DIR",
-        help="FreeSurfer's folder, for the MRI, MNI coordinates and atlas (default: SUBJECTS_DIR)",
     )
 
 
@@ -76,6 +149,16 @@ def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the options that `add_model` added, as keywords of ``fit_inverse``."""
     names = ("hyperprior", "components", "loose", "tmin", "tmax")
     return {name: getattr(arguments, name) for name in names if name in arguments}
+
+
+def number_or_none(text: str) -> float | None:
+    """Read an edge of a band."""
+    return None if text.lower() == "none" else float(text)
+
+
+def rejection(text: str) -> str | float:
+    """Read ``--reject``."""
+    return text if text in ("auto", "none") else float(text)
 
 
 def loose(text: str) -> str | float:

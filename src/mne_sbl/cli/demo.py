@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
+from typing import TYPE_CHECKING
 
-from .arguments import add_output
+from .arguments import Commands, add_output
+
+if TYPE_CHECKING:
+    from ..meeg.result.fit import InverseFit
+    from ..simulation import Head, Simulation
 
 #: Where the sources are planted, in MNI mm, and their peaks in nAm and seconds: both auditory
 #: cortices, then a later one in the left parietal lobe.
@@ -19,7 +23,7 @@ WIDTH = 0.022
 N_TRIALS = 100
 
 
-def register(commands: Any) -> None:
+def register(commands: Commands) -> None:
     """Add the command's parser."""
     parser = commands.add_parser(
         "demo",
@@ -60,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"\nWrote {arguments.out / f'{name}-brain.png'}, {arguments.out / REPORT} and more.")
 
 
-def _simulate(seed: int) -> tuple[Any, Any]:
+def _simulate(seed: int) -> tuple[Head, Simulation]:
     import mne
     import numpy as np
 
@@ -82,7 +86,7 @@ def _simulate(seed: int) -> tuple[Any, Any]:
     )
 
 
-def _beside_truth(fit: Any, truth: Any) -> str:
+def _beside_truth(fit: InverseFit, truth: Simulation) -> str:
     import numpy as np
 
     from ..meeg.result.dipoles import is_focal

@@ -4,48 +4,53 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
 import mne
 
-from ..meeg.inputs.files import choose_conditions, read_file
-from ..meeg.space.anatomy import Anatomy
-from ..meeg.space.grid import Grid
-from ..study.inputs import average_trials, read_data, read_noise
+from ..head.standard import StandardHead
+from ..meeg.inputs.files import choose_conditions
+from ..study.inputs import average_trials, read_noise
+from .steps import Steps, filter_data, make_trials, open_recording, read_head
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """The chosen conditions, the noise of each, the forward, and the files' names."""
+    """The chosen conditions, the noise of each, the head, and the files' names and the steps."""
 
     evokeds: list[mne.Evoked]
     names: list[str]
     forward: mne.Forward
-    noises: list[Any]
+    noises: list[mne.Covariance | mne.BaseEpochs | mne.io.BaseRaw | None]
     files: dict[str, str]
+    subjects_dir: Path | None
+    head: StandardHead | None
 
 
 def read_inputs(arguments: argparse.Namespace) -> Inputs:
     """Read what ``add_inputs`` asked for."""
-    everything = read_data(arguments.evoked, "EVOKED")
-    noises: list[Any]
-    if isinstance(everything, mne.BaseEpochs):
-        everything, noises = average_trials(everything, arguments.condition, arguments.evoked)
-        chosen = list(range(len(everything)))
+    steps, path = Steps(), arguments.evoked
+    data = filter_data(open_recording(arguments, steps), arguments, steps)
+    is_cut = arguments.events or arguments.epoch or arguments.reject is not None
+    if is_cut or not isinstance(data, list):
+        data = make_trials(data, arguments, steps)
+    noise = read_noise(arguments.cov, "--cov") if arguments.cov else None
+    forward, subjects_dir, head = read_head(data, arguments, steps)
+    if isinstance(data, list):
+        chosen = choose_conditions(data, arguments.condition, path)
+        evokeds, noises = data, [None] * len(chosen)
     else:
-        chosen = choose_conditions(everything, arguments.condition, arguments.evoked)
-        noises = [None] * len(chosen)
-    forward = read_file(
-        mne.read_forward_solution, arguments.forward, "FORWARD", "a forward model (-fwd.fif)"
-    )
-    if arguments.cov:
-        noises = [read_noise(arguments.cov, "--cov")] * len(chosen)
-    Anatomy.find(Grid.from_forward(forward), arguments.subjects_dir)
-    names = [everything[index].comment or f"condition {index}" for index in chosen]
+        wanted = arguments.condition or (list(data.event_id) if arguments.events else None)
+        evokeds, noises = average_trials(data, wanted, path)
+        chosen = list(range(len(evokeds)))
+    if noise is not None:
+        noises = [noise] * len(chosen)
+    names = [evokeds[index].comment or f"condition {index}" for index in chosen]
     names = [
         f"{name} ({index})" if names.count(name) > 1 else name
         for name, index in zip(names, chosen, strict=True)
     ]
-    paths = {"evoked": arguments.evoked, "forward": arguments.forward, "noise": arguments.cov}
+    paths = {"evoked": path, "forward": arguments.forward, "noise": arguments.cov}
     files = {f"{what} file": path.name if path else "none" for what, path in paths.items()}
-    return Inputs([everything[index] for index in chosen], names, forward, noises, files)
+    evokeds = [evokeds[index] for index in chosen]
+    return Inputs(evokeds, names, forward, noises, files | steps, subjects_dir, head)

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
+import matplotlib.pyplot as plt
 import mne
 import numpy as np
 from tqdm import tqdm
 
 from .._output import safe_names, write_table
+from ..head.standard import StandardHead
 from ..meeg.result.dipoles import is_focal
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.maps import sample_at, to_nifti
 from ..meeg.result.summary import COLUMNS, N_LISTED
+from ..simulation import Simulation
 from ..viz.report import add_fit, make_report
 
 REPORT = "report.html"
 TABLE = "sources.csv"
+HEAD_FILES = ("head-alignment.png", "head-fwd.fif")
 #: What follows a condition's name. MNE chooses among the first four by the source space.
 _ENDINGS = (
     "-lh.stc",
@@ -55,7 +59,7 @@ def write_fits(
     title: str,
     subjects_dir: Path | None,
     inputs: Mapping[str, str],
-    truth: Any = None,
+    truth: Simulation | None = None,
 ) -> None:
     """Write each condition's files, one table of all the sources, and one report."""
     report, rows = make_report([], title=title), []
@@ -71,6 +75,14 @@ def write_fits(
         rows += [{"condition": name, **row} for row in fit.table(subjects_dir)]
     write_table(folder / TABLE, rows, ["condition", *COLUMNS])
     report.save(folder / REPORT, open_browser=False)
+
+
+def write_head(folder: Path, head: StandardHead) -> None:
+    """Write the picture of the alignment, and the forward that the estimates belong to."""
+    figure = head.plot(show=False)
+    figure.savefig(folder / HEAD_FILES[0])
+    plt.close(figure)
+    head.forward.save(folder / HEAD_FILES[1])
 
 
 def fit_files(stem: str) -> list[str]:

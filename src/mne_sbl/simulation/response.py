@@ -7,7 +7,7 @@ import mne
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .noise import Noise, covariance_root
+from .sensor_noise import Noise, covariance_root
 from .sensors import retimed
 from .sources import SourceGrid, random_waveforms
 

@@ -5,7 +5,8 @@ import numpy as np
 from mne.io.constants import FIFF
 from scipy.linalg import null_space
 
-from . import anatomy
+from ..head.template import fiducials, head_to_mri, radius_towards
+from .coarse import coarse_layers
 
 #: Hz: a usual rate for averaged responses.
 SFREQ = 250.0
@@ -48,6 +49,10 @@ def _blank(info: mne.Info) -> mne.EvokedArray:
     return mne.EvokedArray(np.zeros((info["nchan"], 1)), info)
 
 
+def _in_head(points: np.ndarray) -> np.ndarray:
+    return mne.transforms.apply_trans(mne.transforms.invert_transform(head_to_mri()), points)
+
+
 def _on_scalp(montage_name: str) -> tuple[list[str], np.ndarray, np.ndarray]:
     """Return a montage's names, its places on the scalp and the outward directions there."""
     montage = mne.channels.make_standard_montage(montage_name)
@@ -55,17 +60,15 @@ def _on_scalp(montage_name: str) -> tuple[list[str], np.ndarray, np.ndarray]:
     points = mne.transforms.apply_trans(
         mne.channels.compute_native_head_t(montage), np.array(list(placed.values()))
     )
-    layers, _ = anatomy.skull_and_scalp()
-    to_head = mne.transforms.invert_transform(anatomy.head_to_mri())
-    scalp = mne.transforms.apply_trans(to_head, layers["outer_skin"] / 1e3)
+    scalp = _in_head(coarse_layers()[2][0] / 1e3)
     centre = scalp.mean(axis=0)
     outward = (points - centre) / np.linalg.norm(points - centre, axis=1, keepdims=True)
-    radius = anatomy.radius_towards(scalp - centre, outward)
+    radius = radius_towards(scalp - centre, outward)
     return list(placed), centre + radius[:, None] * outward, outward
 
 
 def _montage(electrodes: dict[str, np.ndarray]) -> mne.channels.DigMontage:
-    lpa, nasion, rpa = anatomy.fiducials()
+    lpa, nasion, rpa = _in_head(fiducials())
     return mne.channels.make_dig_montage(electrodes, nasion, lpa, rpa, coord_frame="head")
 
 

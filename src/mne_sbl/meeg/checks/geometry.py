@@ -49,7 +49,10 @@ def check_positions(
     infos: Sequence[mne.Info], modelled: np.ndarray, sensors: Sensors, notes: Notes
 ) -> None:
     """Compare the data's sensor positions with those that the forward ``modelled``."""
-    squares = np.array([np.sum((sensor_positions(i, sensors) - modelled) ** 2, 1) for i in infos])
+    places = np.array([sensor_positions(info, sensors) for info in infos])
+    squares = np.sum((places - modelled) ** 2, axis=2)
+    if sensors.as_recorded is not None:
+        squares[np.isclose(places, sensors.as_recorded, rtol=1e-4).all(axis=2)] = 0
     for kind, inside in (("MEG", sensors.is_meg), ("EEG", ~sensors.is_meg)):
         known = inside & np.isfinite(squares).all(axis=0)
         shift = np.sqrt(squares[:, known].mean(axis=1).max()) if known.any() else 0.0
@@ -57,7 +60,9 @@ def check_positions(
         text = (
             f"The data's {kind} sensors are {shift * 1e3:.0f} mm from where forward has them, "
             f"so it was made for another {'head position' if kind == 'MEG' else 'montage'}. "
-            "Recompute it with mne.make_forward_solution(evoked.info, ...)."
+            "Recompute it from this recording's info. To pool runs or visits, pass a list of "
+            "averages and a list with the forward of each: fit_inverse([run1, run2], [fwd1, fwd2])"
+            ". mne.average_forward_solutions keeps only the first run's position."
         )
         if shift > refused:
             raise ValueError(text)

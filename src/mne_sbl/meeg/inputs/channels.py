@@ -22,6 +22,9 @@ ELECTRODE_TYPES = ("eeg", *INTRACRANIAL_TYPES)
 FITTED_TYPES = (*MEG_TYPES, *ELECTRODE_TYPES)
 #: What messages call each group of :meth:`Sensors.groups`.
 GROUP_NAMES = {"meg": "MEG", "eeg": "EEG", "seeg": "sEEG", "ecog": "ECoG", "dbs": "DBS"}
+#: An electrode's ``loc`` has room to spare. There ``standard_head`` keeps the position that the
+#: recording gave it, in whatever unit and frame, so that a saved forward still knows its recording.
+AS_RECORDED = slice(6, 9)
 #: MNE's own cut on the singular values of stacked projection vectors, so that ranks agree.
 _PROJECTOR_CUT = 1e-2
 #: The four electrodes of the 10-20 system that the 10-10 system renamed.
@@ -41,11 +44,14 @@ class Sensors:
         Each is one of ``FITTED_TYPES``.
     removed : ndarray, shape (n_channels, n_removed)
         Orthonormal directions that projectors and the EEG reference take out of the data.
+    as_recorded : ndarray, shape (n_channels, 3) | None
+        While the inputs are checked, the positions that ``standard_head`` was given, if any.
     """
 
     names: tuple[str, ...]
     types: np.ndarray
     removed: np.ndarray
+    as_recorded: np.ndarray | None = None
 
     @property
     def is_meg(self) -> np.ndarray:
@@ -129,7 +135,9 @@ def match_channels(
             check_compensation(each, forward["info"].compensation_grade, "forward")
     projs = [proj for each in infos for proj in each["projs"]]
     projs += [] if noise_cov is None else noise_cov["projs"]
-    return Sensors(tuple(names), kinds, removed_directions(projs, names, kinds))
+    places = np.array([channel["loc"][AS_RECORDED] for channel in forward["info"]["chs"]])
+    places = places[find_rows(names, [channel["ch_name"] for channel in forward["info"]["chs"]])]
+    return Sensors(tuple(names), kinds, removed_directions(projs, names, kinds), places)
 
 
 def find_rows(names: Sequence[str], available: Sequence[str]) -> np.ndarray:

@@ -7,17 +7,19 @@ import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import mne
 
 from ..verbosity import log_level
 from .conditions import find_conditions
 
+Content = TypeVar("Content")
 
-def read_file(reader: Callable[[Path], Any], path: Path, role: str, kind: str) -> Any:
+
+def read_file(reader: Callable[[Path], Content], path: Path, role: str, kind: str) -> Content:
     """Call one of MNE's readers. ``role`` names the argument, and ``kind`` what it should hold."""
-    if not path.is_file():
+    if not (path.is_file() or (path.is_dir() and path.suffix)):  # CTF and EGI save folders
         raise FileNotFoundError(f"{role}: there is no file {path}. It should hold {kind}.")
     with warnings.catch_warnings(), log_level("warning"):
         warnings.filterwarnings("ignore", "This filename .* naming conventions")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -13,8 +14,9 @@ import nibabel as nib
 import numpy as np
 from mne.io.constants import FIFF
 from mne.transforms import apply_trans, invert_transform
+from platformdirs import user_cache_path
 
-from .grid import Grid
+from .grid import STANDARD_SUBJECT, Grid
 
 #: Millimetres: more than the cortex is thick, so a source space on any of its layers passes.
 SURFACE_TOLERANCE = 5.0
@@ -34,9 +36,11 @@ class Anatomy:
     def find(cls, grid: Grid, subjects_dir: str | Path | None = None) -> Anatomy:
         """Look for the source space's subject in ``subjects_dir``, or else in MNE's SUBJECTS_DIR.
 
-        A ``subjects_dir`` that is given must hold the subject.
+        A ``subjects_dir`` that is given must hold the subject. The standard head's is in the cache.
         """
         root = subjects_dir or mne.get_config("SUBJECTS_DIR")
+        if grid.subject == STANDARD_SUBJECT and not (root and Path(root, grid.subject).is_dir()):
+            root, subjects_dir = standard_subjects_dir(), None
         if root is None or grid.subject is None:
             if subjects_dir is not None:
                 warnings.warn(
@@ -74,7 +78,7 @@ class Anatomy:
             affine = mne.read_talxfm(self.folder.name, self.folder.parent, verbose=False)["trans"]
             affine[:3, 3] *= 1e3
             return affine
-        return np.eye(4) if self.grid.subject == "fsaverage" else None
+        return np.eye(4) if self.grid.is_template else None
 
     def require_mni(self) -> np.ndarray:
         """Return :attr:`mri_to_mni`, or say what it needs."""
@@ -159,6 +163,14 @@ class Anatomy:
                 if gap > SURFACE_TOLERANCE:
                     return f"has its cortex {gap:.0f} mm from the forward's"
         return None
+
+
+def standard_subjects_dir() -> Path:
+    """Return the folder in the cache that holds the subject of ``standard_head``."""
+    root = os.environ.get("MNE_SBL_CACHE") or user_cache_path("mne-sbl")
+    return (
+        Path(root).expanduser().resolve() / "heads-1" / "subjects"
+    )  # renumber if the head changes
 
 
 @cache

@@ -13,6 +13,12 @@ from scipy.spatial import KDTree
 
 from ..limits import check_estimate_size
 
+#: The subject of ``standard_head`` where MNE's fsaverage is not installed.
+STANDARD_SUBJECT = "standard_head"
+#: Subjects that are nobody's own head, and whose MRI coordinates are MNI305. The name is saved with
+#: a forward and with a fit, so it marks a template for good.
+TEMPLATES = ("fsaverage", STANDARD_SUBJECT)
+
 _CLASSES = {
     "surface": (mne.SourceEstimate, mne.VectorSourceEstimate),
     "volume": (mne.VolSourceEstimate, mne.VolVectorSourceEstimate),
@@ -68,6 +74,11 @@ class Grid:
     def subject(self) -> str | None:
         """The FreeSurfer subject, if the source space names one."""
         return self.src[0].get("subject_his_id")
+
+    @property
+    def is_template(self) -> bool:
+        """Whether the head is a template, and not the person's own."""
+        return self.subject in TEMPLATES
 
     @cached_property
     def offsets(self) -> np.ndarray:

@@ -12,6 +12,8 @@ from .leadfield import LeadField
 #: The standard deviation, along each axis and in metres, of the displacement that errors of the
 #: coregistration and the head model cause. The data cannot reveal it: it looks like a real shift.
 DISPLACEMENT = 0.003
+#: The same on a template, whose shape, skull and electrode places are not the person's.
+TEMPLATE_DISPLACEMENT = 0.008
 #: The least probable places are dropped, up to this much probability in all.
 TAIL = 1e-4
 #: Probability this thin is too widely spread for the displacement to change it.
@@ -51,7 +53,8 @@ def _displaced(probability: np.ndarray, grid: Grid) -> np.ndarray:
     held = np.flatnonzero(probability > DIFFUSE)
     if not held.size or len(grid) == 1:
         return probability
-    width = np.hypot(DISPLACEMENT, grid.spacing / np.sqrt(12))
+    displacement = TEMPLATE_DISPLACEMENT if grid.is_template else DISPLACEMENT
+    width = np.hypot(displacement, grid.spacing / np.sqrt(12))
     pairs = KDTree(grid.positions[held]).sparse_distance_matrix(
         grid.tree, 4 * width, output_type="ndarray"
     )

@@ -9,16 +9,14 @@ import mne
 import numpy as np
 from mne.io.constants import FIFF
 
+from ..head.conductor import CONDUCTIVITY, SKULL_CLEARANCE, Template, check_model
+from ..head.template import head_to_mri, write_subject
 from ..meeg.verbosity import log_level
-from . import anatomy
+from .coarse import SUBJECT, coarse_layers, temporary_subjects_dir
 from .sensors import make_info
 
-#: S/m of brain, skull and scalp: MNE's defaults.
-CONDUCTIVITY = (0.3, 0.006, 0.3)
 #: 642 vertices a layer: coarser than a study would use, and 50 times quicker to solve.
 BEM_GRADE = 3
-#: Millimetres. The BEM is inaccurate for sources nearer than this to the skull.
-SKULL_CLEARANCE = 5.0
 #: Millimetres between the points of a grid, unless ``spacing`` gives a number.
 GRID_SPACING = 12.0
 #: Centre and radius, in MNI metres, of the grid that a mixed space adds around the thalami.
@@ -33,7 +31,6 @@ BACKGROUND_MOMENT = 55e-9
 _NOMINAL_SAMPLES = 100_000
 
 _KINDS = ("surface", "volume", "discrete", "mixed")
-_CORTICAL_SPACINGS = (*(f"ico{n}" for n in range(1, 6)), *(f"oct{n}" for n in range(2, 7)), "all")
 
 
 @dataclass(frozen=True)
@@ -74,8 +71,8 @@ def template_head(
 ) -> Head:
     """Build a head model on the fsaverage5 cortex, with no download.
 
-    The outer skull is invented and the BEM is coarse: this head is for simulations, not for
-    analysing recordings.
+    It is the anatomy of :func:`~mne_sbl.standard_head` with a coarse BEM, and a model of the noise.
+    Use that function to analyse recordings.
 
     Parameters
     ----------
@@ -99,52 +96,48 @@ def template_head(
     -------
     Head
         Its objects are yours to change.
+
+    Examples
+    --------
+    >>> head = mne_sbl.simulation.template_head("10-20", spacing="ico2")
+    >>> head.forward["sol"]["data"].shape
+    (19, 972)
     """
     if kind not in _KINDS:
         raise ValueError(f"kind must be one of {_KINDS}, not {kind!r}.")
-    if len(conductivity) != 3 or not all(value > 0 for value in conductivity):
-        raise ValueError(
-            f"conductivity must be three positive values (brain, skull, scalp), not {conductivity}."
-        )
+    is_grid = kind in ("volume", "discrete")
+    spacing = GRID_SPACING if is_grid and isinstance(spacing, str) else spacing
+    check_model("volume" if is_grid else "surface", spacing, conductivity)
     if not isinstance(sensors, str | mne.Info):
         raise TypeError(f"sensors must be a name or an Info, not {type(sensors).__name__}.")
     with log_level("warning"):
         info = make_info(sensors) if isinstance(sensors, str) else sensors.copy()
         if subjects_dir is None:
-            folder = anatomy.temporary_subjects_dir()
+            folder = temporary_subjects_dir()
         else:
-            folder = anatomy.write_subject(Path(subjects_dir).expanduser().resolve())
+            folder = Path(subjects_dir).expanduser().resolve()
+            write_subject(folder / SUBJECT, coarse_layers)
         src = _source_space(kind, spacing, folder).copy()
         layers = conductivity if "eeg" in info.get_channel_types() else conductivity[:1]
         bem = deepcopy(_conductor(tuple(layers), folder))
-        trans = anatomy.head_to_mri()
+        trans = head_to_mri()
         forward = mne.make_forward_solution(info, trans, src, bem)
-    return Head(info, forward, _noise(info, forward), anatomy.SUBJECT, folder, trans, bem, src)
+    return Head(info, forward, _noise(info, forward), SUBJECT, folder, trans, bem, src)
 
 
 @lru_cache(maxsize=4)
 def _conductor(conductivity: tuple[float, ...], folder: Path) -> mne.bem.ConductorModel:
-    model = mne.make_bem_model(anatomy.SUBJECT, BEM_GRADE, conductivity, folder)
-    return mne.make_bem_solution(model)
+    return Template(folder / SUBJECT).solved(conductivity, BEM_GRADE)
 
 
 @lru_cache(maxsize=4)
 def _source_space(kind: str, spacing: str | float, folder: Path) -> mne.SourceSpaces:
-    if kind in ("surface", "mixed"):
-        if spacing not in _CORTICAL_SPACINGS:
-            raise ValueError(
-                f"spacing on the cortex is a name such as 'ico3', up to 'ico5' or 'oct6', "
-                f"not {spacing!r}."
-            )
-        if kind == "mixed":
-            deep = _grid(GRID_SPACING, folder, sphere=DEEP_SPHERE, mindist=0.0)
-            return _source_space("surface", spacing, folder) + deep
-        return mne.setup_source_space(anatomy.SUBJECT, spacing, subjects_dir=folder, add_dist=False)
-    step = GRID_SPACING if isinstance(spacing, str) else float(spacing)
-    if not step >= anatomy.VOXEL_SIZE:
-        raise ValueError(
-            f"spacing is the grid step in mm and must be {anatomy.VOXEL_SIZE} or more, not {step}."
-        )
+    if kind == "surface":
+        return Template(folder / SUBJECT).source_space(kind, spacing)
+    if kind == "mixed":
+        deep = _grid(GRID_SPACING, folder, sphere=DEEP_SPHERE, mindist=0.0)
+        return _source_space("surface", spacing, folder) + deep
+    step = float(spacing)
     skull = _conductor(CONDUCTIVITY[:1], folder)
     if kind == "volume":
         return _grid(step, folder, bem=skull, mindist=SKULL_CLEARANCE)
@@ -152,9 +145,7 @@ def _source_space(kind: str, spacing: str | float, folder: Path) -> mne.SourceSp
 
 
 def _grid(step: float, folder: Path, **bounds: object) -> mne.SourceSpaces:
-    return mne.setup_volume_source_space(
-        anatomy.SUBJECT, step, "T1.mgz", subjects_dir=folder, **bounds
-    )
+    return mne.setup_volume_source_space(SUBJECT, step, "T1.mgz", subjects_dir=folder, **bounds)
 
 
 def _noise(info: mne.Info, forward: mne.Forward) -> mne.Covariance:
