@@ -15,7 +15,8 @@ def case():
     head = template_head("eeg")
     truth = simulate_response(head.forward, head.info, head.noise_cov, nave=300, seed=0)
     inputs = truth.evoked, head.forward, truth.noise_cov
-    return SimpleNamespace(inputs=inputs, path=sbl_lasso_path(*inputs, truth=truth), head=head)
+    path = sbl_lasso_path(*inputs, truth=truth, n_points=6)
+    return SimpleNamespace(inputs=inputs, path=path, head=head)
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +48,7 @@ def test_the_interior_approaches_each_end(case):
 
 def test_the_table_describes_the_fits(case):
     table, fits = case.path.table, case.path.fits
-    assert {len(column) for column in table.values()} == {20}
+    assert {len(column) for column in table.values()} == {6}
     assert table["n_sources"].tolist() == [len(fit.sources) for fit in fits]
     np.testing.assert_allclose(table["explained_variance"], [f.explained_variance for f in fits])
     assert table["amplitude_bias"][-1] < min(table["amplitude_bias"][0], -0.2)
@@ -102,9 +103,14 @@ def test_arrays(arrays):
 def test_the_figure_has_every_method_on_one_scale(case):
     figure = case.path.plot(subjects_dir=case.head.subjects_dir)
     titles = [ax.get_title().split("\n")[0] for ax in figure.axes if ax.get_title()]
-    assert titles == ["SBL", "Lasso limit", "Default", "SBL, matched", "Lasso, matched"]
+    assert titles[:5] == ["SBL, best", "Lasso, best", "Default", "SBL, matched", "Lasso, matched"]
     bar = next(ax for ax in figure.axes if "Peak amplitude" in ax.get_ylabel())
-    assert bar.get_ylim()[1] == pytest.approx(max(r["peak_nAm"] for r in case.path.comparison))
+    peaks = [row["peak_nAm"] for row in case.path.comparison[:5]]
+    assert bar.get_ylim()[1] == pytest.approx(max(peaks))
+    first = next(ax for ax in figure.axes if ax.get_title().startswith("Near"))
+    drawn = {line.get_label(): np.abs(line.get_ydata()).max() for line in first.lines}
+    assert drawn["SBL, matched"] == pytest.approx(peaks[3])
+    assert 0 < drawn["Lasso, matched"] < drawn["SBL, matched"]
     plt.close("all")
 
 
@@ -112,7 +118,8 @@ def test_silent_data_give_an_empty_path(case):
     evoked = case.inputs[0].copy()
     evoked.data[:] = 0
     path = sbl_lasso_path(evoked, *case.inputs[1:], n_points=3)
-    assert [row["n_sources"] for row in path.comparison] == [0, 0, 0]
+    assert [row["n_sources"] for row in path.comparison] == [0] * 5
+    assert "neither is clearly better than no source" in path.conclusion
     path.plot().canvas.draw()
     plt.close("all")
 

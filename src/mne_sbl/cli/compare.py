@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
 
 from .arguments import add_inputs, add_model, add_output, model_options
 
 #: The methods whose fits are written, and what follows the condition in their files' names.
 _SAVED = {"SBL": "sbl", "Lasso limit": "lasso", "Default": "default"}
+_SAVED |= {"SBL, best": "sbl-best", "Lasso, best": "lasso-best"}
 _TABLES = ("path.csv", "comparison.csv")
 
 
-def register(commands: Any) -> None:
+def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     """Add the command's parser."""
     parser = commands.add_parser(
         "compare",
         help="compare SBL with the Lasso limit on a recording",
-        description="Follow the path from SBL to the Lasso limit for each condition. Write its "
-        "figure and tables, the results of both ends and of the default, and an HTML report.",
+        description="For each condition, score SBL and the Lasso on held-out trials or sensors, "
+        "and follow the path between them. Write a figure, tables, the fits and an HTML report.",
     )
     add_inputs(parser)
     add_model(parser, hyperprior=False)
@@ -39,7 +39,8 @@ def run(arguments: argparse.Namespace) -> None:
     from .._output import output_folder, safe_names, write_table
     from ..meeg.result.summary import COLUMNS
     from ..meeg.tools.lasso_path import sbl_lasso_path
-    from ..viz.report import add_path, make_report
+    from ..viz.path_report import add_path
+    from ..viz.report import make_report
     from .inputs import read_inputs
     from .results import REPORT, TABLE, fit_files, progress, write_fit_files
 
@@ -60,14 +61,15 @@ def run(arguments: argparse.Namespace) -> None:
             png = add_path(report, path, section=name, subjects_dir=anatomy, inputs=inputs.files)
             (draft / f"{stem}-path.png").write_bytes(png)
             for method, end in _SAVED.items():
-                fit = path.methods[method]
-                write_fit_files(draft / f"{stem}.{end}", fit, anatomy)
-                sources += [{"condition": name, "method": method} | r for r in fit.table(anatomy)]
+                write_fit_files(draft / f"{stem}.{end}", path.methods[method], anatomy)
+            sources += [{"condition": name} | row for row in path.sources(anatomy)]
             points += [{"condition": name} | row for row in path.rows()]
             methods += [{"condition": name} | row for row in path.comparison]
             texts.append(f"== {name} ==\n{path}\n")
         for table, rows in zip(_TABLES, (points, methods), strict=True):
             write_table(draft / table, rows)
-        write_table(draft / TABLE, sources, ["condition", "method", *COLUMNS])
+        write_table(
+            draft / TABLE, sources, [*dict.fromkeys(["condition", "method", *COLUMNS, "stability"])]
+        )
         report.save(draft / REPORT, open_browser=False)
     print(*texts, f"Wrote {arguments.out / REPORT} and the files beside it.", sep="\n")

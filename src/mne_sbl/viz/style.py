@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+#: The Axes that a caller gives to draw in, such as those of ``plt.subplots``.
+Panels: TypeAlias = Axes | Sequence[Axes] | np.ndarray
 
 #: Inches: a journal's full text width.
 WIDTH = 7.2

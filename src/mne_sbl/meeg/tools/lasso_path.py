@@ -1,36 +1,37 @@
-"""Compare sparse Bayesian learning with the Lasso limit, and follow the path between them."""
+"""The path from SBL to the Lasso limit, and the two methods compared on held-out data."""
 
 from __future__ import annotations
 
-import warnings
+import textwrap
 from collections.abc import Callable
-from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import mne
 import numpy as np
 
-from ...core.checks import check_unmasked, positive_integer
-from ...core.gamma_map import pose
+from ...core.checks import positive_integer
+from ...core.cross_validation import Fold, Tunable, best_setting, fifths, halves, tune
 from ...core.gaussian_posterior import GammaMapResult
-from ...core.homotopy import ArrayPath, array_path
-from ...core.hyperpriors import Flat, LassoLimit
-from ...core.objective import Problem
-from ..engines.assemble import assemble
-from ..engines.explicit import SPARSE_DEPTH, Whitened
-from ..inverse import describe, fit_inverse, read_depth
-from ..prepare import prepare
+from ..result.dipoles import is_focal
 from ..result.fit import InverseFit
 from ..result.summary import format_table, number
-from ..verbosity import log_level
-from .path_scores import describe_fit, describe_result, with_count
+from .path_scores import Truth, conclude, stability
+from .path_setup import PathSetup, on_arrays, on_recording
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_Refit = Callable[[Tunable], GammaMapResult]
 #: The heading and the format of each measure in a printed comparison.
 _MEASURES = {
+    "method": ("method", ""),
+    "position": ("position", ".2f"),
+    "penalty": ("penalty", ".3f"),
     "n_sources": ("sources", ".0f"),
-    "explained_variance": ("variance", ".0%"),
+    "held_out": ("held out", ".1%"),
+    "explained_variance": ("fitted", ".1%"),
     "peak_nAm": ("peak nAm", ".1f"),
     "total_nAm": ("summed nAm", ".0f"),
     "peak_amplitude": ("peak", ".3g"),
@@ -45,6 +46,9 @@ _MEASURES = {
 class LassoPath:
     """What :func:`~mne_sbl.sbl_lasso_path` returns. ``print(path)`` compares the methods.
 
+    All that needs held-out data is computed on first use, and takes about ten times as long as
+    the path.
+
     Attributes
     ----------
     fits : list of InverseFit | list of GammaMapResult
@@ -52,7 +56,8 @@ class LassoPath:
     table : dict of arrays, each of shape (n_points,)
         Ready for ``pandas.DataFrame``:
 
-        - ``position``: from 0 (SBL) to 1 (the Lasso limit).
+        - ``position``: from 0 (SBL) to 1 (the Lasso limit). ``penalty``: the Lasso's penalty
+          there, as a share of the smallest that leaves no source.
         - ``alpha``, ``noise_var``: the ``Exponential`` problem there, for whitened data and
           depth-weighted columns. ``cost``: an objective that is continuous from end to end.
         - ``n_sources``, ``explained_variance``.
@@ -66,22 +71,20 @@ class LassoPath:
 
     fits: list[Any]
     table: dict[str, np.ndarray]
-    truth: Any
-    _measure: Callable[[Any], dict[str, float]]
-    _with_count: Callable[..., Any]
-    _default: Callable[[], InverseFit] | None
+    truth: Truth | np.ndarray | None
+    _setup: PathSetup
 
     def __repr__(self) -> str:
         first, last = self.table["n_sources"][[0, -1]]
         return f"<LassoPath | {len(self.fits)} points, from {first} sources to {last}>"
 
     def __str__(self) -> str:
-        return format_table(self.readable())
+        return f"{textwrap.fill(self.conclusion, 100)}\n\n{format_table(self.readable())}"
 
     @cached_property
     def default(self) -> InverseFit | None:
         """The fit with ``hyperprior="auto"``, computed on first use. None for arrays."""
-        return self._default() if self._default else None
+        return self._setup.default() if self._setup.default else None
 
     def with_n_sources(self, n_sources: int) -> tuple[Any, Any]:
         """Return SBL and the Lasso limit, each tuned to this number of sources.
@@ -90,46 +93,120 @@ class LassoPath:
         fit with that number or, where the number is jumped over, with the nearest one found.
         """
         count = positive_integer("n_sources", n_sources)
-        return self._with_count(count, lasso=False), self._with_count(count, lasso=True)
+        fit, wrap = self._setup.whole.with_count, self._setup.wrap
+        sbl, lasso = (wrap(*fit(count, is_lasso), is_lasso) for is_lasso in (False, True))
+        return sbl, lasso
+
+    @cached_property
+    def _folds(self) -> list[Fold]:
+        return list(self._setup.split(fifths))
+
+    @cached_property
+    def held_out(self) -> np.ndarray:
+        """The share of the variance of unseen data that each of :attr:`fits` predicts."""
+        steps = len(self.fits), self.table["penalty"][-1]
+        return np.mean([[*map(f.score, f.train.path(*steps).results)] for f in self._folds], 0)
+
+    @cached_property
+    def tuning(self) -> dict[str, list[dict[str, float]]]:
+        """For ``"SBL"`` and ``"Lasso"``, a row for each setting that was tried.
+
+        ``setting`` is a factor on SBL's noise variance, or the Lasso's ``fraction``. ``n_sources``
+        and ``held_out`` are means over the folds.
+        """
+        return {name: tune(self._folds, name == "Lasso") for name in ("SBL", "Lasso")}
+
+    @cached_property
+    def _entries(self) -> dict[str, tuple[Any, _Refit | None]]:
+        """Each method's fit of all the data, and how to fit it to a part of them."""
+        entries: dict[str, tuple[Any, _Refit | None]] = {}
+        for name, rows in self.tuning.items():
+            setting, lasso = best_setting(rows), name == "Lasso"
+            refit = partial(Tunable.fit, setting=setting, lasso=lasso)
+            entries[f"{name}, best"] = (
+                self._setup.wrap(refit(self._setup.whole), setting, lasso),
+                refit,
+            )
+        count, fraction = int(self.table["n_sources"][-1]), self.table["penalty"][-1]
+        if self.default is not None:
+            entries["Default"], best = (self.default, None), entries["SBL, best"][0]
+            count = sum(map(is_focal, self.default.sources)) or len(best.sources)
+        if count:
+            sbl, limit = self.with_n_sources(count)
+            entries["SBL, matched"] = sbl, lambda part: part.with_count(count, False)[0]
+            entries["Lasso, matched"] = limit, lambda part: part.with_count(count, True)[0]
+        entries["SBL"] = self.fits[0], lambda part: part.fit(1, False)
+        entries["Lasso limit"] = self.fits[-1], lambda part: part.fit(fraction, True)
+        return entries
+
+    @cached_property
+    def _scores(self) -> dict[str, np.ndarray]:
+        return {
+            name: np.array([f.score(refit(f.train)) if refit else np.nan for f in self._folds])
+            for name, (_, refit) in self._entries.items()
+        }
+
+    @cached_property
+    def _halves(self) -> list[dict[str, InverseFit]]:
+        refits = {name: refit for name, (_, refit) in self._entries.items() if refit}
+        return [
+            {name: self._setup.wrap(refit(fold.train), 1, False) for name, refit in refits.items()}
+            for fold in self._setup.split(halves)
+        ]
 
     @cached_property
     def methods(self) -> dict[str, Any]:
-        """The two ends, the default, and both ends tuned to an equal number of sources.
+        """The fits that are compared, by name.
 
-        That number is the default's or, if it has none, the Lasso limit's.
+        ``"SBL, best"`` and ``"Lasso, best"`` have the highest held-out scores. ``"SBL, matched"``
+        and ``"Lasso, matched"`` have as many focal sources as ``"Default"`` or, if it has none, as
+        SBL at its best. ``"SBL"`` and ``"Lasso limit"`` are the ends of the path.
         """
-        methods = {"SBL": self.fits[0], "Lasso limit": self.fits[-1]}
-        count = int(self.table["n_sources"][-1])
-        if self.default is not None:
-            methods["Default"] = self.default
-            count = sum(source.kind != "diffuse" for source in self.default.sources) or count
-        if count:
-            methods["SBL, matched"], methods["Lasso, matched"] = self.with_n_sources(count)
-        return methods
+        return {name: fit for name, (fit, _) in self._entries.items()}
 
     @cached_property
     def comparison(self) -> list[dict[str, Any]]:
-        """One row for each of :attr:`methods`: its name and the measures of :attr:`table`."""
-        return [{"method": name, **self._measure(fit)} for name, fit in self.methods.items()]
-
-    def rows(self) -> list[dict[str, float]]:
-        """Give :attr:`table` as one row a point."""
-        points = zip(*self.table.values(), strict=True)
-        return [dict(zip(self.table, point, strict=True)) for point in points]
-
-    def readable(self) -> list[dict[str, str]]:
-        """Give :attr:`comparison` as rounded text."""
+        """A row for each of :attr:`methods`: its name, its measures and ``held_out``."""
         return [
-            {"method": row["method"]}
-            | {
-                name: number(row[key], form)
-                for key, (name, form) in _MEASURES.items()
-                if key in row
-            }
-            for row in self.comparison
+            {"method": name, **self._setup.measure(fit), "held_out": self._scores[name].mean()}
+            for name, fit in self.methods.items()
         ]
 
-    def plot(self, **options: Any) -> Any:
+    @property
+    def conclusion(self) -> str:
+        """Two sentences: which method predicts unseen data better, at best and at equal sizes."""
+        rows = {r["method"]: r | {"scores": self._scores[r["method"]]} for r in self.comparison}
+        return conclude(rows, self._folds[0].unit)
+
+    def sources(self, subjects_dir: str | Path | None = None) -> list[dict[str, Any]]:
+        """List every method's sources: ``method``, the columns of ``fit.table``, ``stability``.
+
+        ``stability`` is the share of ten refits, to random halves of the data, that find the source
+        again within 20 mm. ``subjects_dir`` is FreeSurfer's folder, for MNI coordinates and labels.
+        """
+        if self.default is None:
+            raise TypeError("A path on arrays has no places. Use path.methods[name].support.")
+        rows = []
+        for name, fit in self.methods.items():
+            refits = [fits[name] for fits in self._halves if name in fits]
+            for source, row in zip(fit.sources, fit.table(subjects_dir), strict=True):
+                share = stability(source, fit, refits) if refits else None
+                rows.append({"method": name, **row, "stability": share})
+        return rows
+
+    def rows(self) -> list[dict[str, float]]:
+        """Give :attr:`table` and :attr:`held_out` as one row a point."""
+        table = self.table | {"held_out": self.held_out}
+        return [dict(zip(table, point, strict=True)) for point in zip(*table.values(), strict=True)]
+
+    def readable(self, rows: list[dict[str, Any]] | None = None) -> list[dict[str, str]]:
+        """Give :attr:`comparison`, or the result of :meth:`rows`, as rounded text."""
+        return [
+            {name: _text(r[key], form) for key, (name, form) in _MEASURES.items() if key in r}
+            for r in rows or self.comparison
+        ]
+
+    def plot(self, **options: Any) -> Figure:
         """Draw the methods side by side, and the path. See :func:`mne_sbl.viz.plot_path`."""
         from ...viz import plot_path
 
@@ -143,7 +220,7 @@ def sbl_lasso_path(
     *,
     n_points: int = 20,
     fraction: float = 0.3,
-    truth: Any = None,
+    truth: Truth | np.ndarray | None = None,
     verbose: bool | str | int | None = None,
     **options: Any,
 ) -> LassoPath:
@@ -158,7 +235,8 @@ def sbl_lasso_path(
     Parameters
     ----------
     evoked, forward, noise_cov
-        As for :func:`~mne_sbl.fit_inverse`.
+        As for :func:`~mne_sbl.fit_inverse`. If ``noise_cov`` is the Epochs behind the average, ten
+        or more, the fits are scored on held-out trials. Otherwise sensors are held out.
     n_points : int
         The number of fits, both ends included.
     fraction : float
@@ -175,96 +253,33 @@ def sbl_lasso_path(
     Returns
     -------
     LassoPath
+
+    References
+    ----------
+    Wipf, D. and Nagarajan, S. (2009). A unified Bayesian framework for MEG/EEG source imaging.
+    NeuroImage, 44(3), 947-966.
+
+    Examples
+    --------
+    >>> path = mne_sbl.sbl_lasso_path(evoked, forward, epochs, n_points=3, tmin=0.05, tmax=0.2)
+    >>> sbl, lasso = path.with_n_sources(2)
+    >>> lasso.sources[0].peak < sbl.sources[0].peak
+    True
     """
-    steps: dict[str, Any] = {"n_points": n_points, "fraction": fraction}
+    steps = n_points, fraction
+    fits: list[Any]
     if isinstance(evoked, np.ndarray):
         noise_var = 1.0 if noise_cov is None else noise_cov
-        return _on_arrays(evoked, forward, noise_var, truth, steps, options)
-    for name in ("hyperprior", "solver"):
-        if name in options:
-            raise TypeError(f"The path sets {name} itself. Choose its last point with fraction.")
-    depth = options.pop("depth", "auto")
-    with log_level(verbose):
-        problem = prepare(evoked, forward, noise_cov, trust_covariance=True, **options)
-    _check_truth(truth, problem.recording.fitted, len(problem.recording.evokeds[0].times))
-    exponent = read_depth(depth)
-    whitened = Whitened.of(problem, SPARSE_DEPTH if exponent is None else exponent)
-    path = array_path(whitened.gain, whitened.data, components=whitened.components, **steps)
-    limit = LassoLimit(fraction)
-
-    def wrap(result: GammaMapResult, name: str, prior: Any = limit) -> InverseFit:
-        settings = describe(hyperprior=name, depth=depth, **options)
-        # Away from the true noise level error bars would mislead. The Lasso's solution has none.
-        with log_level("warning"):
-            return assemble(problem, whitened.solution(result, prior), settings)
-
-    def tuned(count: int, *, lasso: bool) -> InverseFit:
-        posed, data = pose(whitened.gain, whitened.data, 1.0, components=whitened.components)
-        result, value = with_count(posed, data, count, lasso=lasso)
-        name = repr(LassoLimit(value)) if lasso else f"sbl, with {value:.3g} times the noise"
-        fit = wrap(result, name)
-        return replace(fit, notes=(*fit.notes, f"Tuned towards {count} sources: {name}."))
-
-    fits = [wrap(path.results[0], "sbl", Flat())]
-    fits += [
-        wrap(result, f"{position:.3g} of the way from sbl to {limit!r}")
-        for result, position in zip(path.results[1:-1], path.table["position"][1:-1], strict=True)
-    ]
-    fits.append(wrap(path.results[-1], repr(limit)))
-    if problem.recording.fitted.is_average:
-        evoked = deepcopy(evoked)  # the default is fitted later, and must see these same data
-    noise_cov = noise_cov if isinstance(noise_cov, mne.io.BaseRaw) else deepcopy(noise_cov)
-    default = partial(fit_inverse, evoked, forward, noise_cov, verbose=verbose, **options)
-    measure = partial(describe_fit, whitened=whitened, truth=truth)
-    return LassoPath(fits, _table(path, fits, measure), truth, measure, tuned, default)
-
-
-def _on_arrays(
-    gain: np.ndarray,
-    data: Any,
-    noise_var: float,
-    truth: Any,
-    steps: dict[str, Any],
-    options: dict[str, Any],
-) -> LassoPath:
-    problem, data = pose(gain, data, noise_var, **options)
-    if gain.shape[1] < len(gain) < data.size // len(data):
-        warnings.warn(
-            f"gain has {gain.shape[1]} columns and data {data.shape[1]} samples. If that is the "
-            "wrong way round, the order on arrays is (gain, data).",
-            stacklevel=3,
-        )
-    if truth is not None:
-        check_unmasked("truth", truth)
-        truth, shape = np.asarray(truth, dtype=float), (gain.shape[1], *data.shape[1:])
-        if truth.shape != shape or not truth.any():
-            raise ValueError(f"truth must be the true weights, of shape {shape} and not all zero.")
-        truth = truth.reshape(len(truth), -1)
-    path = array_path(gain, data, noise_var, **steps, **options)
-    measure = partial(describe_result, gain=gain, data=data, truth=truth)
-    table = _table(path, path.results, measure)
-    return LassoPath(path.results, table, truth, measure, partial(_tuned, problem, data), None)
-
-
-def _tuned(problem: Problem, data: np.ndarray, count: int, *, lasso: bool) -> GammaMapResult:
-    return with_count(problem, data, count, lasso=lasso)[0]
-
-
-def _table(
-    path: ArrayPath, fits: list[Any], measure: Callable[[Any], dict[str, float]]
-) -> dict[str, np.ndarray]:
-    rows = [measure(fit) for fit in fits]
+        fits, path, setup = on_arrays(evoked, forward, noise_var, truth, steps, options)
+    else:
+        options["verbose"] = verbose
+        fits, path, setup = on_recording(evoked, forward, noise_cov, truth, steps, options)
+    rows = [setup.measure(fit) for fit in fits]
     table = {name: path.table[name] for name in ("position", "alpha", "noise_var", "cost")}
-    return table | {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    table["penalty"] = fraction * table["position"]
+    table |= {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    return LassoPath(fits, table, truth, setup)
 
 
-def _check_truth(truth: Any, fitted: str, n_times: int) -> None:
-    if truth is None:
-        return
-    count = len(getattr(truth, "positions", ()))
-    shape = np.shape(getattr(truth, "time_courses", ()))
-    if fitted != "evoked" or not count or shape != (count, n_times):
-        raise ValueError(
-            "truth needs one Evoked, and one or more sources with positions (n_sources, 3) and "
-            f"time_courses (n_sources, {n_times}), as simulate_response gives."
-        )
+def _text(value: str | float, form: str) -> str:
+    return value if isinstance(value, str) else number(value, form)

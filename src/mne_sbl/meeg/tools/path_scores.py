@@ -1,8 +1,8 @@
-"""What a fair comparison along the path needs: equal numbers of sources, and errors."""
+"""Measure the fits of a path, and say what the measures show."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,17 +10,13 @@ from scipy import sparse
 from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 
-from ...core.gamma_map import solve, with_hyperprior
 from ...core.gaussian_posterior import GammaMapResult
-from ...core.hyperpriors import LassoLimit
-from ...core.objective import Problem
-from ...core.solvers.soc import ReweightedSOC
 from ..engines.explicit import Whitened
+from ..result.dipoles import is_focal
 from ..result.fit import InverseFit
+from ..result.source import Source
 
-#: The search stops after this many solves: the number of sources can jump past the one wanted.
-MAX_TRIALS = 14
-#: Metres. Fitted sources this near a true one count towards its amplitude.
+#: Metres. Fitted sources this near a true one, or one of another fit, count as that source.
 FOUND_WITHIN = 0.02
 
 
@@ -36,41 +32,11 @@ class Truth(Protocol):
         """In A·m, shape (n_sources, n_times)."""
 
 
-def with_count(
-    problem: Problem, data: np.ndarray, count: int, *, lasso: bool
-) -> tuple[GammaMapResult, float]:
-    """Find the least regularised fit with ``count`` components, or the nearest number met.
-
-    The Lasso is tuned by its fraction and SBL by its noise variance. Return that value too.
-    """
-    # Nothing is active under a noise variance above the data's total power.
-    empty = 1.0 if lasso else max(np.sum(problem.data_factor**2), problem.noise_var)
-    trials: list[tuple[int, float, GammaMapResult]] = []
-    too_many, few, value, start = None, empty, empty / 2, None
-    for _ in range(MAX_TRIALS):
-        if lasso:
-            posed = with_hyperprior(problem, LassoLimit(value))
-        else:
-            posed = replace(problem, noise_var=value)
-        result = solve(posed, data, ReweightedSOC(), gamma_init=start)
-        excess = int(np.count_nonzero(result.gamma)) - count
-        trials.append((abs(excess), value, result))
-        if excess > 0:
-            too_many = value
-        else:
-            few, start = value, result.gamma
-        if too_many is not None and min(trial[0] for trial in trials) == 0 and few < 1.1 * too_many:
-            break
-        value = few / (2 if lasso else 4) if too_many is None else np.sqrt(few * too_many)
-    _, value, result = min(trials, key=lambda trial: trial[:2])
-    return result, float(value)
-
-
 def describe_fit(fit: InverseFit, whitened: Whitened, truth: Truth | None) -> dict[str, float]:
     """Measure a fit. The variance is that of the path's data, whatever noise the fit assumed."""
     problem, data = whitened.problem, whitened.data
     fields = problem.noise.model.whitener @ fit.topographies
-    peaks = [1e9 * source.peak for source in fit.sources]
+    peaks = [1e9 * source.peak for source in fit.sources if is_focal(source)]
     row = {
         "n_sources": len(peaks),
         "explained_variance": _explained(data, fields @ (fit.kernel @ problem.recording.samples)),
@@ -86,7 +52,7 @@ def describe_fit(fit: InverseFit, whitened: Whitened, truth: Truth | None) -> di
 
 
 def describe_result(
-    result: GammaMapResult, gain: np.ndarray, data: np.ndarray, truth: Any
+    result: GammaMapResult, gain: np.ndarray, data: np.ndarray, truth: np.ndarray | None
 ) -> dict[str, float]:
     """Measure a fit of arrays. ``truth`` holds the true weights."""
     data = data.reshape(len(data), -1)
@@ -147,3 +113,41 @@ def amplitude_bias(fit: InverseFit, truth: Truth) -> float:
         for index, moment in moments.items()
     ]
     return float(np.mean(ratios) - 1) if ratios else np.nan
+
+
+def sources_near(fit: InverseFit, source: Source, reach: float = FOUND_WITHIN) -> list[Source]:
+    """Return what a fit has in place of another fit's source."""
+    return [s for s in fit.sources if np.linalg.norm(s.position - source.position) <= reach]
+
+
+def stability(source: Source, fit: InverseFit, refits: Sequence[InverseFit]) -> float:
+    """Return the share of the refits that have, near a source, half of what its fit has there."""
+    own, *others = (sum(s.rms for s in sources_near(each, source)) for each in [fit, *refits])
+    return float(np.mean(np.array(others) >= own / 2))
+
+
+def conclude(rows: Mapping[str, Any], unit: str) -> str:
+    """Say in two sentences who wins, from each method's row and its ``scores`` on ``unit``."""
+
+    def contest(kind: str) -> str:
+        pair = rows[f"SBL, {kind}"], rows[f"Lasso, {kind}"]
+        sbl, lasso = (
+            f"{row['held_out']:z.1%} with {row['n_sources']} source{'s' * (row['n_sources'] != 1)}"
+            for row in pair
+        )
+        lead = pair[0]["scores"] - pair[1]["scores"]
+        winner, wins = ("SBL", lead > 0) if lead.mean() > 0 else ("the Lasso", lead < 0)
+        verdict = f"{winner} is ahead{'' if wins.all() else ' on average'}"
+        verdict += f" (in {wins.sum()} of {len(wins)} folds)"
+        errors = [row["scores"].std(ddof=1) / np.sqrt(len(lead)) for row in pair]
+        if all(row["held_out"] <= 2 * error for row, error in zip(pair, errors, strict=True)):
+            verdict = "neither is clearly better than no source"
+        return f"SBL predicts {sbl} and the Lasso {lasso}, so {verdict}"
+
+    first = f"Of the variance in held-out {unit}, each at its best, {contest('best')}."
+    if "SBL, matched" not in rows:
+        return f"{first} SBL keeps no source, so there are no amplitudes to compare."
+    key = "total_nAm" if "total_nAm" in rows["SBL"] else "total_amplitude"
+    sbl, lasso = (rows[f"{name}, matched"][key] for name in ("SBL", "Lasso"))
+    shrinkage = f"; the Lasso's amplitudes add up to {lasso / sbl:.0%} of SBL's" if sbl else ""
+    return f"{first} Tuned to equal numbers, {contest('matched')}{shrinkage}."

@@ -1,0 +1,139 @@
+"""Follow a path on a recording or on arrays, and keep what a comparison of its ends needs."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import mne
+import numpy as np
+
+from ...core.checks import check_unmasked
+from ...core.cross_validation import Fold, Masks, Tunable, sensor_folds
+from ...core.gamma_map import pose
+from ...core.gaussian_posterior import GammaMapResult
+from ...core.homotopy import ArrayPath
+from ...core.hyperpriors import Flat, LassoLimit
+from ..engines.assemble import assemble
+from ..engines.explicit import SPARSE_DEPTH, Whitened
+from ..inverse import NoiseInput, describe, fit_inverse, read_depth
+from ..prepare import prepare
+from ..result.fit import InverseFit
+from ..verbosity import log_level
+from .path_folds import trial_fold, trials_behind
+from .path_scores import describe_fit, describe_result
+
+
+@dataclass(frozen=True, eq=False)
+class PathSetup:
+    """All the data as arrays, and how to split them, and to present and measure their fits."""
+
+    whole: Tunable
+    split: Callable[[Masks], Iterator[Fold]]
+    wrap: Callable[[GammaMapResult, float, bool], Any]
+    measure: Callable[[Any], dict[str, float]]
+    default: Callable[[], InverseFit] | None
+
+
+def on_recording(
+    evoked: Any,
+    forward: mne.Forward,
+    noise_cov: NoiseInput,
+    truth: Any,
+    steps: tuple[int, float],
+    options: dict[str, Any],
+) -> tuple[list[InverseFit], ArrayPath, PathSetup]:
+    """Follow the path on MEG/EEG data. ``steps`` is the number of points and the last fraction."""
+    for name in ("hyperprior", "solver"):
+        if name in options:
+            raise TypeError(f"The path sets {name} itself. Choose its last point with fraction.")
+    depth, verbose = options.pop("depth", "auto"), options.pop("verbose")
+    exponent, limit = read_depth(depth), LassoLimit(steps[1])
+
+    def whiten(data: Any, noise: Any) -> Whitened:
+        problem = prepare(data, forward, noise, trust_covariance=True, **options)
+        return Whitened.of(problem, SPARSE_DEPTH if exponent is None else exponent)
+
+    with log_level(verbose):
+        whitened = whiten(evoked, noise_cov)
+    problem, whole = whitened.problem, Tunable(whitened.gain, whitened.data, 1, whitened.components)
+    _check_truth(truth, problem.recording.fitted, len(problem.recording.evokeds[0].times))
+    path = whole.path(*steps)
+
+    def wrap(result: GammaMapResult, name: str, prior: Any = limit) -> InverseFit:
+        settings = describe(hyperprior=name, depth=depth, **options)
+        # Away from the true noise level error bars would mislead. The Lasso's solution has none.
+        with log_level("warning"):
+            return assemble(problem, whitened.solution(result, prior), settings)
+
+    def tuned(result: GammaMapResult, value: float, lasso: bool) -> InverseFit:
+        name = repr(LassoLimit(value)) if lasso else f"sbl, with {value:.3g} times the noise"
+        fit = wrap(result, name)
+        return replace(fit, notes=(*fit.notes, f"Tuned to {name}."))
+
+    def split(masks: Masks) -> Iterator[Fold]:
+        trials = [] if options.get("nave") else trials_behind(problem, evoked, noise_cov)
+        if not trials:
+            yield from sensor_folds(whole, problem.noise.model.whitener, masks)
+        for held in zip(*(masks(len(epochs)) for epochs in trials), strict=True):
+            with log_level("error"):  # the fit of all the data has said what there is to say
+                fold = trial_fold(problem, trials, whiten, held)
+            yield fold
+
+    fits = [wrap(path.results[0], "sbl", Flat())]
+    fits += [
+        wrap(result, f"{position:.3g} of the way from sbl to {limit!r}")
+        for result, position in zip(path.results[1:-1], path.table["position"][1:-1], strict=True)
+    ]
+    fits.append(wrap(path.results[-1], repr(limit)))
+    if problem.recording.fitted.is_average:
+        evoked = deepcopy(evoked)  # the default is fitted later, and must see these same data
+    noise_cov = noise_cov if isinstance(noise_cov, mne.io.BaseRaw) else deepcopy(noise_cov)
+    default = partial(fit_inverse, evoked, forward, noise_cov, verbose=verbose, **options)
+    measure = partial(describe_fit, whitened=whitened, truth=truth)
+    return fits, path, PathSetup(whole, split, tuned, measure, default)
+
+
+def on_arrays(
+    gain: np.ndarray,
+    data: Any,
+    noise_var: float,
+    truth: Any,
+    steps: tuple[int, float],
+    options: dict[str, Any],
+) -> tuple[list[GammaMapResult], ArrayPath, PathSetup]:
+    """Follow the path on a gain and data. The fits are the results of ``gamma_map``."""
+    problem, data = pose(gain, data, noise_var, **options)
+    if gain.shape[1] < len(gain) < data.size // len(data):
+        warnings.warn(
+            f"gain has {gain.shape[1]} columns and data {data.shape[1]} samples. If that is the "
+            "wrong way round, the order on arrays is (gain, data).",
+            stacklevel=3,
+        )
+    if truth is not None:
+        check_unmasked("truth", truth)
+        truth, shape = np.asarray(truth, dtype=float), (gain.shape[1], *data.shape[1:])
+        if truth.shape != shape or not truth.any():
+            raise ValueError(f"truth must be the true weights, of shape {shape} and not all zero.")
+        truth = truth.reshape(len(truth), -1)
+    gain = gain.astype(np.result_type(gain, np.float32))  # a copy, since it is used again later
+    whole = Tunable(gain, data, problem.noise_var, problem.dictionary.components)
+    path, measure = whole.path(*steps), partial(describe_result, gain=gain, data=data, truth=truth)
+    split = partial(sensor_folds, whole, None)
+    return path.results, path, PathSetup(whole, split, lambda result, *_: result, measure, None)
+
+
+def _check_truth(truth: Any, fitted: str, n_times: int) -> None:
+    if truth is None:
+        return
+    count = len(getattr(truth, "positions", ()))
+    shape = np.shape(getattr(truth, "time_courses", ()))
+    if fitted != "evoked" or not count or shape != (count, n_times):
+        raise ValueError(
+            "truth needs one Evoked, and one or more sources with positions (n_sources, 3) and "
+            f"time_courses (n_sources, {n_times}), as simulate_response gives."
+        )
