@@ -50,3 +50,5 @@ for index, source in enumerate(fit.sources):
         f"Source {index + 1}, at {1e3 * source.latency:.0f} ms: {first.mean():.0f} nAm attended, "
         f"{second.mean():.0f} nAm ignored, p = {ttest_ind(first, second).pvalue:.2g}"
     )
+
+fit.plot(subjects_dir=head.subjects_dir)

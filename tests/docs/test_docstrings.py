@@ -3,7 +3,9 @@
 import copy
 import doctest
 import importlib
+import inspect
 import pkgutil
+import re
 
 import matplotlib.pyplot as plt
 import mne
@@ -67,3 +69,30 @@ def test_example(name, data, tmp_path, monkeypatch):
     plt.close("all")
     if failures:
         pytest.fail("".join(failures), pytrace=False)
+
+
+def public_functions():
+    """Yield the functions that the package and its public modules export."""
+    exported = (getattr(mne_sbl, name) for name in mne_sbl.__all__)
+    for module in [mne_sbl, *filter(inspect.ismodule, exported)]:
+        own = [
+            name
+            for name, value in vars(module).items()
+            if getattr(value, "__module__", None) == module.__name__ and not name.startswith("_")
+        ]
+        for name in getattr(module, "__all__", own):
+            if inspect.isfunction(function := inspect.unwrap(getattr(module, name))):
+                yield function
+
+
+def test_every_public_function_describes_its_parameters_and_has_an_example():
+    missing = set()
+    for function in public_functions():
+        text = inspect.getdoc(function)
+        entries = re.findall(r"^\*{0,2}(\w+(?:, \w+)*)(?: :.*)?$", text, re.MULTILINE)
+        described = {name for entry in entries for name in entry.split(", ")}
+        gaps = [name for name in inspect.signature(function).parameters if name not in described]
+        gaps += [] if ">>> " in text else ["an example"]
+        if gaps:
+            missing.add(f"{function.__module__}.{function.__name__} lacks {', '.join(gaps)}")
+    assert not missing, "\n".join(sorted(missing))

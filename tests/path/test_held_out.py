@@ -58,14 +58,16 @@ def test_row_scores_are_those_of_separate_fits():
     assert path.held_out[0] == pytest.approx(np.mean(scores), abs=1e-3)
 
 
-def test_held_out_sensors_are_unseen_and_their_noise_is_independent():
+def test_held_out_sensors_are_those_of_the_symmetric_whitening():
     rng = np.random.default_rng(0)
-    whitener = rng.normal(size=(10, 10))
+    distances = np.arange(10)[:, None] - np.arange(10)
+    values, vectors = np.linalg.eigh(0.7 ** np.minimum(distances % 10, -distances % 10))  # a ring
+    symmetric = vectors / np.sqrt(values) @ vectors.T
+    whitener = np.linalg.qr(rng.normal(size=(10, 10)))[0] @ symmetric
     arrays = Tunable(whitener, whitener, 1.0, Components.groups(10, 1))  # a column a sensor
     for fold, held in zip(sensor_folds(arrays, whitener, fifths), fifths(10), strict=True):
-        np.testing.assert_allclose(fold.train.data[:, held], 0, atol=1e-12)
-        rows = np.vstack([fold.train.data, fold.test_data]) @ np.linalg.inv(whitener)
-        np.testing.assert_allclose(rows @ rows.T, np.eye(10), atol=1e-10)
+        for part, rows in ((fold.test_data, symmetric[held]), (fold.train.data, symmetric[~held])):
+            np.testing.assert_allclose(part.T @ part, rows.T @ rows, atol=1e-10)
 
 
 def test_each_best_setting_is_inside_those_tried(case):

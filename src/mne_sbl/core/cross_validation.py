@@ -11,7 +11,7 @@ from functools import partial
 from itertools import count
 
 import numpy as np
-from scipy.linalg import qr
+from scipy.linalg import polar, qr
 
 from .components import Components
 from .gamma_map import gamma_map
@@ -27,6 +27,8 @@ N_PAIRS = 5
 MAX_TRIALS = 14
 #: Tuning ends once this many steps in a row have each added less than this share to the best score.
 PATIENCE, LEAST_GAIN = 3, 1e-3
+#: Scores can dip and rise again, so steps count only from this many sources a row, or this setting.
+DENSE, SLIGHT = 1 / 4, 1 / 64
 
 #: Settings whose scores are within this share of the highest are tied, and the sparsest is taken.
 TIED = 0.01
@@ -116,14 +118,14 @@ class Fold:
 def sensor_folds(whole: Tunable, whitener: np.ndarray | None, masks: Masks) -> Iterator[Fold]:
     """Hold out sensors, of data that have been whitened by a matrix (rank, n_sensors), or by none.
 
-    Neighbouring sensors share noise, and a fit must get no credit for predicting that. So it sees
-    the whitened directions that leave those sensors out, and is tested on the other directions.
+    Neighbouring sensors share noise, and a fit must get no credit for predicting that. So what is
+    held out is sensors of the symmetric whitening (ZCA), whose noise is independent of the rest.
     Only as many sensors as the rank take part: the rest are combinations of them.
     """
     whitener = np.eye(len(whole.gain)) if whitener is None else whitener
     if len(whitener) < N_FOLDS:
         raise ValueError(f"Holding out sensors needs a rank of {N_FOLDS}, not {len(whitener)}.")
-    columns = whitener / np.linalg.norm(whitener, axis=0).clip(np.finfo(float).tiny)
+    columns = polar(whitener / np.linalg.norm(whitener, axis=0).clip(np.finfo(float).tiny))[0]
     sensors = np.sort(qr(columns, mode="r", pivoting=True)[1][: len(columns)])
     for held in masks(len(sensors)):
         rotation = qr(columns[:, sensors[held]])[0].T
@@ -147,7 +149,8 @@ def tune(folds: list[Fold], lasso: bool) -> list[dict[str, float]]:
         score = float(np.mean([f.score(r) for f, r in zip(folds, results, strict=True)]))
         size = float(np.mean([np.count_nonzero(result.gamma) for result in results]))
         rows.append({"setting": setting, "n_sources": size, "held_out": score})
-        waited = 0 if score > best + LEAST_GAIN else waited + (size >= 1 or setting < 1 / 64)
+        counts = size >= DENSE * len(folds[0].train.data) or setting < SLIGHT
+        waited = 0 if score > best + LEAST_GAIN else waited + counts
         best = max(best, score)
         if waited == PATIENCE:
             break

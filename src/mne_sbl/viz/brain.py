@@ -3,28 +3,36 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import mne
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.summary import LEVEL
 from ..meeg.space.anatomy import Anatomy
+from ..meeg.space.components.maps import Estimate
+from ..meeg.tools.path_scores import Truth
 from .drawing.cortex import CortexView
 from .drawing.planes import GlassView, HeadView, SliceView
 from .drawing.scene import RMS, Mark, Scene
-from .style import COLORS, FONT, GREY, finish, given_axes, heading, new_axes, new_stack
+from .style import COLORS, FONT, GREY, Panels, finish, given_axes, heading, new_axes, new_stack
 from .traces import add_diffuse_courses, add_source_legend, condition_names, draw_time_courses
 
 View = CortexView | GlassView | HeadView | SliceView
-_FLAT_VIEWS: dict[str, Any] = {"glass": GlassView, "head": HeadView, "slices": SliceView}
+_FLAT_VIEWS: dict[str, Callable[[Anatomy], View]] = {
+    "glass": GlassView,
+    "head": HeadView,
+    "slices": SliceView,
+}
 
 
 def plot_brain(
-    fit: Any,
+    fit: InverseFit | Estimate,
     forward: mne.Forward | None = None,
     *,
     view: str = "auto",
@@ -33,9 +41,9 @@ def plot_brain(
     color: str = "source",
     time: float | None = None,
     level: float | None = LEVEL,
-    truth: Any = None,
+    truth: Truth | np.ndarray | None = None,
     vmax: float | None = None,
-    axes: Any = None,
+    axes: Panels | None = None,
     show: bool = True,
 ) -> Figure:
     """Draw the sources on the brain, with no display and no OpenGL.
@@ -77,6 +85,10 @@ def plot_brain(
     Returns
     -------
     matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> figure = mne_sbl.viz.plot_brain(fit, view="head", time=0.1)
     """
     scene = Scene.of(
         fit,
@@ -102,14 +114,14 @@ def plot_brain(
 
 
 def plot_fit(
-    fit: Any,
+    fit: InverseFit | Estimate,
     forward: mne.Forward | None = None,
     *,
     view: str = "auto",
     subjects_dir: str | Path | None = None,
     level: float | None = LEVEL,
     title: str | None = None,
-    axes: Any = None,
+    axes: Panels | None = None,
     show: bool = True,
     **options: Any,
 ) -> Figure:
@@ -132,6 +144,10 @@ def plot_fit(
     Returns
     -------
     matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> figure = mne_sbl.viz.plot_fit(fit, subjects_dir=subjects_dir, title="Two sources")
     """
     scene = Scene.of(fit, forward, level=level, **options)
     anatomy = Anatomy.find(scene.grid, subjects_dir)
@@ -164,11 +180,27 @@ def plot_fit(
     return finish(panels[0], show and axes is None)
 
 
-def plot_estimate(stc: Any, forward: mne.Forward, **options: Any) -> Figure:
+def plot_estimate(stc: Estimate, forward: mne.Forward, **options: Any) -> Figure:
     """Draw what :func:`~mne_sbl.solve_inverse` returns, or any sparse estimate in A·m.
 
     Each active location is drawn as a source. If nearly all are active, those that stand far above
-    the rest are, and the rest are a diffuse map. The options are those of :func:`plot_fit`.
+    the rest are, and the rest are a diffuse map.
+
+    Parameters
+    ----------
+    stc : source estimate
+    forward : mne.Forward
+        The one that it was estimated with.
+    **options
+        As for :func:`plot_fit`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> figure = mne_sbl.viz.plot_estimate(fit.to_stc(), forward, view="head")
     """
     return plot_fit(stc, forward, **options)
 

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import mne
 import numpy as np
 
 from ..meeg.result.fit import InverseFit
@@ -19,7 +20,7 @@ FAINTEST = 0.1
 
 def plot_interactive(
     fit: InverseFit, *, subjects_dir: str | Path | None = None, **options: Any
-) -> Any:
+) -> mne.viz.Brain:
     """Open the estimate, in nAm, in :class:`mne.viz.Brain`. It needs ``mne-sbl[3d]`` and a display.
 
     MNE takes its limits from percentiles of all locations, which are zero for a sparse estimate.
@@ -39,6 +40,10 @@ def plot_interactive(
     Returns
     -------
     mne.viz.Brain
+
+    Examples
+    --------
+    >>> brain = mne_sbl.viz.plot_interactive(fit, subjects_dir=subjects_dir)  # doctest: +SKIP
     """
     if find_spec("pyvistaqt") is None:
         raise ImportError("The 3D brain needs PyVista and Qt: pip install 'mne-sbl[3d]'.")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import mne
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,7 +11,18 @@ from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.maps import sample_at
-from .style import COLORS, FONT, GREY, finish, given_axes, heading, new_axes, tidy, time_axis
+from .style import (
+    COLORS,
+    FONT,
+    GREY,
+    Panels,
+    finish,
+    given_axes,
+    heading,
+    new_axes,
+    tidy,
+    time_axis,
+)
 
 #: Each kind of channel's name, its unit, and that unit's number in one SI unit.
 _UNITS = {"mag": ("MEG", "fT", 1e15), "grad": ("Gradiometers", "fT/cm", 1e13)}
@@ -26,7 +35,7 @@ def plot_residual(
     *,
     time: float | None = None,
     condition: int = 0,
-    axes: Any = None,
+    axes: Panels | None = None,
     show: bool = True,
 ) -> Figure:
     """Draw the data, the field of the sources and the residual, each with its topography.
@@ -48,6 +57,10 @@ def plot_residual(
     Returns
     -------
     matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> figure = mne_sbl.viz.plot_residual(fit, time=0.1)
     """
     fit = fit.condition(condition)
     evoked, residual, times = fit.evokeds[0], fit.residual.data, fit.times
@@ -86,7 +99,7 @@ def plot_residual(
 
 
 def plot_noise(
-    fit: InverseFit, *, condition: int = 0, axes: Any = None, show: bool = True
+    fit: InverseFit, *, condition: int = 0, axes: Panels | None = None, show: bool = True
 ) -> Figure:
     """Check the noise model: whitened noise has a power of 1 and a standard normal distribution.
 
@@ -107,6 +120,10 @@ def plot_noise(
     Returns
     -------
     matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> figure = mne_sbl.viz.plot_noise(fit)
     """
     data, residual = whitened(fit, condition)
     if axes is None:

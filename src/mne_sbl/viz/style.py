@@ -8,8 +8,10 @@ from typing import Any, TypeAlias
 import matplotlib as mpl
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.colors import Colormap
+from matplotlib.figure import Figure, SubFigure
 
 #: The Axes that a caller gives to draw in, such as those of ``plt.subplots``.
 Panels: TypeAlias = Axes | Sequence[Axes] | np.ndarray
@@ -33,9 +35,10 @@ def new_figure(height: float) -> Figure:
     return plt.figure(figsize=(WIDTH, height), layout="constrained", facecolor="white")
 
 
-def new_stack(top: float, bottom: float, margin: float) -> Any:
+def new_stack(top: float, bottom: float, margin: float) -> list[SubFigure]:
     """Open a figure and return its upper and lower parts, which have these heights in inches."""
-    return new_figure(top + bottom + margin).subfigures(2, 1, height_ratios=[top, bottom])
+    figure = new_figure(top + bottom + margin)
+    return list(figure.subfigures(2, 1, False, height_ratios=[top, bottom]).flat)
 
 
 def new_axes(rows: int, columns: int, height: float, **options: Any) -> list[Axes]:
@@ -43,9 +46,9 @@ def new_axes(rows: int, columns: int, height: float, **options: Any) -> list[Axe
     return list(new_figure(height).subplots(rows, columns, squeeze=False, **options).flat)
 
 
-def given_axes(axes: Any, count: int, what: str) -> list[Axes]:
+def given_axes(axes: Panels, count: int, what: str) -> list[Axes]:
     """Return the caller's axes as a flat list, if there are as many as the figure needs."""
-    flat = list(np.ravel(axes))
+    flat = list(np.array(axes, dtype=object).flat)
     if len(flat) != count or not all(isinstance(ax, Axes) for ax in flat):
         raise ValueError(f"axes must be {count} matplotlib Axes ({what}), not {len(flat)}.")
     return flat
@@ -84,7 +87,12 @@ def sides(ax: Axes, left: str, right: str, color: str = GREY) -> None:
 
 
 def colorbar(
-    axes: Any, colors: Any, top: float, label: str, shrink: float, extend: str = "neither"
+    axes: list[Axes],
+    colors: Colormap,
+    top: float,
+    label: str,
+    shrink: float,
+    extend: str = "neither",
 ) -> None:
     """Add a scale from zero to ``top`` beside the axes. ``extend`` is matplotlib's."""
     scale = mpl.cm.ScalarMappable(mpl.colors.Normalize(0, top), colors)
@@ -104,7 +112,7 @@ def time_axis(ax: Axes, times: np.ndarray, window: tuple[float, float] | None) -
             ax.axvspan(1e3 * start, 1e3 * stop, color="0.95", lw=0, zorder=0)
 
 
-def legend(owner: Axes | Figure, lines: list[Any], texts: list[str], **style: Any) -> None:
+def legend(owner: Axes | Figure, lines: Sequence[Artist], texts: list[str], **style: Any) -> None:
     """Add a legend whose texts stay text.
 
     They are set afterwards, since matplotlib before 3.10 drops a label that starts with ``_``.

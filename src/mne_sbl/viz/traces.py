@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.typing import ColorType
 
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.summary import LEVEL
@@ -19,6 +20,7 @@ from .style import (
     COLORS,
     FONT,
     GREY,
+    Panels,
     finish,
     given_axes,
     heading,
@@ -37,7 +39,7 @@ def plot_time_courses(
     *,
     n_sources: int = len(COLORS),
     level: float | None = LEVEL,
-    axes: Any = None,
+    axes: Panels | None = None,
     show: bool = True,
 ) -> Figure:
     """Draw each of the strongest sources in a panel of its own, in the brain map's colours.
@@ -80,7 +82,8 @@ def plot_time_courses(
     else:
         panels = given_axes(axes, count, "one a source")
     for index, (ax, mark) in enumerate(zip(panels, shown, strict=False)):
-        own, title, ylabel = DIFFUSE_COLOR, "Diffuse", _SUMMED
+        own: ColorType = DIFFUSE_COLOR
+        title, ylabel = "Diffuse", _SUMMED
         if isinstance(mark, Mark):
             own, title = mark.color, f"Source {mark.number}"
             ylabel = "" if index % columns else _ylabel(scene)
@@ -126,7 +129,7 @@ def add_diffuse_courses(axes: list[Axes], scene: Scene, level: float | None) -> 
     """Draw any diffuse activity in each condition's axes: beside sources, on a right-hand scale."""
     if scene.diffuse is None:
         return
-    twins: list[Any] = [ax.twinx() for ax in axes] if scene.marks else axes
+    twins = [ax.twinx() for ax in axes] if scene.marks else axes
     for condition, twin in enumerate(twins):
         _draw_mark(twin, scene, scene.diffuse, condition, level, DIFFUSE_COLOR, "diffuse")
         twin.set_ylabel(_SUMMED, fontsize=FONT, labelpad=2)
@@ -185,7 +188,7 @@ def _draw_mark(
     mark: Mark | DiffuseMap,
     condition: int,
     level: float | None,
-    color: Any,
+    color: ColorType,
     name: str,
 ) -> None:
     times, course = 1e3 * scene.times, np.atleast_2d(mark.time_course)[condition]

@@ -123,10 +123,8 @@ class LassoPath:
         for name, rows in self.tuning.items():
             setting, lasso = best_setting(rows), name == "Lasso"
             refit = partial(Tunable.fit, setting=setting, lasso=lasso)
-            entries[f"{name}, best"] = (
-                self._setup.wrap(refit(self._setup.whole), setting, lasso),
-                refit,
-            )
+            fit = self._setup.wrap(refit(self._setup.whole), setting, lasso)
+            entries[f"{name}, best"] = fit, refit
         count, fraction = int(self.table["n_sources"][-1]), self.table["penalty"][-1]
         if self.default is not None:
             entries["Default"], best = (self.default, None), entries["SBL, best"][0]
@@ -160,7 +158,7 @@ class LassoPath:
 
         ``"SBL, best"`` and ``"Lasso, best"`` have the highest held-out scores. ``"SBL, matched"``
         and ``"Lasso, matched"`` have as many focal sources as ``"Default"`` or, if it has none, as
-        SBL at its best. ``"SBL"`` and ``"Lasso limit"`` are the ends of the path.
+        SBL at its best (on arrays, the Lasso end). ``"SBL"`` and ``"Lasso limit"`` are the ends.
         """
         return {name: fit for name, (fit, _) in self._entries.items()}
 

@@ -76,7 +76,7 @@ def on_recording(
         return replace(fit, notes=(*fit.notes, f"Tuned to {name}."))
 
     def split(masks: Masks) -> Iterator[Fold]:
-        trials = [] if options.get("nave") else trials_behind(problem, evoked, noise_cov)
+        trials = trials_behind(problem, evoked, noise_cov) if options.get("nave") is None else []
         if not trials:
             yield from sensor_folds(whole, problem.noise.model.whitener, masks)
         for held in zip(*(masks(len(epochs)) for epochs in trials), strict=True):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import mne
 import numpy as np
@@ -16,6 +16,8 @@ from ..noise.covariance import diagonal, read_covariance
 from ..space.components.maps import LABELS, label_locations
 from ..space.grid import Grid
 from ..space.leadfield import LeadField, Loose
+
+Region: TypeAlias = mne.Label | Sequence[mne.Label] | np.ndarray | None
 
 #: The independent noise added to each channel, as a share of its type's mean variance. Projectors
 #: and SSS leave directions with no noise, which a few sensors on their own could not reproduce.
@@ -41,7 +43,7 @@ class SensorSelection:
 def select_sensors(
     forward: mne.Forward,
     n_sensors: int,
-    region: Any = None,
+    region: Region = None,
     noise_cov: mne.Covariance | None = None,
     *,
     amplitude: float = 30e-9,
@@ -81,6 +83,12 @@ def select_sensors(
     Returns
     -------
     SensorSelection
+
+    Examples
+    --------
+    >>> occipital = forward["source_rr"][:, 1] < -0.05
+    >>> len(mne_sbl.select_sensors(forward, 8, occipital, noise_cov).names)
+    8
     """
     if not (isinstance(forward, mne.Forward) and isinstance(noise_cov, mne.Covariance | None)):
         raise TypeError(
@@ -138,7 +146,7 @@ def _rows(option: str, names: Sequence[str], available: Sequence[str]) -> list[i
     return rows.tolist()
 
 
-def _read_region(region: Any, grid: Grid) -> np.ndarray:
+def _read_region(region: Region, grid: Grid) -> np.ndarray:
     """Return whether each location is in the region."""
     inside = np.full(len(grid), region is None)
     parts = list(region) if isinstance(region, list | tuple) else [region]

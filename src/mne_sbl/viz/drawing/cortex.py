@@ -9,7 +9,7 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
+from matplotlib.colors import Colormap, to_rgb
 from scipy import sparse
 from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
@@ -137,7 +137,7 @@ class Side:
         scene.raise_outlines(ax)
         self._show(ax, colors)
 
-    def draw_map(self, ax: Axes, values: np.ndarray, colormap: Any) -> None:
+    def draw_map(self, ax: Axes, values: np.ndarray, colormap: Colormap) -> None:
         """Draw the cortex, coloured where a value of the grid, from 0 to 1, is not zero."""
         on_mesh = np.append(values, 0.0)[self.mesh.owners]
         layers = self.raster.paint(np.column_stack([on_mesh, on_mesh > 0]))
@@ -157,7 +157,9 @@ class Side:
         image = self.raster.paint(np.append(values, 0.0)[self.mesh.owners])
         return gaussian_filter(image, 3.0) / gaussian_filter(self.covered, 3.0).clip(1e-9)
 
-    def _spread(self, scene: Scene, locations: np.ndarray, values: Any) -> np.ndarray | None:
+    def _spread(
+        self, scene: Scene, locations: np.ndarray, values: np.ndarray | float
+    ) -> np.ndarray | None:
         on_grid = np.zeros(len(scene.grid) + 1)  # the last is for vertices with no owner
         on_grid[locations] = values
         if not on_grid[self.mesh.locations].any():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -61,7 +60,7 @@ def draw_sources(
     """Draw the sources in projection or, with ``cut``, those near that slice. Return them."""
     grid, step = scene.grid, 1e3 * scene.grid.spacing
 
-    def is_near(points: np.ndarray, reach: float) -> Any:
+    def is_near(points: np.ndarray, reach: float) -> slice | np.ndarray:
         return slice(None) if cut is None else np.abs(points[:, plane.normal] - cut) <= reach
 
     def near(positions: np.ndarray, reach: float) -> np.ndarray:

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import mne
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.contour import ContourSet
 from matplotlib.patheffects import withStroke
+from matplotlib.typing import ColorType
 from mne.io.constants import FIFF
 from scipy.ndimage import distance_transform_edt, gaussian_filter
 
@@ -18,7 +20,9 @@ from ...meeg.result.fit import InverseFit
 from ...meeg.result.maps import ActiveMap, sample_at
 from ...meeg.result.source import Source
 from ...meeg.result.summary import LEVEL, centre
+from ...meeg.space.components.maps import Estimate
 from ...meeg.space.grid import Grid
+from ...meeg.tools.path_scores import Truth
 from ..style import AMPLITUDE_COLORS, COLORS, GREY, colorbar
 from .diffuse import DIFFUSE_COLORS, DiffuseMap
 
@@ -48,7 +52,7 @@ class Mark:
     amplitude: float
     time_course: np.ndarray
     source: Source | None = None
-    color: Any = GREY
+    color: ColorType = GREY
     number: int | None = None
     region: np.ndarray | None = None
 
@@ -117,14 +121,14 @@ class Scene:
     @classmethod
     def of(
         cls,
-        result: Any,
-        forward: Any = None,
+        result: InverseFit | Estimate,
+        forward: mne.Forward | None = None,
         *,
         n_sources: int = len(COLORS),
         color: str = "source",
         time: float | None = None,
         level: float | None = LEVEL,
-        truth: Any = None,
+        truth: Truth | np.ndarray | None = None,
         vmax: float | None = None,
     ) -> Scene:
         """Read a fit, or an estimate and its forward. ``plot_brain`` describes the options."""
@@ -152,7 +156,9 @@ class Scene:
             has_region = source and source.uncertainty and not mark.is_everywhere
             region = source.region(level) if level and source and has_region else None
             marks[index] = replace(mark, color=tint, number=index + 1, region=region)
-        places = np.reshape(() if truth is None else getattr(truth, "positions", truth), (-1, 3))
+        places = np.array(() if truth is None else getattr(truth, "positions", truth)).reshape(
+            -1, 3
+        )
         by_amplitude, landmarks = color == "amplitude", _landmarks(result)
         scene = cls(
             grid,
@@ -242,7 +248,9 @@ class Scene:
             colorbar(axes, AMPLITUDE_COLORS, self.strongest, f"{self.quantity} (nAm)", shrink)
 
 
-def draw_cloud(ax: Axes, points: np.ndarray, radius: float, color: Any, alpha: float = 0) -> None:
+def draw_cloud(
+    ax: Axes, points: np.ndarray, radius: float, color: ColorType, alpha: float = 0
+) -> None:
     """Outline the discs of this radius around points (n, 2), in mm, or fill them with ``alpha``."""
     if not len(points):
         return
@@ -259,7 +267,7 @@ def draw_cloud(ax: Axes, points: np.ndarray, radius: float, color: Any, alpha: f
         ax.contour(x, y, depth, [0.5], colors=[color], linewidths=0.9, zorder=3)
 
 
-def _landmarks(result: Any) -> dict[str, np.ndarray]:
+def _landmarks(result: InverseFit | Estimate) -> dict[str, np.ndarray]:
     points = result.evokeds[0].info["dig"] if isinstance(result, InverseFit) else None
     return {
         _LANDMARKS[point["ident"]]: point["r"]

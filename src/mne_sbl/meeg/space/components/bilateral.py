@@ -24,6 +24,12 @@ class Bilateral(Kind):
     ----------
     coherent : bool
         Whether the two have one time course and mirrored directions, or share only their variance.
+
+    Examples
+    --------
+    >>> fit = mne_sbl.fit_inverse(evoked, forward, epochs, components=mne_sbl.Bilateral())
+    >>> len(fit.sources[0].vertices)
+    2
     """
 
     coherent: bool = True

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -77,7 +76,7 @@ class Factored(Candidates):
         The Aᵢ side by side.
     """
 
-    factor: Any
+    factor: sparse.csc_array | np.ndarray
 
     def gain(self, whitened: np.ndarray) -> np.ndarray:
         columns = whitened.reshape(-1, whitened.shape[2])
@@ -85,7 +84,7 @@ class Factored(Candidates):
 
     def pattern(self, index: int, lead: LeadField) -> tuple[np.ndarray, np.ndarray]:
         block = self.factor[:, index * self.size : (index + 1) * self.size]
-        columns = (block.toarray() if sparse.issparse(block) else block).reshape(
+        columns = (block if isinstance(block, np.ndarray) else block.toarray()).reshape(
             -1, lead.n_axes, self.size
         )
         locations = np.flatnonzero(columns.any(axis=(1, 2)))

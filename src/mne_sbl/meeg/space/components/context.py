@@ -86,7 +86,7 @@ class Context:
             areas=np.where(self.grid.on_surface, 0.0, np.nan),
         )
 
-    def shape_at(self, locations: Any) -> str:
+    def shape_at(self, locations: np.ndarray | slice) -> str:
         """Say whether one direction is learned freely at these locations or around the normal."""
         loose = self.loose[locations]
         return "cortical" if np.all(loose < 0.999) and np.any(loose > 0) else "oriented"
@@ -130,7 +130,9 @@ class Context:
             **fields,
         )
 
-    def independent(self, locations: np.ndarray, scales: Any = 1.0) -> sparse.csc_array:
+    def independent(
+        self, locations: np.ndarray, scales: np.ndarray | float = 1.0
+    ) -> sparse.csc_array:
         """Return the factor that gives each column of these locations its own waveform."""
         n_axes = self.lead.n_axes
         rows = (locations[:, None] * n_axes + np.arange(n_axes)).ravel()
@@ -163,7 +165,7 @@ class Context:
     def _whitened(self) -> np.ndarray:
         return self.lead.whiten(self.whitener).reshape(-1, len(self.whitener))
 
-    def _reduced(self, factor: sparse.csc_array) -> Any:
+    def _reduced(self, factor: sparse.csc_array) -> sparse.csc_array | np.ndarray:
         """Keep the mixtures of columns that have a field. The rest never reach the estimate."""
         rows = np.unique(factor.indices)
         local = factor.tocsr()[rows]

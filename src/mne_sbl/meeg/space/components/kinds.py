@@ -19,7 +19,14 @@ class Kind(ABC):
 
 @dataclass(frozen=True)
 class Dipoles(Kind):
-    """One component at each location. ``"dipoles"`` stands for it."""
+    """One component at each location. ``"dipoles"`` stands for it.
+
+    Examples
+    --------
+    >>> fit = mne_sbl.fit_inverse(evoked, forward, epochs, components=mne_sbl.Dipoles())
+    >>> fit.sources[0].kind
+    'dipole'
+    """
 
     def build(self, context: Context) -> list[Candidates]:
         return [context.dipoles()]
@@ -30,6 +37,18 @@ class FullCovariance(Kind):
     """A full 3 × 3 covariance at each location, as in Champagne. ``"champagne"`` stands for it.
 
     A source may then turn during the response.
+
+    References
+    ----------
+    Wipf, D. P., Owen, J. P., Attias, H. T., Sekihara, K. and Nagarajan, S. S. (2010). Robust
+    Bayesian estimation of the location, orientation, and time course of multiple correlated
+    neural sources using MEG. NeuroImage, 49(1), 641-655.
+
+    Examples
+    --------
+    >>> fit = mne_sbl.fit_inverse(evoked, forward, epochs, components="champagne")
+    >>> fit.sources[0].kind
+    'rotating dipole'
     """
 
     def build(self, context: Context) -> list[Candidates]:

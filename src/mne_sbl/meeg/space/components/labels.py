@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+import mne
 import numpy as np
 from scipy import sparse
 
@@ -26,9 +26,18 @@ class Labels(Kind):
     coherent : bool
         Whether a label has one time course, or its locations are independent and share only their
         variance.
+
+    Examples
+    --------
+    >>> left = forward["src"][0]["vertno"]
+    >>> near = np.linalg.norm(forward["src"][0]["rr"][left] - fit.sources[0].position, axis=1)
+    >>> label = mne.Label(left[near < 0.02], hemi="lh", name="auditory")
+    >>> fit = mne_sbl.fit_inverse(evoked, forward, epochs, components=mne_sbl.Labels([label]))
+    >>> fit.sources[0].name
+    'auditory'
     """
 
-    labels: Sequence[Any]
+    labels: Sequence[mne.Label | mne.BiHemiLabel]
     coherent: bool = True
 
     def __repr__(self) -> str:

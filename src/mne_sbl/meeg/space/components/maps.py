@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
+from typing import TypeAlias
 
 import mne
 import numpy as np
@@ -12,6 +13,8 @@ from mne.utils import logger
 from ...inputs.channels import listing
 from ..grid import Grid
 
+Estimate: TypeAlias = mne.SourceEstimate | mne.VolSourceEstimate | mne.MixedSourceEstimate
+WeightMap: TypeAlias = Estimate | np.ndarray
 ESTIMATES = (mne.SourceEstimate, mne.VolSourceEstimate, mne.MixedSourceEstimate)
 LABELS = (mne.Label, mne.BiHemiLabel)
 #: A volume map shares at least this part of its vertices with a forward on the same grid, which
@@ -19,7 +22,7 @@ LABELS = (mne.Label, mne.BiHemiLabel)
 SAME_GRID = 0.5
 
 
-def label_locations(labels: Any, grid: Grid) -> tuple[list[str], list[np.ndarray]]:
+def label_locations(labels: Iterable[mne.Label], grid: Grid) -> tuple[list[str], list[np.ndarray]]:
     """Return the names and the locations of the labels that have any."""
     labels = [labels] if isinstance(labels, LABELS) else list(labels)
     names, members, empty = [], [], []
@@ -45,7 +48,7 @@ def label_locations(labels: Any, grid: Grid) -> tuple[list[str], list[np.ndarray
     return names, members
 
 
-def weights_of(source: Any, grid: Grid) -> np.ndarray:
+def weights_of(source: WeightMap, grid: Grid) -> np.ndarray:
     """Return a map's value at each location, scaled to a mean of 1."""
     if isinstance(source, ESTIMATES):
         weights = _from_estimate(source, grid)
@@ -64,7 +67,7 @@ def weights_of(source: Any, grid: Grid) -> np.ndarray:
     return weights / weights.mean()
 
 
-def _from_estimate(stc: Any, grid: Grid) -> np.ndarray:
+def _from_estimate(stc: Estimate, grid: Grid) -> np.ndarray:
     _check_subject(stc.subject, grid, "The map", "mne.compute_source_morph")
     if stc.data.shape[1] != 1:
         raise ValueError(

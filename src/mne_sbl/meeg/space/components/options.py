@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -28,7 +27,7 @@ NAMED: dict[str, list[Kind]] = {
 }
 
 
-def read_components(components: Any, context: Context) -> list[Candidates]:
+def read_components(components: object, context: Context) -> list[Candidates]:
     """Turn the option into sets of candidates, single dipoles first."""
     kinds: list[Kind] = []
     own: list[Components] = []
@@ -75,7 +74,7 @@ def _is_same(one: Kind, other: Kind) -> bool:
     return one is other or (isinstance(one, Dipoles | FullCovariance | Bilateral) and one == other)
 
 
-def _items(components: Any) -> Iterator[Any]:
+def _items(components: object) -> Iterator[object]:
     if isinstance(components, str):
         if components not in NAMED:
             raise ValueError(
@@ -90,7 +89,7 @@ def _items(components: Any) -> Iterator[Any]:
         yield components
 
 
-def _own(item: Any, number: int) -> Components:
+def _own(item: object, number: int) -> Components:
     """Read each matrix alone, since their rows may differ, but name it by its place among all."""
     try:
         return read_matrices([item])

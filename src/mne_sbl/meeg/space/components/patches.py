@@ -33,6 +33,13 @@ class Patches(Kind):
     ----------
     radii : sequence of float
         In metres.
+
+    Examples
+    --------
+    >>> patches = mne_sbl.Patches(radii=[0.015, 0.025])
+    >>> fit = mne_sbl.fit_inverse(evoked, forward, epochs, components=patches)
+    >>> fit.sources[0].area > 1  # cm²
+    True
     """
 
     radii: Sequence[float] = RADII

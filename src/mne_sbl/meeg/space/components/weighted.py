@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .candidates import Candidates
 from .context import Context
 from .kinds import Kind
-from .maps import weights_of
+from .maps import WeightMap, weights_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +20,19 @@ class MinimumNorm(Kind):
     ----------
     weights : source estimate | array of shape (n_locations,) | None
         The diagonal of C, such as an fMRI map.
+
+    References
+    ----------
+    Hämäläinen, M. S. and Ilmoniemi, R. J. (1994). Interpreting magnetic fields of the brain:
+    minimum norm estimates. Medical & Biological Engineering & Computing, 32(1), 35-42.
+
+    Examples
+    --------
+    >>> both = ["dipoles", mne_sbl.MinimumNorm()]
+    >>> fit = mne_sbl.fit_inverse(evoked, forward, epochs, components=both)
     """
 
-    weights: Any = None
+    weights: WeightMap | None = None
 
     def __repr__(self) -> str:
         return "MinimumNorm()" if self.weights is None else "MinimumNorm(weights)"
@@ -49,9 +58,16 @@ class LocationPrior:
     trust : float
         The prior probability that a source follows the map and is not just anywhere. It is below 1,
         so the data can overrule the map: leaving it costs log(1 − trust) of evidence.
+
+    Examples
+    --------
+    >>> prior = mne_sbl.LocationPrior(forward["source_rr"][:, 0] < 0)  # the left is likelier
+    >>> fit = mne_sbl.fit_inverse(evoked, forward, epochs, components=prior)
+    >>> len(fit.sources)  # the one on the right is found all the same
+    2
     """
 
-    weights: Any
+    weights: WeightMap
     trust: float = 0.9
 
     def __post_init__(self) -> None:
