@@ -76,10 +76,10 @@ class Benchmark:
 
     def irmxne(self, kind, count=None):
         """Return irMxNE's mean error at its best alpha, and the words for it."""
-        alpha, errors = peers.best_irmxne(self.cases(kind)[:count], compute=self.run_peers)
+        alpha, errors, tried = peers.best_irmxne(self.cases(kind)[:count], compute=self.run_peers)
         if np.isnan(errors).any():
             return np.nan, "irMxNE, not cached"
-        return errors.mean(), f"irMxNE's {errors.mean():.1f} mm (alpha {alpha})"
+        return errors.mean(), f"irMxNE's {errors.mean():.1f} mm (alpha {alpha} of {tried})"
 
     def focal(self):
         yield self.error_row("Focal, with a covariance", with_covariance, "focal", 6.5, "≤ 6.5 mm")

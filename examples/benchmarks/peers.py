@@ -22,7 +22,8 @@ DECIMATION = 4
 REWEIGHTINGS = 10
 #: irMxNE's depth prior. On the tuning seeds it did better than MNE's default of 0.8.
 DEPTH = 1.0
-#: Per cent of the smallest penalty that leaves no source. Noisier settings need more.
+#: Where the search for alpha starts, in per cent of the smallest penalty that leaves no source.
+#: Noisier settings need more.
 ALPHAS = (6, 10, 20)
 OTHER_ALPHAS = {
     "5-trials": (15, 30, 50),
@@ -31,6 +32,8 @@ OTHER_ALPHAS = {
     "opm": (10, 20, 35),
     "bilateral": (10, 20, 35),
 }
+#: The ratio of each further alpha to the one before.
+WIDENING = 5 / 3
 #: MNE's usual regularisation for averages, an SNR of 3.
 LAMBDA2 = 1 / 9
 #: The noise variance that ``gamma_map`` assumes, in units of a single trial's.
@@ -63,13 +66,20 @@ def score(case, method, alpha=None, *, compute=True):
 
 
 def best_irmxne(cases, *, compute=True):
-    """Return the alpha with the lowest mean on these cases, and each case's score at it."""
-    alphas = OTHER_ALPHAS.get(cases[0].kind, ALPHAS)
-    table = np.array(
-        [[score(case, "irMxNE", alpha, compute=compute) for alpha in alphas] for case in cases]
-    )
-    best = table.mean(axis=0).argmin()
-    return alphas[best], table[:, best]
+    """Return the alpha with the lowest mean on these cases, each case's score at it, and all tried.
+
+    The range is widened until the best alpha lies inside it, or it reaches 1 or 90.
+    """
+    alphas = list(OTHER_ALPHAS.get(cases[0].kind, ALPHAS))
+    while True:
+        table = np.array([[score(c, "irMxNE", a, compute=compute) for a in alphas] for c in cases])
+        best = table.mean(axis=0).argmin()
+        if best == 0 and alphas[0] > 1 and not np.isnan(table).any():
+            alphas.insert(0, round(alphas[0] / WIDENING))
+        elif best == len(alphas) - 1 and alphas[-1] < 90 and not np.isnan(table).any():
+            alphas.append(min(round(alphas[-1] * WIDENING), 90))
+        else:
+            return alphas[best], table[:, best], alphas
 
 
 @cache
@@ -102,8 +112,8 @@ def main():
     purpose = parser.parse_args().seeds
     counts = {"focal": N_FOCAL, **dict.fromkeys(STRESS, N_STRESS), "extended": N_EXTENDED}
     for kind, count in counts.items():
-        alpha, errors = best_irmxne([make_case(seed, kind) for seed in seeds(purpose, count)])
-        print(f"{kind}: irMxNE, alpha {alpha}: {errors.mean():.1f} mm", flush=True)
+        alpha, errors, tried = best_irmxne([make_case(s, kind) for s in seeds(purpose, count)])
+        print(f"{kind}: irMxNE, alpha {alpha} of {tried}: {errors.mean():.1f} mm", flush=True)
     for method, alpha, count in OTHERS:
         errors = [score(make_case(seed), method, alpha) for seed in seeds(purpose, count)]
         print(f"focal: {method}, alpha {alpha}: {np.mean(errors):.1f} mm", flush=True)

@@ -19,7 +19,8 @@ _METHODS_KEY = (
     "“held out” is the share of the variance that a method predicts in data that it was not fitted "
     "to, over five folds. “fitted” always rises with more sources. “best” rows have the setting "
     "with the highest held-out score, and “matched” rows have equal numbers of sources. “SBL” and "
-    "“Lasso limit” are not tuned: they are the ends of the path."
+    "“Lasso limit” are not tuned: they are the ends of the path. With held-out sensors, noise "
+    "that the covariance misses counts as signal: a diagonal one gives scores that are too high."
 )
 _SOURCES_KEY = (
     "“stability” is the share of ten refits, to random halves of the data, that find the source "
