@@ -106,6 +106,8 @@ class Frame:
                 smooth, int(2 * _NOTCH * self.n_times / self.sfreq) + 3, mode="nearest"
             )
             logs[waves] = np.where(bridged - smooth > np.log(4), bridged, smooth)
+            # One cosine can hide in a strong pattern, and nothing bridges a dip at the end.
+            logs[~waves] = np.maximum(logs[~waves], logs[waves][0])
         return replace(self, scale=np.exp(logs / 2))
 
     @property
