@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from mne.utils import logger
+from mne.utils import logger, warn
 
 
 class Notes(list[str]):
     """The sentences that end up in ``fit.notes``. Each is logged as it is added."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.warnings: list[str] = []
 
     def tell(self, text: str) -> None:
         """Record a routine decision."""
@@ -16,4 +20,5 @@ class Notes(list[str]):
     def warn(self, text: str) -> None:
         """Record something that the caller should look into."""
         self.append(text)
-        logger.warning(text)
+        self.warnings.append(text)
+        warn(text, module="mne_sbl", ignore_namespaces=("mne", "mne_sbl"))

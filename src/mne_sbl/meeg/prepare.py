@@ -25,7 +25,7 @@ from .noise.artefacts import artefact_fields
 from .noise.covariance import diagonal, prewhiten, read_covariance, restricted
 from .noise.estimate import estimate_noise
 from .noise.ranks import Rank
-from .noise.recorded import NoiseData, is_recorded
+from .noise.recorded import KeptTrials, NoiseData, is_recorded
 from .notes import Notes
 from .space.components.context import Context
 from .space.components.options import read_components
@@ -103,11 +103,22 @@ def prepare(
         times,
         trust=trust_covariance,
     )
+    if recorded is not None and stretches is not None and stretches.is_behind_data:
+        kept = KeptTrials(stretches.segments.astype(np.float32), recorded.members)
+        noise = replace(noise, trials=kept)
     logger.info(f"Noise: {noise.model.description}, rank {noise.model.rank}.")
     context = Context(grid, lead, noise.model.whitener, KEPT_POWER[trust_covariance])
     candidates = read_components(components, context)
     return InverseProblem(
-        sensors, grid, lead, recording, noise, candidates, context.dipoles(), tuple(notes)
+        sensors,
+        grid,
+        lead,
+        recording,
+        noise,
+        candidates,
+        context.dipoles(),
+        tuple(notes),
+        tuple(notes.warnings),
     )
 
 

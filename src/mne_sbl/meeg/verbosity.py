@@ -9,12 +9,16 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from mne.utils import logger
+from tqdm.auto import tqdm
 
 _NAMES = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
+
+T = TypeVar("T")
 
 
 class _Levels(logging.Filter):
@@ -66,6 +70,11 @@ def log_level(verbose: bool | str | int | None) -> Iterator[None]:
         yield
     finally:
         _levels.leave(outer)
+
+
+def progress(items: Iterable[T], total: int, title: str) -> Iterable[T]:
+    """Show a progress bar over ``items``, unless MNE's logging level is above INFO."""
+    return tqdm(items, title, total, leave=False, disable=not logger.isEnabledFor(logging.INFO))
 
 
 def _number(verbose: bool | str | int | None) -> int | None:

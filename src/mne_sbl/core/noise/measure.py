@@ -54,6 +54,8 @@ class MeasuredNoise:
     known : float
         0 if the noise is only a model, up to 1 as far as a covariance gave its pattern, and 2 if
         the trials gave it in each band. It is −1 for a model that no baseline checks.
+    trial_share : float
+        If the trials gave the noise, its variance in the data over that in one trial.
     """
 
     frame: Frame
@@ -61,11 +63,18 @@ class MeasuredNoise:
     bands: np.ndarray
     strength: np.ndarray
     known: float
+    trial_share: float = 0.0
 
     @property
     def focus(self) -> np.ndarray:
         """The rows of the whitener that the model uses."""
         return self.whitener[: len(self.strength)]
+
+    @property
+    def unfocus(self) -> np.ndarray:
+        """The pseudo-inverse of :attr:`focus`."""
+        unit = np.linalg.norm(self.focus, axis=0) + 1e-300  # tesla and volts differ by 1e8
+        return np.linalg.pinv(self.focus / unit) / unit[:, None]
 
     @property
     def variance(self) -> float:
@@ -178,7 +187,7 @@ def _from_trials(
     )
     level = np.median(shown / (expected + 1e-300)) or 1.0
     frame = replace(its_frame, scale=its_frame.scale * np.sqrt(level))
-    return _normalised(frame, whitener, np.array(bands), powers, 2.0)
+    return replace(_normalised(frame, whitener, np.array(bands), powers, 2.0), trial_share=level)
 
 
 def _pattern(

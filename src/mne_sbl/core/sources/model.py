@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -44,6 +44,9 @@ EEG_GAIN_ERROR = 0.25
 
 #: The family of the diffuse term, which has none among the candidates.
 DIFFUSE = -1
+
+#: One value, or an array of them that broadcasts.
+Values: TypeAlias = float | np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,7 +223,7 @@ class Model:
         )
         return float(total)
 
-    def rates(self, term: Term, tiles: Any, moment: Any) -> np.ndarray:
+    def rates(self, term: Term, tiles: np.ndarray, moment: Values) -> np.ndarray:
         """Return what turns the γ of a term in each of these tiles into a size. 1 is typical.
 
         A response's size is the square of its peak moment over ``MOMENT``, where ``moment`` is the
@@ -241,20 +244,20 @@ class Model:
     def source_prior(
         self,
         family: int,
-        index: Any,
+        index: int | np.ndarray,
         factor: np.ndarray,
-        tile: Any,
-        energy: Any,
-        size: Any,
-        is_shared: Any = False,
-    ) -> Any:
+        tile: int | np.ndarray,
+        energy: Values,
+        size: Values,
+        is_shared: Values = False,
+    ) -> np.ndarray:
         """Return the log prior odds of terms with this first tile, total γ and size. It broadcasts.
 
         The density of the size is multiplied by the volume of moments, and the share
         of places, that the data cannot tell from this one. Minus the result is concave in γ.
         """
         if family == DIFFUSE:
-            return self._log_odds[1] - size
+            return np.asarray(self._log_odds[1] - size)
         members, is_ongoing = self.families[family], self.tiles.is_ongoing[tile]
         share = np.where(is_shared, 1, (1 + energy) ** -1.5 + 1 / len(members))
         rate = self.tiles.power[tile] * (self.unit / MOMENT) ** 2 / members.power[index]

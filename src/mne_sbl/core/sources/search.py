@@ -93,6 +93,21 @@ def strongest_term(
     return max(options + (_diffuse_term(posterior) if diffuse else []), key=lambda each: each[1])
 
 
+def refitted(start: Posterior) -> Posterior:
+    """Fit a state to other data: each term moves to its best place anywhere, or is dropped."""
+    best = start
+    for number, term in enumerate(start.terms):
+        if term.family != DIFFUSE:
+            best = _better(best, number, moved(best.without(number), term, "coarse"))
+    best = solve_gammas(best, _ROUGH)
+    while best.terms:
+        rest = _best([best.without(number) for number in range(len(best.terms))])
+        if rest.value < best.value:
+            break
+        best = solve_gammas(rest, _ROUGH)
+    return best
+
+
 def _obvious(best: Posterior, probes: Probes, *, diffuse: bool = True) -> Posterior:
     """Add the strong terms with the noise held as it is, which would rise and hide them."""
     count = len(best.terms)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from mne.utils import logger
 
-from ..result.fit import InverseFit, variance_shares
+from ..result.fit import InverseFit
+from ..result.record import Settings, variance_shares
 from ..result.source import Source
 from .problem import Active, InverseProblem, Solution, stacked_topographies, waveform_slices
 
 
-def assemble(problem: InverseProblem, solution: Solution, settings: dict[str, Any]) -> InverseFit:
+def assemble(problem: InverseProblem, solution: Solution, settings: Settings) -> InverseFit:
     """Build the fit, with its sources strongest first."""
     recording, whitener = problem.recording, problem.noise.model.whitener
     topographies = stacked_topographies(solution.active, whitener.shape[1])
@@ -56,6 +56,9 @@ def assemble(problem: InverseProblem, solution: Solution, settings: dict[str, An
             replace(source, uncertainty=partial(solution.uncertainty, index, sources))
             for index, source in enumerate(sources)
         ]
+    if solution.tests is not None:
+        tests = solution.tests(sources)
+        sources = [replace(s, answers=each) for s, each in zip(sources, tests, strict=True)]
     is_average = recording.fitted.is_average
     ranks = [(s.kind == "diffuse", -(s.peak if is_average else s.rms)) for s in sources]
     order = sorted(range(len(sources)), key=ranks.__getitem__)
@@ -81,6 +84,7 @@ def assemble(problem: InverseProblem, solution: Solution, settings: dict[str, An
         is_fixed=problem.lead.n_axes == 1,
         evidence=solution.evidence,
         cost=solution.cost,
+        warnings=problem.warnings,
     )
 
 
@@ -158,7 +162,7 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)
 
 
-def _why_empty(problem: InverseProblem, settings: dict[str, Any]) -> str:
+def _why_empty(problem: InverseProblem, settings: Settings) -> str:
     if not problem.recording.samples.any():
         return "No source: the data are all zero."
     if settings["hyperprior"] != "auto":

@@ -21,6 +21,7 @@ from ..space.components.candidates import Candidates
 from .error_bars import DefaultErrorBars
 from .families import Families
 from .problem import Active, InverseProblem, Solution
+from .trial_tests import TrialTests
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +121,7 @@ class DefaultEngine:
             kernels += [filters.rows[number] for number in group]
         note = f"The EEG is {best.state.eeg_gain:.2f} times what the MEG implies."
         bars = DefaultErrorBars(problem.at_rest(), best, groups, built.units, filters.noise)
+        tests = TrialTests(problem.at_rest(), best, groups, self.error)
         return Solution(
             active=active,
             kernel=np.vstack(kernels) @ problem.measured.focus,
@@ -129,6 +131,7 @@ class DefaultEngine:
             cost=None,
             uncertainty=bars,
             notes=() if model.eeg is None else (note,),
+            tests=None if problem.noise.trials is None else tests,
         )
 
 

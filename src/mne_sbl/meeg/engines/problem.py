@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -10,9 +11,9 @@ import numpy as np
 from ...core.noise.measure import MeasuredNoise
 from ..inputs.channels import Sensors
 from ..inputs.recording import Recording
-from ..noise.estimate import Noise
+from ..noise.estimate import AssumedNoise
 from ..result.evidence import LogEvidence
-from ..result.source import ErrorBars, Source
+from ..result.source import ErrorBars, Source, TrialAnswers
 from ..space.components.candidates import Candidates
 from ..space.grid import Grid
 from ..space.leadfield import LeadField
@@ -26,10 +27,11 @@ class InverseProblem:
     grid: Grid
     lead: LeadField
     recording: Recording
-    noise: Noise
+    noise: AssumedNoise
     candidates: list[Candidates]
     dipoles: Candidates
     notes: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
 
     @property
     def measured(self) -> MeasuredNoise:
@@ -90,6 +92,8 @@ class Solution:
     kernel : ndarray, shape (n_waveforms, n_channels)
         The filter that gives all their waveforms.
     log_bayes_factors : ndarray, shape (n_active,)
+    tests : callable | None
+        Gives the sources their answers from the trials.
     """
 
     active: list[Active]
@@ -100,6 +104,7 @@ class Solution:
     cost: float | None
     uncertainty: Uncertainty | None
     notes: tuple[str, ...] = ()
+    tests: Callable[[list[Source]], Sequence[TrialAnswers]] | None = None
 
 
 def stacked_topographies(active: list[Active], n_channels: int) -> np.ndarray:

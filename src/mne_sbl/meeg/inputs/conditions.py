@@ -39,7 +39,9 @@ def common_names(subjects: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
         for key, name in zip(keys[subject], names, strict=True):
             members[key].append(name)
     chosen = {
-        key: _SHARE.sub("", names[0]) if len(set(map(_terms, names))) == 1 else _short(names[0])
+        key: _SHARE.sub("", names[0])
+        if len(set(map(_terms, names))) == 1
+        else pooled_name(names[0])
         for key, names in members.items()
     }
     return {subject: _distinct([chosen[key] for key in own]) for subject, own in keys.items()}
@@ -47,7 +49,7 @@ def common_names(subjects: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
 
 def _keys(names: Sequence[str]) -> list[Terms]:
     """Identify each condition by its shared tags, or by its terms if another has those tags."""
-    short = [_terms(_short(name)) for name in names]
+    short = [_terms(pooled_name(name)) for name in names]
     counts = Counter(short)
     return [key if counts[key] == 1 else _terms(n) for key, n in zip(short, names, strict=True)]
 
@@ -71,7 +73,7 @@ def _shared(name: str) -> list[str]:
     return [tag for tag in first if all(tag in tags for tags in rest)]
 
 
-def _short(name: str) -> str:
+def pooled_name(name: str) -> str:
     """Name a pool by its shared tags, also where it is one side of a contrast."""
     name = _BRACKETS.sub(lambda pool: "/".join(_shared(pool[1])) or pool[0], _SHARE.sub("", name))
     return "/".join(_shared(name)) or name

@@ -1,6 +1,11 @@
 """The kinds of data that can be fitted, and what a fit of each can show."""
 
 from enum import StrEnum
+from typing import TypeAlias
+
+import mne
+
+Data: TypeAlias = mne.Evoked | mne.BaseEpochs | mne.io.BaseRaw
 
 
 class Fitted(StrEnum):

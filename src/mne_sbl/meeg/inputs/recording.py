@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import mne
 import numpy as np
 
 from .channels import Sensors, find_rows
-from .fitted import Fitted
+from .fitted import Data, Fitted
 from .moments import Moments, check_finite
 from .reading import each_epoch, each_piece, equal_pieces, evenly, usable_spans
 
@@ -52,6 +51,8 @@ class Recording:
         Yields every segment: conditions times their weights, Epochs and Raw less their offsets.
     each_trial : callable | None
         For Epochs, reads them again whole, less their offsets and not projected.
+    independent : tuple of int
+        The ``evokeds`` that are fitted: those that are no sum or difference of earlier ones.
     """
 
     fitted: Fitted
@@ -67,6 +68,7 @@ class Recording:
     baseline: np.ndarray | None
     each_segment: Callable[[], Iterable[np.ndarray]]
     each_trial: Callable[[], Iterator[np.ndarray]] | None = None
+    independent: tuple[int, ...] = (0,)
 
     @property
     def active(self) -> tuple[float, float]:
@@ -77,7 +79,7 @@ class Recording:
 
 
 def read_recording(
-    insts: Sequence[Any],
+    insts: Sequence[Data],
     fitted: Fitted,
     sensors: Sensors,
     window: slice,
@@ -111,7 +113,7 @@ def read_recording(
             before = epochs.times < 0
             offset = average[:, baseline or (before if before.any() else slice(None))].mean(axis=1)
         evokeds = [_shown(epochs, sensors, average, epochs.times[0], gathered.count)]
-        weights = np.sqrt([gathered.count])
+        weights, used = np.sqrt([gathered.count]), [0]
 
         def each_trial() -> Iterator[np.ndarray]:
             return (trial - offset[:, None] for trial in each_epoch(epochs, rows[0]))
@@ -153,10 +155,11 @@ def read_recording(
         None if baseline is None else kept[:, :, baseline],
         each_segment,
         each_trial,
+        tuple(used),
     )
 
 
-def _independent_conditions(evokeds: Sequence[mne.Evoked]) -> np.ndarray:
+def _independent_conditions(evokeds: Sequence[mne.Evoked]) -> list[int]:
     """Leave out a sum or difference of earlier conditions, whose noise would count twice."""
     step = max(evokeds[0].data.shape[1] // 32, 1)
     some = np.array([evoked.data[:, ::step] for evoked in evokeds])
@@ -166,11 +169,11 @@ def _independent_conditions(evokeds: Sequence[mne.Evoked]) -> np.ndarray:
     left = np.abs(np.diagonal(np.linalg.qr(columns, mode="r")))
     is_new = np.ones(len(some), bool)
     is_new[1 : len(left)] = (left >= DEPENDENT * np.linalg.norm(columns, axis=0)[: len(left)])[1:]
-    return np.flatnonzero(is_new)
+    return np.flatnonzero(is_new).tolist()
 
 
 def _read_raw(
-    raw: Any, rows: np.ndarray, sensors: Sensors, window: slice, nave: float
+    raw: mne.io.BaseRaw, rows: np.ndarray, sensors: Sensors, window: slice, nave: float
 ) -> Recording:
     """Use every sample outside the bad annotations, less each channel's mean."""
     spans, moments = usable_spans(raw, window, "tmin and tmax"), Moments(len(rows))
@@ -232,7 +235,7 @@ def make_evoked(
     return evoked
 
 
-def _naves(insts: Sequence[Any], nave: float | Sequence[float] | None) -> np.ndarray:
+def _naves(insts: Sequence[Data], nave: float | Sequence[float] | None) -> np.ndarray:
     given = [getattr(inst, "nave", 1) for inst in insts] if nave is None else nave
     naves = np.asarray(given, dtype=float)
     if naves.shape not in ((), (len(insts),)) or not np.all((naves > 0) & np.isfinite(naves)):
@@ -242,7 +245,7 @@ def _naves(insts: Sequence[Any], nave: float | Sequence[float] | None) -> np.nda
     return naves + np.zeros(len(insts))
 
 
-def _shown(inst: Any, sensors: Sensors, data: np.ndarray, tmin: float, nave: float) -> mne.Evoked:
+def _shown(inst: Data, sensors: Sensors, data: np.ndarray, tmin: float, nave: float) -> mne.Evoked:
     """Build the Evoked that a fit keeps: its channels, projected, and nothing of the caller's."""
     check_finite(data, sensors.names)
     info = mne.pick_info(inst.info, find_rows(sensors.names, inst.ch_names), verbose="error")

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from numbers import Real
-from typing import Any
 
 import mne
 import numpy as np
 
 from ..notes import Notes
+from .fitted import Data
 
 Baseline = str | tuple[float | None, float | None] | None
 
@@ -20,7 +20,7 @@ _BLOCKS = 8
 
 
 def choose_samples(
-    inst: Any, tmin: float | None, tmax: float | None, baseline: Baseline, notes: Notes
+    inst: Data, tmin: float | None, tmax: float | None, baseline: Baseline, notes: Notes
 ) -> tuple[slice, slice | None]:
     """Return the fitted samples and the baseline's. They never overlap."""
     times = inst.times
@@ -55,7 +55,7 @@ def choose_samples(
     return fitted, quiet
 
 
-def lead_in(inst: Any, window: slice) -> slice | None:
+def lead_in(inst: Data, window: slice) -> slice | None:
     """Return the samples that are likely to be quiet, if they leave some of the window.
 
     An average shows where it was baseline corrected, even after its times were shifted.
@@ -91,7 +91,7 @@ def check_baseline(baseline: Baseline) -> None:
         raise ValueError(f"baseline must be 'auto', None or (start, stop), not {baseline!r}.")
 
 
-def _automatic(inst: Any) -> slice:
+def _automatic(inst: Data) -> slice:
     """Take the recorded baseline or, if there is none or it is all the epoch, the time before 0."""
     times, recorded = inst.times, _recorded(inst)
     if 0 < _length(recorded) < len(times):
@@ -99,7 +99,7 @@ def _automatic(inst: Any) -> slice:
     return slice(0, int(np.searchsorted(times, -0.5 / inst.info["sfreq"])))
 
 
-def _recorded(inst: Any) -> slice:
+def _recorded(inst: Data) -> slice:
     half_step = 0.5 / inst.info["sfreq"]
     start, stop = getattr(inst, "baseline", None) or (np.inf, np.inf)
     start, stop = -np.inf if start is None else start, np.inf if stop is None else stop

@@ -17,7 +17,7 @@ from ..notes import Notes
 from ..space.leadfield import LeadField
 from .covariance import Prewhitener
 from .ranks import type_scale
-from .recorded import sampling_of
+from .recorded import KeptTrials, sampling_of
 
 #: A stated noise variance that is off by more than this factor earns a warning.
 MISSTATED = 20.0
@@ -62,11 +62,12 @@ class NoiseModel:
 
 
 @dataclass(frozen=True, eq=False)
-class Noise:
+class AssumedNoise:
     """The noise that a fit will assume and, unless a covariance is used as it stands, its parts."""
 
     model: NoiseModel
     measured: MeasuredNoise | None
+    trials: KeptTrials | None = None
 
 
 @one_thread()
@@ -82,7 +83,7 @@ def estimate_noise(
     baseline: tuple[float, float] | None,
     *,
     trust: bool,
-) -> Noise:
+) -> AssumedNoise:
     """Measure the noise. With ``trust``, a complete covariance is used as it is instead.
 
     ``baseline`` holds the first and last time of the baseline, if nothing else gives the noise.
@@ -98,7 +99,7 @@ def estimate_noise(
     if prewhitener.is_complete and trust:
         frame = Frame.of(rows @ excerpt, sampling, constant=True)
         count = frame.independent_share * recording.n_samples
-        return Noise(NoiseModel(stated, origin, description, scale, count, baseline), None)
+        return AssumedNoise(NoiseModel(stated, origin, description, scale, count, baseline), None)
 
     types = np.unique(sensors.types, return_inverse=True)[1]
     unit = type_scale(np.mean(excerpt**2, axis=(0, 2)), types)[:, None]
@@ -128,7 +129,7 @@ def estimate_noise(
         description += f", adjusted to the data, whose noise is {scale:.2g} × that"
     count = measured.frame.independent_share * recording.n_samples
     whitener = measured.whitener / np.sqrt(measured.variance)
-    return Noise(NoiseModel(whitener, origin, description, scale, count, baseline), measured)
+    return AssumedNoise(NoiseModel(whitener, origin, description, scale, count, baseline), measured)
 
 
 def _described(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import mne
 import numpy as np
@@ -12,6 +12,8 @@ import numpy as np
 from ...core.noise.frame import Sampling
 from ...core.noise.measure import Stretches
 from ..inputs.channels import Sensors, check_compensation, check_potentials, find_rows
+from ..inputs.conditions import find_conditions, pooled_name
+from ..inputs.fitted import Data
 from ..inputs.moments import check_finite
 from ..inputs.reading import each_piece, equal_pieces, evenly, usable_spans
 from ..inputs.recording import SEGMENT_SAMPLES, Recording
@@ -24,8 +26,26 @@ COVARIANCE_SAMPLES = 8192
 #: Fewer trials or stretches than this cannot be split to check what they show.
 MIN_SEGMENTS = 4
 
+RecordedNoise: TypeAlias = mne.BaseEpochs | Sequence[mne.BaseEpochs] | mne.io.BaseRaw
+NoiseInput: TypeAlias = mne.Covariance | RecordedNoise | None
 
-def is_recorded(noise: Any) -> bool:
+
+@dataclass(frozen=True, eq=False)
+class KeptTrials:
+    """What a fit keeps of the trials behind its averages, to resample them.
+
+    Attributes
+    ----------
+    residuals : ndarray, shape (n_trials, n_channels, n_times)
+        In single precision.
+    members : ndarray of bool, shape (n_conditions, n_trials)
+    """
+
+    residuals: np.ndarray
+    members: np.ndarray
+
+
+def is_recorded(noise: object) -> bool:
     """Tell whether the noise is given as Epochs, a list of them, or Raw."""
     items = noise if isinstance(noise, list | tuple) and noise else [noise]
     return isinstance(noise, mne.io.BaseRaw) or all(isinstance(x, mne.BaseEpochs) for x in items)
@@ -45,17 +65,22 @@ class NoiseData:
     segments : ndarray, shape (n_segments, n_channels, n_times)
     times : ndarray | None
         Their times, if they are trials.
+    members : ndarray of bool, shape (n_conditions, n_segments)
+        The trials that are known to be behind each condition.
     """
 
     segments: np.ndarray
     names: list[str]
     infos: list[mne.Info]
     times: np.ndarray | None
+    members: np.ndarray
 
     @classmethod
-    def of(cls, noise: Any, insts: Sequence[Any], samples: slice | None = None) -> NoiseData:
+    def of(
+        cls, noise: RecordedNoise, insts: Sequence[Data], samples: slice | None = None
+    ) -> NoiseData:
         """Read Epochs less each condition's mean, or these ``samples`` of Raw in pieces."""
-        items = list(noise) if isinstance(noise, list | tuple) else [noise]
+        items = list(noise) if isinstance(noise, Sequence) else [noise]
         infos = [item.info for item in items]
         types = zip(items[0].ch_names, items[0].get_channel_types(), strict=True)
         names = [name for name, kind in types if kind in ("mag", "grad", "eeg")]
@@ -71,15 +96,18 @@ class NoiseData:
             raise ValueError("The data given as noise_cov have no good MEG or EEG channel.")
         if isinstance(noise, mne.io.BaseRaw):
             times, segments = None, _pieces(noise, names, insts[0], samples)
+            members = np.zeros((len(insts), len(segments)), bool)
         else:
-            times, segments = items[0].times, _residuals(items, names)
+            times, (segments, origins) = items[0].times, _residuals(items, names)
+            members = _members(items, origins, insts)
         if len(segments) < MIN_SEGMENTS:
             raise ValueError(
                 f"noise_cov holds {len(segments)} usable trials or stretches, and the noise needs "
                 f"{MIN_SEGMENTS}. Pass more data, a Covariance, or None."
             )
         check_finite(segments.sum(axis=0), names, "The data given as noise_cov")
-        return cls(segments, names, infos, times if isinstance(insts[0], mne.Evoked) else None)
+        times = times if isinstance(insts[0], mne.Evoked) else None
+        return cls(segments, names, infos, times, members)
 
     def covariance(self) -> mne.Covariance:
         """Return the covariance of one sample, with the channels' projectors."""
@@ -118,11 +146,14 @@ class NoiseData:
         return Stretches(segments[:, :, span], sampling_of(evoked.info), True)
 
 
-def _residuals(items: list[mne.BaseEpochs], names: list[str]) -> np.ndarray:
-    """Return an even sample of the trials, less the mean of those with the same event code."""
-    times, parts = items[0].times, []
+def _residuals(items: list[mne.BaseEpochs], names: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Return an even sample of the trials, less the mean of those with the same event code.
+
+    Also return each one's item and event code, shape (n_trials, 2).
+    """
+    times, parts, origins = items[0].times, [], []
     most = max(MOST_VALUES // (len(names) * len(times) * len(items)), MIN_SEGMENTS)
-    for epochs in items:
+    for number, epochs in enumerate(items):
         if _same_samples(epochs.times, times) != slice(0, len(epochs.times), 1):
             raise ValueError("The Epochs given as noise_cov have different times. Crop them alike.")
         if len(epochs.events) > most or not epochs.preload:
@@ -137,10 +168,25 @@ def _residuals(items: list[mne.BaseEpochs], names: list[str]) -> np.ndarray:
                 parts.append(
                     (trials - trials.mean(axis=0)) * np.sqrt(len(trials) / (len(trials) - 1))
                 )
-    return np.concatenate([np.empty((0, len(names), len(times))), *parts])
+                origins += [(number, code) for code in epochs.events[groups == group, 2]]
+    residuals = np.concatenate([np.empty((0, len(names), len(times))), *parts])
+    return residuals, np.reshape(origins, (-1, 2))
 
 
-def _pieces(raw: mne.io.BaseRaw, names: list[str], data: Any, samples: slice | None) -> np.ndarray:
+def _members(items: list[mne.BaseEpochs], origins: np.ndarray, insts: Sequence[Data]) -> np.ndarray:
+    """Pair trials with conditions: by their order in two lists, or else by the events' names."""
+    if len(items) == len(insts):
+        return origins[:, 0] == np.arange(len(insts))[:, None]
+    members = np.zeros((len(insts), len(origins)), bool)
+    for number, epochs in enumerate(items):
+        names = {code: name for name, code in epochs.event_id.items()}
+        for row, inst in zip(members, insts, strict=True):
+            codes = find_conditions(names, pooled_name(inst.comment or ""))
+            row |= (origins[:, 0] == number) & np.isin(origins[:, 1], codes)
+    return members
+
+
+def _pieces(raw: mne.io.BaseRaw, names: list[str], data: Data, samples: slice | None) -> np.ndarray:
     """Return pieces as long as the data's epoch, or shorter ones from a short recording."""
     spans = usable_spans(raw, samples or slice(0, raw.n_times), "the noise")
     length = len(data.times) * raw.info["sfreq"] / data.info["sfreq"]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeAlias
 
 import mne
 import numpy as np
@@ -12,10 +12,12 @@ from mne.utils import logger
 
 from ...core.checks import check_unmasked
 from ..inputs.channels import check_compensation, check_potentials, find_rows, listing
-from ..inputs.reading import SAMPLES_A_READ, each_epoch, each_piece, surviving
+from ..inputs.fitted import Data
+from ..inputs.reading import each_epoch, each_piece, surviving
 from ..limits import MAX_RESULT
 from .dipoles import diffuse_source, is_focal
-from .fit import InverseFit
+from .estimate import Estimate
+from .record import FitRecord
 
 #: A projector counts as one of the fit's if no more than this share of its norm is new. MNE
 #: merges projectors that differ by less.
@@ -25,59 +27,30 @@ SAME_POSITION = 0.005
 #: A long estimate is built from pieces of about this many values: 32 MB.
 _VALUES_A_PIECE = 2**22
 
+Filtered: TypeAlias = Estimate | np.ndarray
+Applied: TypeAlias = Filtered | list[Filtered] | Iterator[Filtered]
+
 
 def apply_fit(
-    fit: InverseFit,
-    inst: Any,
+    fit: FitRecord,
+    inst: Data | Sequence[mne.Evoked],
     *,
-    pick_ori: str | None = None,
-    active_only: bool = False,
-    compact: bool = False,
-    diffuse: bool = True,
-    return_generator: bool = False,
-    start: int | None = None,
-    stop: int | None = None,
-    buffer_size: int = SAMPLES_A_READ,
-) -> Any:
-    """Estimate the activity of a fit's sources in other data, with the fit's frozen filter.
-
-    The filter favours the data it was fitted on. For a contrast, fit the conditions together.
-    ``inst`` is not changed, and need not be preloaded.
-
-    Parameters
-    ----------
-    fit : InverseFit
-    inst : mne.Evoked | mne.Epochs | mne.io.Raw | list
-        It needs every fitted channel, in any order and not marked bad, and no projector that the
-        fit lacks. The fit's projectors are applied, and EEG may have any common reference.
-    pick_ori, active_only
-        As in :meth:`InverseFit.to_stc`.
-    compact : bool
-        Give the signed time courses of ``fit.sources`` as an array, shape (n_sources, n_times), in
-        place of each source estimate. For Epochs they are stacked, (n_epochs, n_sources, n_times).
-    diffuse : bool
-        False leaves out diffuse activity, which fills every location and so makes estimates large
-        and slow. The focal sources' results are the same either way.
-    return_generator : bool
-        Yield one result for each epoch, item of a list, or ``buffer_size`` samples of Raw.
-    start, stop : int | None
-        The first sample of Raw data to use, and the one after the last. Bad annotations do not
-        remove samples.
-    buffer_size : int
-        The samples of Raw data that are read at a time.
-
-    Returns
-    -------
-    source estimate | ndarray | list | generator
-        In A·m. Epochs and lists give a list. Epochs give one result for each of ``inst.events``:
-        NaN, with a warning, for an epoch that is rejected on reading and not yet dropped.
-    """
+    pick_ori: str | None,
+    active_only: bool,
+    compact: bool,
+    diffuse: bool,
+    return_generator: bool,
+    start: int | None,
+    stop: int | None,
+    buffer_size: int,
+) -> Applied:
+    """Do the work of :meth:`InverseFit.apply`."""
     fit.grid.check_pick_ori(pick_ori)
     if compact and (pick_ori is not None or active_only):
         raise ValueError(
             "compact=True gives each source's signed moment: leave out pick_ori and active_only."
         )
-    insts = list(inst) if isinstance(inst, list | tuple) else [inst]
+    insts = list(inst) if isinstance(inst, Sequence) else [inst]
     rows = [_match(fit, each) for each in insts]
     if not isinstance(inst, mne.io.BaseRaw) and (start is not None or stop is not None):
         raise ValueError("start and stop are samples of one Raw. Crop other data instead.")
@@ -88,7 +61,7 @@ def apply_fit(
     readout = np.array([source.readout @ source.kernel for source in fit.sources])
     readout = readout.reshape(len(fit.sources), len(fit.sensors.names))
 
-    def filtered(data: np.ndarray, tmin: float, sfreq: float) -> Any:
+    def filtered(data: np.ndarray, tmin: float, sfreq: float) -> Filtered:
         if compact:
             return readout @ data
         if np.iscomplexobj(data):
@@ -162,7 +135,7 @@ def _span(raw: mne.io.BaseRaw, start: int | None, stop: int | None, buffer_size:
     return range(first, last)
 
 
-def _joined(pieces: Iterator[Any], n_times: int) -> Any:
+def _joined(pieces: Iterator[Filtered], n_times: int) -> Filtered:
     """Join consecutive arrays or estimates in time, holding no second copy."""
     whole, at = None, 0
     for piece in pieces:
@@ -178,7 +151,7 @@ def _joined(pieces: Iterator[Any], n_times: int) -> Any:
     return type(piece)(whole, piece.vertices, piece.tmin, piece.tstep, piece.subject)
 
 
-def _match(fit: InverseFit, inst: Any) -> np.ndarray:
+def _match(fit: FitRecord, inst: Data) -> np.ndarray:
     """Return the rows of the fit's channels, or refuse data that the filter does not suit."""
     if not isinstance(inst, mne.Evoked | mne.BaseEpochs | mne.io.BaseRaw):
         raise TypeError(
@@ -220,7 +193,7 @@ def _match(fit: InverseFit, inst: Any) -> np.ndarray:
     return rows
 
 
-def _is_new(proj: mne.Projection, fit: InverseFit) -> bool:
+def _is_new(proj: mne.Projection, fit: FitRecord) -> bool:
     rows = find_rows(fit.sensors.names, proj["data"]["col_names"])
     vectors = np.where(rows >= 0, proj["data"]["data"][:, rows], 0.0).T
     left = np.linalg.norm(fit.sensors.project(vectors), axis=0)

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
 import mne
 import numpy as np
 
-if TYPE_CHECKING:
-    from .fit import InverseFit
-    from .source import Source
+from .record import FitRecord
+from .source import Source
 
 #: MNE's cut on the singular values of the active fields.
 _SPAN_CUT = 1e-6
@@ -20,12 +17,12 @@ def is_focal(source: Source) -> bool:
     return source.kind != "diffuse"
 
 
-def diffuse_source(fit: InverseFit) -> Source | None:
+def diffuse_source(fit: FitRecord) -> Source | None:
     """Return the fit's diffuse activity, if it has any."""
     return next((source for source in fit.sources if not is_focal(source)), None)
 
 
-def make_dipoles(fit: InverseFit) -> list[Any]:
+def make_dipoles(fit: FitRecord) -> list[mne.Dipole]:
     """Do the work of :meth:`InverseFit.to_dipoles`."""
     if fit.fitted.is_joint:
         return [make_dipoles(fit.condition(index)) for index in range(len(fit.evokeds))]
@@ -64,7 +61,7 @@ def split_goodness(data: np.ndarray, fields: np.ndarray, waveforms: np.ndarray) 
     return _ratio(waveforms**2 * (loadings.T**2 @ rates), np.sum(data**2, axis=0))
 
 
-def _shares(fit: InverseFit) -> np.ndarray:
+def _shares(fit: FitRecord) -> np.ndarray:
     """Give each focal source's goodness of fit at each time, as a fraction."""
     data, whitener = fit.evokeds[0].data, fit.noise.whitener
     sizes = [len(source.kernel) for source in fit.sources]

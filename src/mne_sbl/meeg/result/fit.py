@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import mne
-import numpy as np
 
-from ..inputs.channels import Sensors
-from ..inputs.fitted import Fitted
-from ..noise.estimate import NoiseModel
-from ..space.grid import Grid
-from .evidence import LogEvidence
-from .source import ErrorBars, Source
+from ..inputs.fitted import Data
+from ..inputs.reading import SAMPLES_A_READ
+from .apply import Applied, apply_fit
+from .dipoles import make_dipoles
+from .record import FitRecord
+from .saving import write_fit
+from .summary import LEVEL, N_LISTED, Row, count_sources, source_table, summarize
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class InverseFit:
+class InverseFit(FitRecord):
     """The sources that :func:`~mne_sbl.fit_inverse` found. ``print(fit)`` summarises them.
 
     A fit of several conditions gives lists where a fit of one gives single objects.
@@ -36,6 +38,9 @@ class InverseFit:
         The whitener, and what was assumed to get it.
     notes : tuple of str
         What was decided on the caller's behalf. Each is also logged.
+    warnings : tuple of str
+        Those of the notes that are reasons to doubt the fit. The summary and the report open
+        with them.
     settings : dict
         The options of the call, as plain text and numbers.
     evokeds : tuple of mne.Evoked
@@ -59,25 +64,7 @@ class InverseFit:
         The γ-MAP cost, or the Lasso's objective. None with ``hyperprior="auto"``.
     """
 
-    sources: list[Source]
-    explained_variance: float
-    converged: bool
-    noise: NoiseModel
-    notes: tuple[str, ...]
-    settings: dict[str, Any]
-    evokeds: tuple[mne.Evoked, ...]
-    fitted: Fitted
-    window: tuple[float, float]
-    sensors: Sensors
-    grid: Grid
-    topographies: np.ndarray
-    is_fixed: bool
-    evidence: LogEvidence | None
-    cost: float | None
-
     def __repr__(self) -> str:
-        from .summary import count_sources
-
         return (
             f"<InverseFit | {count_sources(self)}, "
             f"{self.explained_variance:.0%} of the variance, rank {self.noise.rank}>"
@@ -86,195 +73,213 @@ class InverseFit:
     def __str__(self) -> str:
         return self.summary()
 
-    @property
-    def times(self) -> np.ndarray:
-        """The time of each sample of the time courses, in seconds."""
-        return self.evokeds[0].times
-
-    @property
-    def kernel(self) -> np.ndarray:
-        """The linear filter from the channels to all waveforms, shape (n_waveforms, n_channels)."""
-        return np.vstack(
-            [np.empty((0, len(self.sensors.names))), *(s.kernel for s in self.sources)]
-        )
-
-    @property
-    def log_evidence(self) -> LogEvidence:
-        """The natural log of the evidence for this fit over that for no source.
-
-        The difference between two fits compares their ``components``. It is refused if the fits
-        differ in anything that makes it meaningless.
-        """
-        if self.evidence is None:
-            raise ValueError(
-                "The Lasso limit is a point estimate: it has no evidence. Use hyperprior='auto'."
-            )
-        return self.evidence
-
-    @property
-    def residual(self) -> Any:
-        """The data minus the field of the sources, as an Evoked with the projectors applied."""
-        residuals = [evoked.copy() for evoked in self.evokeds]
-        for index, residual in enumerate(residuals):
-            residual.data -= self.topographies @ self._waveforms(index)
-        return self._one_or_all(residuals)
-
-    def condition(self, index: int | str) -> InverseFit:
-        """Give one condition of a joint fit, with the shared sources, as a fit of its own.
-
-        ``index`` is its number from 0, or its ``comment``.
-        """
-        names = [evoked.comment for evoked in self.evokeds]
-        if isinstance(index, str) and names.count(index) == 1:
-            index = names.index(index)
-        if isinstance(index, str) or not -len(names) <= index < len(names):
-            known = ", ".join(f"{number}: {name!r}" for number, name in enumerate(names))
-            raise ValueError(f"{index!r} does not name one condition. Choose among {known}.")
-        evoked = self.evokeds[index]
-        if not self.fitted.is_joint:
-            return self
-        fitted = (self.times >= self.window[0]) & (self.times <= self.window[1])
-        data = evoked.data[:, fitted]
-        waveforms = self._waveforms(index)[:, fitted]
-        shares = variance_shares(self.noise.whitener, self.topographies, waveforms, data)
-        parts = np.split(shares, np.cumsum([len(source.kernel) for source in self.sources]))
-        sources = []
-        for source, part in zip(self.sources, parts, strict=False):
-            size = np.abs(source.time_course[index, fitted])
-            sources.append(
-                replace(
-                    source,
-                    time_course=source.time_course[index],
-                    smoothed=None if source.smoothed is None else source.smoothed[[index]],
-                    peak=float(size.max()),
-                    latency=float(self.times[fitted][size.argmax()]),
-                    rms=float(np.sqrt(np.mean(size**2))),
-                    explained_variance=float(part.sum()),
-                    uncertainty=source.uncertainty and partial(_of_condition, source, index),
-                )
-            )
-        return replace(
-            self,
-            sources=sources,
-            explained_variance=float(shares.sum()),
-            evokeds=(evoked,),
-            fitted=Fitted.EVOKED,
-        )
-
-    def to_stc(self, pick_ori: str | None = None, active_only: bool = False) -> Any:
-        """Give the source estimate, in A·m, in the MNE class that fits the source space.
+    def table(
+        self, subjects_dir: str | Path | None = None, *, n_regions: int = N_LISTED
+    ) -> list[Row]:
+        """Give one row for each source, strongest first, ready for ``pandas.DataFrame``.
 
         Parameters
         ----------
-        pick_ori : None | "normal" | "vector"
-            None gives signed values if the orientations are fixed and magnitudes otherwise.
-        active_only : bool
-            Keep only the active locations, as MNE's sparse solvers do. By default all are there,
-            which morphing, arithmetic, labels and volumes need.
-        """
-        if not self.fitted.has_times:
-            raise ValueError("This is a fit of Raw data. Use fit.apply(raw) for its estimate.")
-        self.grid.check_pick_ori(pick_ori)
-        estimates = [
-            self._estimate(self._waveforms(i), e.times[0], e.info["sfreq"], pick_ori, active_only)
-            for i, e in enumerate(self.evokeds)
-        ]
-        return self._one_or_all(estimates)
+        subjects_dir : path | None
+            FreeSurfer's folder, for MNI coordinates and labels. The default is MNE's SUBJECTS_DIR.
+        n_regions : int
+            How many of the strongest sources get ``region_mm``.
 
-    def estimate(
+        Returns
+        -------
+        list of dict
+            Every row has the same keys, with None for what is not known:
+
+            - ``source`` (from 1), ``kind``, ``name``.
+            - ``x_mm``, ``y_mm``, ``z_mm``: head coordinates.
+            - ``mni_x``, ``mni_y``, ``mni_z``: MNI305, in mm. ``label``: the atlas's name of the
+              place.
+            - ``region_mm``: how far the 95% region reaches from the position or, for a bilateral
+              source, from the nearer of its two vertices. Diffuse activity has none, and its
+              position is the peak of its map.
+            - ``area_cm2``, ``peak_nAm``, ``latency_ms``, ``rms_nAm``, ``log_bayes_factor`` and
+              ``explained_variance`` (a fraction): as in :class:`~mne_sbl.Source`. Raw has no peak.
+            - ``p_value``, ``p_difference`` and ``stability``: the same, if the trials were given as
+              the noise. The first call then resamples them, which takes some seconds.
+
+        Examples
+        --------
+        >>> fit.table()[0]["kind"]
+        'dipole'
+        """
+        return source_table(self, subjects_dir, n_regions=n_regions)
+
+    def summary(
+        self, subjects_dir: str | Path | None = None, *, max_sources: int = N_LISTED
+    ) -> str:
+        """Give the warnings, the strongest sources, the noise model and what was assumed, as text.
+
+        Parameters
+        ----------
+        subjects_dir : path | None
+            As in :meth:`table`.
+        max_sources : int
+            How many sources are listed.
+
+        Examples
+        --------
+        >>> "log BF" in fit.summary(max_sources=3)
+        True
+        """
+        return summarize(self, subjects_dir, max_sources=max_sources)
+
+    def apply(
         self,
-        data: np.ndarray,
-        tmin: float,
-        sfreq: float,
+        inst: Data | Sequence[mne.Evoked],
+        *,
         pick_ori: str | None = None,
         active_only: bool = False,
-    ) -> Any:
-        """Filter an array in the fitted channels, (n_channels, n_times), as ``apply`` does."""
-        self.grid.check_pick_ori(pick_ori)
-        return self._estimate(self.kernel @ data, tmin, sfreq, pick_ori, active_only)
+        compact: bool = False,
+        diffuse: bool = True,
+        return_generator: bool = False,
+        start: int | None = None,
+        stop: int | None = None,
+        buffer_size: int = SAMPLES_A_READ,
+    ) -> Applied:
+        """Estimate the activity of a fit's sources in other data, with the fit's frozen filter.
 
-    def _waveforms(self, index: int) -> np.ndarray:
-        """Return all the sources' waveforms in one condition."""
-        data = self.evokeds[index].data
-        each = (s.kernel @ data if s.smoothed is None else s.smoothed[index] for s in self.sources)
-        return np.vstack([data[:0], *each])
+        The filter favours the data it was fitted on. For a contrast, fit the conditions together.
+        ``inst`` is not changed, and need not be preloaded.
 
-    def _estimate(
-        self,
-        waveforms: np.ndarray,
-        tmin: float,
-        sfreq: float,
-        pick_ori: str | None,
-        active_only: bool,
-    ) -> Any:
-        locations = np.unique(np.concatenate([[], *(s.vertices for s in self.sources)])).astype(int)
-        pattern, start = np.zeros((len(locations), 3, len(waveforms))), 0
-        for source in self.sources:
-            columns = slice(start, start := start + len(source.kernel))
-            pattern[np.searchsorted(locations, source.vertices), :, columns] = source.pattern
-        if pick_ori == "normal" or (pick_ori is None and self.is_fixed):
-            values = np.einsum("va,vaw->vw", self.grid.normals[locations], pattern) @ waveforms
-        elif pick_ori is None:
-            values = np.sqrt(sum(np.square(pattern[:, axis] @ waveforms) for axis in range(3)))
-        else:
-            values = pattern.reshape(3 * len(locations), len(waveforms)) @ waveforms
-            values = values.reshape(len(locations), 3, waveforms.shape[1])
-        return self.grid.estimate(locations, values, tmin, 1 / sfreq, active_only=active_only)
+        Parameters
+        ----------
+        inst : mne.Evoked | mne.Epochs | mne.io.Raw | list
+            It needs every fitted channel, in any order and not marked bad, and no projector that
+            the fit lacks. The fit's projectors are applied, and EEG may have any common reference.
+        pick_ori, active_only
+            As in :meth:`InverseFit.to_stc`.
+        compact : bool
+            Give the signed time courses of ``fit.sources`` as an array, shape (n_sources, n_times),
+            in place of each source estimate. For Epochs they are stacked, (n_epochs, n_sources,
+            n_times).
+        diffuse : bool
+            False leaves out diffuse activity, which fills every location and so makes estimates
+            large and slow. The focal sources' results are the same either way.
+        return_generator : bool
+            Yield one result for each epoch, item of a list, or ``buffer_size`` samples of Raw.
+        start, stop : int | None
+            The first sample of Raw data to use, and the one after the last. Bad annotations do not
+            remove samples.
+        buffer_size : int
+            The samples of Raw data that are read at a time.
 
-    def to_dipoles(self) -> list[Any]:
+        Returns
+        -------
+        source estimate | ndarray | list | generator
+            In A·m. Epochs and lists give a list. Epochs give one result for each of
+            ``inst.events``: NaN, with a warning, for an epoch that is rejected on reading and not
+            yet dropped.
+
+        Examples
+        --------
+        >>> courses = fit.apply(epochs, compact=True)
+        >>> courses.shape == (len(epochs), len(fit.sources), len(epochs.times))
+        True
+        """
+        return apply_fit(
+            self,
+            inst,
+            pick_ori=pick_ori,
+            active_only=active_only,
+            compact=compact,
+            diffuse=diffuse,
+            return_generator=return_generator,
+            start=start,
+            stop=stop,
+            buffer_size=buffer_size,
+        )
+
+    def to_dipoles(self) -> list[mne.Dipole]:
         """Give one :class:`mne.Dipole` for each source that is not diffuse.
 
         The goodness of fit is split among them as by MNE's sparse solvers, so their values add up
         to that of all the dipoles together. For Epochs the amplitude is ``rms_course``, and for Raw
         it is ``rms``, at one time. Their goodness of fit is the source's ``explained_variance``.
         """
-        from .dipoles import make_dipoles
-
         return make_dipoles(self)
 
-    def table(self, subjects_dir: str | Path | None = None, **options: Any) -> list[dict[str, Any]]:
-        """Give one row for each source. See :func:`mne_sbl.meeg.result.summary.source_table`."""
-        from .summary import source_table
-
-        return source_table(self, subjects_dir, **options)
-
-    def summary(self, subjects_dir: str | Path | None = None, **options: Any) -> str:
-        """Describe the sources and the noise. See :func:`mne_sbl.meeg.result.summary.summarize`."""
-        from .summary import summarize
-
-        return summarize(self, subjects_dir, **options)
-
-    def apply(self, inst: Any, **options: Any) -> Any:
-        """Pass other data through this fit's filter."""
-        from .apply import apply_fit
-
-        return apply_fit(self, inst, **options)
-
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
-        """Write the fit to an HDF5 file that :func:`~mne_sbl.read_fit` opens."""
-        from .storage import write_fit
+        """Write the fit to one HDF5 file, which :func:`~mne_sbl.read_fit` opens.
 
+        Error bars, p-values and stability are computed first, and saved with it. The file appears
+        whole or not at all.
+
+        Parameters
+        ----------
+        path : path
+            By convention it ends in ``-sbl.h5``.
+        overwrite : bool
+            Whether to replace a file that is there.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     fit.save(f"{folder}/response-sbl.h5")
+        """
         write_fit(self, path, overwrite=overwrite)
 
-    def plot(self, **options: Any) -> Any:
-        """Draw the sources and their time courses. See :func:`mne_sbl.viz.plot_fit`."""
+    def plot(
+        self,
+        *,
+        view: str = "auto",
+        subjects_dir: str | Path | None = None,
+        n_sources: int = 8,
+        color: str = "source",
+        time: float | None = None,
+        level: float | None = LEVEL,
+        truth: object = None,
+        vmax: float | None = None,
+        title: str | None = None,
+        axes: Sequence[Axes] | None = None,
+        show: bool = True,
+    ) -> Figure:
+        """Draw the sources on the brain, above their time courses. It needs no display.
+
+        Parameters
+        ----------
+        view : "auto" | "cortex" | "slices" | "glass" | "head"
+            The inflated cortex, slices of the T1, the glass brain, or projections in head
+            coordinates. ``"auto"`` takes the first that the source space and the anatomy allow.
+        subjects_dir : path | None
+            FreeSurfer's folder. The default is MNE's SUBJECTS_DIR.
+        n_sources : int
+            How many of the strongest get a number, a colour and a region.
+        color : "source" | "amplitude"
+            One colour a source, or a scale of amplitude.
+        time : float | None
+            Show the amplitudes at this time, in seconds, in place of each source's peak.
+        level : float | None
+            The probability of the regions and the bands. None leaves them out.
+        truth : Simulation | array, shape (n, 3) | None
+            Known positions to mark, in metres and head coordinates.
+        vmax : float | None
+            The amplitude, in nAm, of the largest disc.
+        title, axes, show
+            As for :func:`mne_sbl.viz.plot_fit`.
+
+        Examples
+        --------
+        >>> figure = fit.plot(view="head", show=False)
+        """
         from ...viz import plot_fit
 
-        return plot_fit(self, **options)
-
-    def _one_or_all(self, items: list[Any]) -> Any:
-        return items if self.fitted.is_joint else items[0]
-
-
-def variance_shares(
-    whitener: np.ndarray, topographies: np.ndarray, waveforms: np.ndarray, samples: np.ndarray
-) -> np.ndarray:
-    """Return each waveform's share of the variance of the whitened samples that is explained."""
-    fields, data = whitener @ topographies, whitener @ samples
-    # ‖T‖² − ‖T − AX‖² = ⟨AX, 2T − AX⟩, which is a sum over the waveforms.
-    shares = np.sum(waveforms * (fields.T @ (2 * data - fields @ waveforms)), axis=1)
-    return shares / max(np.vdot(data, data), np.finfo(float).tiny)
-
-
-def _of_condition(source: Source, index: int) -> ErrorBars:
-    return replace(source.error_bars, std=source.std[index])
+        return plot_fit(
+            self,
+            view=view,
+            subjects_dir=subjects_dir,
+            n_sources=n_sources,
+            color=color,
+            time=time,
+            level=level,
+            truth=truth,
+            vmax=vmax,
+            title=title,
+            axes=axes,
+            show=show,
+        )

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 from scipy.special import ndtri
 
 from ..space.grid import Grid
+from .estimate import Estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,28 @@ class ErrorBars:
     std: np.ndarray
     locations: np.ndarray
     probability: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Stability:
+    """The share of the halves that found a source again, and the share at each location."""
+
+    share: float
+    locations: np.ndarray
+    shares: np.ndarray
+
+
+class TrialAnswers(Protocol):
+    """What resampling the trials says of one source. None stands for a test that does not apply."""
+
+    @property
+    def p_value(self) -> float: ...
+
+    @property
+    def p_difference(self) -> float | None: ...
+
+    @property
+    def stability(self) -> Stability | None: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,6 +111,9 @@ class Source:
     smoothed : ndarray, shape (n_conditions, n_waveforms, n_times) | None
         For diffuse activity in an average, the waveforms that ``time_course`` and the estimate
         show. They are filtered in time and frequency too, which ``kernel`` and ``apply`` are not.
+    answers : object | None
+        Computes :attr:`p_value`, :attr:`p_difference` and :attr:`stability` on first use. None if
+        the fit had no trials to resample.
     """
 
     kind: str
@@ -110,6 +136,7 @@ class Source:
     uncertainty: Callable[[], ErrorBars] | None = field(default=None)
     rms_course: np.ndarray | None = None
     smoothed: np.ndarray | None = None
+    answers: TrialAnswers | None = None
 
     def __repr__(self) -> str:
         x, y, z = self.position * 1e3
@@ -154,13 +181,62 @@ class Source:
         bars = self.error_bars
         return bars.locations[: np.searchsorted(np.cumsum(bars.probability), _checked(level)) + 1]
 
-    def probability_map(self) -> Any:
+    def probability_map(self) -> Estimate:
         """Give the probability of each location as an MNE estimate with one sample."""
         bars = self.error_bars
         order = np.argsort(bars.locations)
         return self.grid.estimate(
             bars.locations[order], bars.probability[order, None], np.nan_to_num(self.latency), 1.0
         )
+
+    @property
+    def p_value(self) -> float:
+        """How often noise alone gives a source with this much evidence, anywhere in the search.
+
+        The trials' signs are flipped 200 times, so the least value is 0.005.
+        """
+        return self._answers.p_value
+
+    @property
+    def p_difference(self) -> float:
+        """The p-value of a difference between the conditions in this source's time course.
+
+        The trials' labels are permuted. It is corrected over the fitted window and the sources.
+        """
+        if (value := self._answers.p_difference) is None:
+            raise ValueError(
+                "p_difference needs two or more conditions with trials of their own: "
+                "fit_inverse([left.average(), right.average()], forward, [left, right])."
+            )
+        return value
+
+    @property
+    def stability(self) -> float:
+        """The share of 200 random halves of the trials that find this source within 20 mm."""
+        return self._stability.share
+
+    def stability_map(self) -> Estimate:
+        """Give the share of the halves that put this source at each location, as an estimate."""
+        found = self._stability
+        return self.grid.estimate(
+            found.locations, found.shares[:, None], np.nan_to_num(self.latency), 1.0
+        )
+
+    @property
+    def _stability(self) -> Stability:
+        if (found := self._answers.stability) is None:
+            raise ValueError("Only the sources of an average have a stability. See p_value.")
+        return found
+
+    @property
+    def _answers(self) -> TrialAnswers:
+        if self.answers is None:
+            raise ValueError(
+                "p-values and stability come from the trials. Pass the Epochs behind the average "
+                "as the third argument, with the default hyperprior: "
+                "fit_inverse(epochs.average(), forward, epochs)."
+            )
+        return self.answers
 
 
 def _checked(level: float) -> float:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeAlias
 
 import mne
 import numpy as np
@@ -15,6 +15,9 @@ import numpy as np
 from ..inputs.recording import make_evoked
 from ..space.grid import Grid
 from ..verbosity import log_level
+
+#: Arrays, numbers and text by name, perhaps nested.
+Packed: TypeAlias = dict[str, Any]
 
 #: What is kept of a source space, under MNE's names and in the precision of its FIF files. The
 #: geodesic distances and the MRI interpolator are not: each can take hundreds of megabytes.
@@ -48,7 +51,7 @@ def unpack_ragged(packed: dict[str, np.ndarray]) -> list[np.ndarray]:
     return [part.reshape(shape) for part, shape in zip(parts, packed["shapes"], strict=True)]
 
 
-def pack_grid(grid: Grid) -> dict[str, Any]:
+def pack_grid(grid: Grid) -> Packed:
     """Describe the locations and the source spaces behind them."""
     return {
         "positions": grid.positions,
@@ -58,7 +61,7 @@ def pack_grid(grid: Grid) -> dict[str, Any]:
     }
 
 
-def unpack_grid(packed: dict[str, Any]) -> Grid:
+def unpack_grid(packed: Packed) -> Grid:
     """Undo :func:`pack_grid`."""
     return Grid(
         src=mne.SourceSpaces([_unpack_space(space) for space in packed["spaces"]]),
@@ -68,7 +71,7 @@ def unpack_grid(packed: dict[str, Any]) -> Grid:
     )
 
 
-def pack_evoked(evoked: mne.Evoked) -> dict[str, Any]:
+def pack_evoked(evoked: mne.Evoked) -> Packed:
     """Keep the samples and their times in double precision, and the rest as MNE writes it."""
     with TemporaryDirectory() as folder:
         path = Path(folder, "fit-info.fif")
@@ -86,7 +89,7 @@ def pack_evoked(evoked: mne.Evoked) -> dict[str, Any]:
     }
 
 
-def unpack_evoked(packed: dict[str, Any]) -> mne.Evoked:
+def unpack_evoked(packed: Packed) -> mne.Evoked:
     """Undo :func:`pack_evoked`."""
     with TemporaryDirectory() as folder:
         path = Path(folder, "fit-info.fif")
@@ -117,7 +120,7 @@ def _renamed(info: mne.Info, spell: Callable[[str], str]) -> mne.Info:
     return info
 
 
-def _pack_transform(transform: mne.transforms.Transform) -> dict[str, Any]:
+def _pack_transform(transform: mne.transforms.Transform) -> Packed:
     return {
         "from": int(transform["from"]),
         "to": int(transform["to"]),
@@ -125,11 +128,11 @@ def _pack_transform(transform: mne.transforms.Transform) -> dict[str, Any]:
     }
 
 
-def _unpack_transform(packed: dict[str, Any]) -> mne.transforms.Transform:
+def _unpack_transform(packed: Packed) -> mne.transforms.Transform:
     return mne.transforms.Transform(packed["from"], packed["to"], packed["matrix"])
 
 
-def _pack_space(space: dict[str, Any]) -> dict[str, Any]:
+def _pack_space(space: Packed) -> Packed:
     there = {key: value for key, value in space.items() if value is not None}
     return (
         {key: np.asarray(there[key], kind) for key, kind in _SPACE_ARRAYS.items() if key in there}
@@ -139,7 +142,7 @@ def _pack_space(space: dict[str, Any]) -> dict[str, Any]:
     )
 
 
-def _unpack_space(packed: dict[str, Any]) -> dict[str, Any]:
+def _unpack_space(packed: Packed) -> Packed:
     optional = ("tris", "use_tris", "nearest", "nearest_dist", "pinfo", "patch_inds", "dist")
     space = dict.fromkeys((*optional, "dist_limit", "subject_his_id")) | packed
     for key in packed.keys() & _SPACE_ARRAYS:

@@ -5,16 +5,14 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..space.anatomy import Anatomy
 from .dipoles import diffuse_source, is_focal
+from .record import FitRecord
 from .source import Source
-
-if TYPE_CHECKING:
-    from .fit import InverseFit
 
 #: As many sources as a reader takes in. Each region costs a scan of the source space.
 N_LISTED = 10
@@ -22,11 +20,14 @@ N_LISTED = 10
 LEVEL = 0.95
 _WIDTH = 100
 
+#: A row of a table: numbers, text and None, by the column's name.
+Row: TypeAlias = dict[str, Any]
+
 #: The keys of each row of :func:`source_table`.
 COLUMNS = (
     *("source", "kind", "name", "x_mm", "y_mm", "z_mm", "mni_x", "mni_y", "mni_z", "label"),
     *("region_mm", "area_cm2", "peak_nAm", "latency_ms", "rms_nAm"),
-    *("log_bayes_factor", "explained_variance"),
+    *("log_bayes_factor", "explained_variance", "p_value", "p_difference", "stability"),
 )
 
 SILENCE = (
@@ -39,32 +40,9 @@ DIFFUSE = (
 
 
 def source_table(
-    fit: InverseFit, subjects_dir: str | Path | None = None, *, n_regions: int = N_LISTED
-) -> list[dict[str, Any]]:
-    """Give one row for each source, strongest first, ready for ``pandas.DataFrame``.
-
-    Parameters
-    ----------
-    fit : InverseFit
-    subjects_dir : path | None
-        FreeSurfer's folder, for MNI coordinates and labels. The default is MNE's SUBJECTS_DIR.
-    n_regions : int
-        How many of the strongest sources get ``region_mm``.
-
-    Returns
-    -------
-    list of dict
-        Every row has the same keys, with None for what is not known:
-
-        - ``source`` (from 1), ``kind``, ``name``.
-        - ``x_mm``, ``y_mm``, ``z_mm``: head coordinates.
-        - ``mni_x``, ``mni_y``, ``mni_z``: MNI305, in mm. ``label``: the atlas's name of the place.
-        - ``region_mm``: how far the 95% region reaches from the position or, for a bilateral
-          source, from the nearer of its two vertices. Diffuse activity has none, and its position
-          is the peak of its map.
-        - ``area_cm2``, ``peak_nAm``, ``latency_ms``, ``rms_nAm``, ``log_bayes_factor`` and
-          ``explained_variance`` (a fraction): as in :class:`~mne_sbl.Source`. Raw has no peak.
-    """
+    fit: FitRecord, subjects_dir: str | Path | None = None, *, n_regions: int = N_LISTED
+) -> list[Row]:
+    """Do the work of :meth:`InverseFit.table`."""
     anatomy = Anatomy.find(fit.grid, subjects_dir)
     rows = []
     for number, source in enumerate(fit.sources, 1):
@@ -81,20 +59,18 @@ def source_table(
             1e9 * source.rms,
             None if np.isnan(source.log_bayes_factor) else source.log_bayes_factor,
             source.explained_variance,
+            *_answers(source),
         )
         rows.append(dict(zip(COLUMNS, values, strict=True)))
     return rows
 
 
 def summarize(
-    fit: InverseFit, subjects_dir: str | Path | None = None, *, max_sources: int = N_LISTED
+    fit: FitRecord, subjects_dir: str | Path | None = None, *, max_sources: int = N_LISTED
 ) -> str:
-    """Describe the strongest ``max_sources`` sources, the noise model and what was assumed.
-
-    ``subjects_dir`` is as in :func:`source_table`.
-    """
+    """Do the work of :meth:`InverseFit.summary`."""
     rows = source_table(fit, subjects_dir, n_regions=max_sources)
-    lines = [headline(fit)]
+    lines = [*(textwrap.fill(f"Warning: {text}", _WIDTH) for text in fit.warnings), headline(fit)]
     listed, rest = split_rows(rows, max_sources)
     if listed:
         lines += ["", format_table(readable(listed, fit))]
@@ -104,15 +80,13 @@ def summarize(
     return "\n".join([*lines, "", *(textwrap.fill(line, _WIDTH) for line in remarks(fit))])
 
 
-def split_rows(
-    rows: Sequence[dict[str, Any]], count: int
-) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+def split_rows(rows: Sequence[Row], count: int) -> tuple[list[Row], list[Row]]:
     """Return the rows of the strongest ``count`` sources and of diffuse activity, and the rest."""
     rest = [row for row in rows[count:] if row["kind"] != "diffuse"]
     return [*rows[:count], *rows[count + len(rest) :]], rest
 
 
-def count_sources(fit: InverseFit) -> str:
+def count_sources(fit: FitRecord) -> str:
     """Say what a fit holds, such as ``"2 sources and diffuse activity"``."""
     count = sum(map(is_focal, fit.sources))
     focal = f"{count} source{'' if count == 1 else 's'}"
@@ -121,7 +95,7 @@ def count_sources(fit: InverseFit) -> str:
     return f"{focal} and diffuse activity" if count else "diffuse activity"
 
 
-def headline(fit: InverseFit) -> str:
+def headline(fit: FitRecord) -> str:
     """Say in one sentence what was found."""
     count, (start, stop) = len(fit.sources), fit.window
     span = f"from {1e3 * start:z.0f} to {1e3 * stop:z.0f} ms"
@@ -135,14 +109,14 @@ def headline(fit: InverseFit) -> str:
     return f"{subject} {fit.explained_variance:.0%} of the whitened variance {span}."
 
 
-def remarks(fit: InverseFit) -> list[str]:
+def remarks(fit: FitRecord) -> list[str]:
     """List what a reader of the sources should know: the noise, the notes and the limits."""
     noise = fit.noise
     lines = [
         f"Noise: {noise.description}.",
         f"Rank {noise.rank} from {len(fit.sensors.names)} channels; "
         f"independent samples: about {noise.n_independent:.0f}.",
-        *fit.notes,
+        *(note for note in fit.notes if note not in fit.warnings),
     ]
     if diffuse_source(fit):
         lines.insert(0, DIFFUSE)
@@ -153,7 +127,7 @@ def remarks(fit: InverseFit) -> list[str]:
     return [*lines, SILENCE]
 
 
-def readable(rows: Sequence[Mapping[str, Any]], fit: InverseFit) -> list[dict[str, str]]:
+def readable(rows: Sequence[Row], fit: FitRecord) -> list[dict[str, str]]:
     """Round the rows of :func:`source_table` for reading, and drop the columns that are empty."""
     is_average = fit.fitted.is_average
     cells = [
@@ -170,6 +144,9 @@ def readable(rows: Sequence[Mapping[str, Any]], fit: InverseFit) -> list[dict[st
             "rms nAm": number(None if is_average else row["rms_nAm"], ".1f"),
             "log BF": number(row["log_bayes_factor"], ".1f"),
             "variance": number(row["explained_variance"], ".0%"),
+            "p": number(row["p_value"], ".3f"),
+            "p differs": number(row["p_difference"], ".3f"),
+            "stability": number(row["stability"], ".2f"),
         }
         for row in rows
     ]
@@ -194,7 +171,7 @@ def number(value: float | None, form: str, unit: str = "") -> str:
     return "" if value is None or np.isnan(value) else f"{float(value):z{form}}{unit}"
 
 
-def coordinates(values: Any) -> str:
+def coordinates(values: Sequence[float | None]) -> str:
     """Format a position in whole millimetres. What is not known is empty."""
     return "" if values[0] is None else " ".join(f"{value:z4.0f}" for value in values)
 
@@ -203,6 +180,13 @@ def centre(source: Source) -> int:
     """Return the source's location that is nearest its centre."""
     distances = np.linalg.norm(source.grid.positions[source.vertices] - source.position, axis=1)
     return int(source.vertices[distances.argmin()])
+
+
+def _answers(source: Source) -> list[float | None]:
+    if (answers := source.answers) is None:
+        return [None] * 3
+    stability = answers.stability
+    return [answers.p_value, answers.p_difference, None if stability is None else stability.share]
 
 
 def _reach(source: Source) -> float:

@@ -1,0 +1,195 @@
+"""What a fit holds, and the estimates that follow from it alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self, TypeAlias, TypeVar
+
+import mne
+import numpy as np
+
+from ..inputs.channels import Sensors
+from ..inputs.fitted import Fitted
+from ..noise.estimate import NoiseModel
+from ..space.grid import Grid
+from .estimate import Estimate
+from .evidence import LogEvidence
+from .source import ErrorBars, Source
+
+T = TypeVar("T")
+Settings: TypeAlias = dict[str, object]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FitRecord:
+    """The contents of an :class:`~mne_sbl.InverseFit`, which describes them."""
+
+    sources: list[Source]
+    explained_variance: float
+    converged: bool
+    noise: NoiseModel
+    notes: tuple[str, ...]
+    settings: Settings
+    evokeds: tuple[mne.Evoked, ...]
+    fitted: Fitted
+    window: tuple[float, float]
+    sensors: Sensors
+    grid: Grid
+    topographies: np.ndarray
+    is_fixed: bool
+    evidence: LogEvidence | None
+    cost: float | None
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def times(self) -> np.ndarray:
+        """The time of each sample of the time courses, in seconds."""
+        return self.evokeds[0].times
+
+    @property
+    def kernel(self) -> np.ndarray:
+        """The linear filter from the channels to all waveforms, shape (n_waveforms, n_channels)."""
+        return np.vstack(
+            [np.empty((0, len(self.sensors.names))), *(s.kernel for s in self.sources)]
+        )
+
+    @property
+    def log_evidence(self) -> LogEvidence:
+        """The natural log of the evidence for this fit over that for no source.
+
+        The difference between two fits compares their ``components``. It is refused if the fits
+        differ in anything that makes it meaningless.
+        """
+        if self.evidence is None:
+            raise ValueError(
+                "The Lasso limit is a point estimate: it has no evidence. Use hyperprior='auto'."
+            )
+        return self.evidence
+
+    @property
+    def residual(self) -> Any:
+        """The data minus the field of the sources, as an Evoked with the projectors applied."""
+        residuals = [evoked.copy() for evoked in self.evokeds]
+        for index, residual in enumerate(residuals):
+            residual.data -= self.topographies @ self._waveforms(index)
+        return self._one_or_all(residuals)
+
+    def condition(self, index: int | str) -> Self:
+        """Give one condition of a joint fit, with the shared sources, as a fit of its own.
+
+        ``index`` is its number from 0, or its ``comment``.
+        """
+        names = [evoked.comment for evoked in self.evokeds]
+        if isinstance(index, str) and names.count(index) == 1:
+            index = names.index(index)
+        if isinstance(index, str) or not -len(names) <= index < len(names):
+            known = ", ".join(f"{number}: {name!r}" for number, name in enumerate(names))
+            raise ValueError(f"{index!r} does not name one condition. Choose among {known}.")
+        evoked = self.evokeds[index]
+        if not self.fitted.is_joint:
+            return self
+        fitted = (self.times >= self.window[0]) & (self.times <= self.window[1])
+        data = evoked.data[:, fitted]
+        waveforms = self._waveforms(index)[:, fitted]
+        shares = variance_shares(self.noise.whitener, self.topographies, waveforms, data)
+        parts = np.split(shares, np.cumsum([len(source.kernel) for source in self.sources]))
+        sources = []
+        for source, part in zip(self.sources, parts, strict=False):
+            size = np.abs(source.time_course[index, fitted])
+            sources.append(
+                replace(
+                    source,
+                    time_course=source.time_course[index],
+                    smoothed=None if source.smoothed is None else source.smoothed[[index]],
+                    peak=float(size.max()),
+                    latency=float(self.times[fitted][size.argmax()]),
+                    rms=float(np.sqrt(np.mean(size**2))),
+                    explained_variance=float(part.sum()),
+                    uncertainty=source.uncertainty and partial(_of_condition, source, index),
+                )
+            )
+        return replace(
+            self,
+            sources=sources,
+            explained_variance=float(shares.sum()),
+            evokeds=(evoked,),
+            fitted=Fitted.EVOKED,
+        )
+
+    def to_stc(self, pick_ori: str | None = None, active_only: bool = False) -> Any:
+        """Give the source estimate, in A·m, in the MNE class that fits the source space.
+
+        Parameters
+        ----------
+        pick_ori : None | "normal" | "vector"
+            None gives signed values if the orientations are fixed and magnitudes otherwise.
+        active_only : bool
+            Keep only the active locations, as MNE's sparse solvers do. By default all are there,
+            which morphing, arithmetic, labels and volumes need.
+        """
+        if not self.fitted.has_times:
+            raise ValueError("This is a fit of Raw data. Use fit.apply(raw) for its estimate.")
+        self.grid.check_pick_ori(pick_ori)
+        estimates = [
+            self._estimate(self._waveforms(i), e.times[0], e.info["sfreq"], pick_ori, active_only)
+            for i, e in enumerate(self.evokeds)
+        ]
+        return self._one_or_all(estimates)
+
+    def estimate(
+        self,
+        data: np.ndarray,
+        tmin: float,
+        sfreq: float,
+        pick_ori: str | None = None,
+        active_only: bool = False,
+    ) -> Estimate:
+        """Filter an array in the fitted channels, (n_channels, n_times), as ``apply`` does."""
+        self.grid.check_pick_ori(pick_ori)
+        return self._estimate(self.kernel @ data, tmin, sfreq, pick_ori, active_only)
+
+    def _waveforms(self, index: int) -> np.ndarray:
+        """Return all the sources' waveforms in one condition."""
+        data = self.evokeds[index].data
+        each = (s.kernel @ data if s.smoothed is None else s.smoothed[index] for s in self.sources)
+        return np.vstack([data[:0], *each])
+
+    def _estimate(
+        self,
+        waveforms: np.ndarray,
+        tmin: float,
+        sfreq: float,
+        pick_ori: str | None,
+        active_only: bool,
+    ) -> Estimate:
+        locations = np.unique(np.concatenate([[], *(s.vertices for s in self.sources)])).astype(int)
+        pattern, start = np.zeros((len(locations), 3, len(waveforms))), 0
+        for source in self.sources:
+            columns = slice(start, start := start + len(source.kernel))
+            pattern[np.searchsorted(locations, source.vertices), :, columns] = source.pattern
+        if pick_ori == "normal" or (pick_ori is None and self.is_fixed):
+            values = np.einsum("va,vaw->vw", self.grid.normals[locations], pattern) @ waveforms
+        elif pick_ori is None:
+            values = np.sqrt(sum(np.square(pattern[:, axis] @ waveforms) for axis in range(3)))
+        else:
+            values = pattern.reshape(3 * len(locations), len(waveforms)) @ waveforms
+            values = values.reshape(len(locations), 3, waveforms.shape[1])
+        return self.grid.estimate(locations, values, tmin, 1 / sfreq, active_only=active_only)
+
+    def _one_or_all(self, items: list[T]) -> T | list[T]:
+        return items if self.fitted.is_joint else items[0]
+
+
+def variance_shares(
+    whitener: np.ndarray, topographies: np.ndarray, waveforms: np.ndarray, samples: np.ndarray
+) -> np.ndarray:
+    """Return each waveform's share of the variance of the whitened samples that is explained."""
+    fields, data = whitener @ topographies, whitener @ samples
+    # ‖T‖² − ‖T − AX‖² = ⟨AX, 2T − AX⟩, which is a sum over the waveforms.
+    shares = np.sum(waveforms * (fields.T @ (2 * data - fields @ waveforms)), axis=1)
+    return shares / max(np.vdot(data, data), np.finfo(float).tiny)
+
+
+def _of_condition(source: Source, index: int) -> ErrorBars:
+    return replace(source.error_bars, std=source.std[index])
