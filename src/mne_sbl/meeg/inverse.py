@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import mne
 from mne.utils import logger
@@ -13,24 +14,29 @@ from mne.utils import logger
 from ..core.hyperpriors import Flat, Hyperprior, LassoLimit, as_hyperprior
 from ..core.solvers.registry import as_solver
 from .checks.units import check_moments
+from .checks.wiring import check_wiring
 from .engines.assemble import assemble
 from .engines.default import solve_default
 from .engines.explicit import solve_explicit
+from .engines.problem import InverseProblem
+from .fit_checks import check_rest, find_interference
+from .inputs.fitted import Data
 from .inputs.window import Baseline
 from .limits import check_estimate_size
 from .noise.estimate import check_stated_noise
 from .noise.ranks import Rank
+from .noise.recorded import NoiseInput, sampling_of
 from .notes import Notes
 from .prepare import check_types, prepare
 from .result.fit import InverseFit
+from .result.record import Settings
 from .result.summary import headline
 from .space.grid import check_pick_ori
 from .space.leadfield import Loose
 from .verbosity import log_level
 
-NoiseInput: TypeAlias = (
-    mne.Covariance | mne.BaseEpochs | Sequence[mne.BaseEpochs] | mne.io.BaseRaw | None
-)
+#: The most times that interference is taken out and the data are fitted again.
+MAX_REPAIRS = 4
 
 
 def solve_inverse(
@@ -39,7 +45,7 @@ def solve_inverse(
     noise_cov: NoiseInput = None,
     *,
     hyperprior: str | Hyperprior = "auto",
-    components: Any = "dipoles",
+    components: object = "dipoles",
     loose: Loose = "auto",
     depth: float | str | None = "auto",
     tmin: float | None = None,
@@ -53,14 +59,55 @@ def solve_inverse(
 ) -> Any:
     """Estimate the sources of an evoked response.
 
-    This is :func:`fit_inverse`, which describes the options, followed by
-    :meth:`InverseFit.to_stc`, which describes ``pick_ori``.
+    This is :func:`fit_inverse` followed by :meth:`InverseFit.to_stc`. Use those two to get the
+    sources' regions, error bars and p-values too. No input is changed.
+
+    Parameters
+    ----------
+    evoked : mne.Evoked | list of mne.Evoked
+        A list of conditions shares one set of sources.
+    forward : mne.Forward
+        On any source space, with free or fixed orientations.
+    noise_cov : mne.Epochs | list of mne.Epochs | mne.Covariance | mne.io.Raw | None
+        Where the noise is measured. Best are the Epochs behind the average. With None the noise
+        is modelled, with the baseline's help.
+    hyperprior : "auto" | "sbl" | "lasso" | Hyperprior
+        ``"auto"`` selects sources on their evidence, and has nothing to tune.
+    components : "dipoles" | "patches" | mne.Label | Components | list
+        What can be active.
+    loose, depth
+        The priors on orientation and depth, as in :func:`fit_inverse`.
+    tmin, tmax : float | None
+        The samples to fit, in seconds.
+    baseline : "auto" | (start, stop) | None
+        Where the noise is measured if there is no ``noise_cov``.
+    rank : None | "info" | "full" | dict
+        An upper limit on the rank, such as ``dict(meg=70)``.
+    nave : float | list of float | None
+        The number of trials in each average, if it is not ``evoked.nave``.
+    pick_ori : None | "normal" | "vector"
+        None gives signed values if the orientations are fixed, and magnitudes otherwise.
+    solver : str
+        As in :func:`~mne_sbl.gamma_map`, for an explicit hyperprior.
+    verbose : bool | str | int | None
+        MNE's logging level during the call.
 
     Returns
     -------
     stc : source estimate | list of source estimates
         In A·m, on all of ``forward["src"]`` and all of ``evoked.times``, and zero where nothing is
         active. A list of conditions gives a list, from one shared fit.
+
+    Examples
+    --------
+    >>> stc = mne_sbl.solve_inverse(evoked, forward)
+    >>> stc.shape == (forward["nsource"], len(evoked.times))
+    True
+
+    References
+    ----------
+    Wipf and Nagarajan (2009). A unified Bayesian framework for MEG/EEG source imaging.
+    NeuroImage 44, 947-966.
     """
     if isinstance(evoked, mne.io.BaseRaw | mne.BaseEpochs):
         raise TypeError(
@@ -91,12 +138,12 @@ def solve_inverse(
 
 
 def fit_inverse(
-    evoked: Any,
+    evoked: Data | Sequence[mne.Evoked],
     forward: mne.Forward,
     noise_cov: NoiseInput = None,
     *,
     hyperprior: str | Hyperprior = "auto",
-    components: Any = "dipoles",
+    components: object = "dipoles",
     loose: Loose = "auto",
     depth: float | str | None = "auto",
     tmin: float | None = None,
@@ -158,6 +205,17 @@ def fit_inverse(
     Returns
     -------
     InverseFit
+
+    Examples
+    --------
+    >>> fit = mne_sbl.fit_inverse(epochs.average(), forward, epochs)
+    >>> fit.sources[0].p_value < 0.05
+    True
+
+    References
+    ----------
+    Wipf and Nagarajan (2009). A unified Bayesian framework for MEG/EEG source imaging.
+    NeuroImage 44, 947-966.
     """
     is_auto = isinstance(hyperprior, str) and hyperprior == "auto"
     prior = None if is_auto else as_hyperprior(hyperprior)
@@ -165,23 +223,53 @@ def fit_inverse(
     if is_auto and solver not in ("auto", "soc"):
         as_solver(solver, Flat())
         logger.warning(f"solver={solver!r} is not used: the default model always uses 'soc'.")
-    options = {"components": components, "loose": loose, "tmin": tmin, "tmax": tmax}
+    options: dict[str, Any] = {"components": components, "loose": loose, "tmin": tmin, "tmax": tmax}
     options |= {"baseline": baseline, "rank": rank, "nave": nave}
+    settings = describe(hyperprior=hyperprior, depth=depth, solver=solver, **options)
+    pose = partial(prepare, evoked, forward, noise_cov, trust_covariance=not is_auto, **options)
     with log_level(verbose):
-        problem = prepare(evoked, forward, noise_cov, trust_covariance=not is_auto, **options)
-        notes = Notes()
+        problem, notes = pose(), Notes()
         if prior is None:
-            solution = solve_default(problem, depth=exponent or 0.0)
+            problem, fit = _repaired(problem, pose, forward, exponent or 0.0, settings, notes)
         else:
             if not isinstance(prior, LassoLimit):  # whose answer does not depend on the level
                 check_stated_noise(problem.noise.model, problem.recording, nave is None, notes)
             solution = solve_explicit(problem, prior, depth=exponent, solver=solver)
-        settings = describe(hyperprior=hyperprior, depth=depth, solver=solver, **options)
-        fit = assemble(problem, solution, settings)
+            fit = assemble(problem, solution, settings)
+        sampling = sampling_of(fit.evokeds[0].info)
+        check_wiring(problem.recording.excerpt, sampling, problem.sensors, problem.lead, notes)
         check_moments([s.peak for s in fit.sources if s.kind != "diffuse"], notes)
-        fit = replace(fit, notes=(*fit.notes, *notes))
+        if prior is None:
+            check_rest(problem, fit, notes)
+        fit = replace(fit, notes=(*fit.notes, *notes), warnings=(*fit.warnings, *notes.warnings))
         logger.info(headline(fit))
     return fit
+
+
+def _repaired(
+    problem: InverseProblem,
+    pose: Callable[..., InverseProblem],
+    forward: mne.Forward,
+    depth: float,
+    settings: Settings,
+    notes: Notes,
+) -> tuple[InverseProblem, InverseFit]:
+    """Fit the default model. While interference carries a source, take it out and fit again."""
+    channels: list[str] = []
+    projectors: list[mne.Projection] = []
+    for count in range(MAX_REPAIRS + 1):
+        fit = assemble(problem, solve_default(problem, depth=depth), settings)
+        if (found := find_interference(problem, fit, forward["info"])) is None:
+            break
+        if count == MAX_REPAIRS:
+            notes.warn("Interference still carries a source. Clean the data, and fit them again.")
+            break
+        notes.warn(found.note)
+        channels += found.channels
+        projectors += found.projectors
+        with log_level("error"):  # its notes were logged the first time
+            problem = pose(exclude=channels, projectors=projectors)
+    return problem, fit
 
 
 def read_depth(depth: float | str | None) -> float | None:
@@ -193,7 +281,7 @@ def read_depth(depth: float | str | None) -> float | None:
     return float(depth or 0)
 
 
-def describe(**options: Any) -> dict[str, Any]:
+def describe(**options: object) -> Settings:
     """Return the options as plain text and numbers."""
     return {
         name: value

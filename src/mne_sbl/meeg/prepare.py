@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import mne
 import numpy as np
 from mne.utils import logger
+from scipy.linalg import orth
 
 from .checks.definite import check_definite
 from .checks.geometry import check_distances, check_positions, sensor_positions
@@ -16,8 +16,8 @@ from .checks.offsets import without_offsets
 from .checks.screening import broken_channels, peek
 from .checks.units import check_units
 from .engines.problem import InverseProblem
-from .inputs.channels import Sensors, find_rows, match_channels
-from .inputs.fitted import Fitted
+from .inputs.channels import Sensors, find_rows, match_channels, removed_directions
+from .inputs.fitted import Data, Fitted
 from .inputs.recording import read_recording
 from .inputs.window import Baseline, check_baseline, choose_samples, holds_response, lead_in
 from .limits import check_problem_size
@@ -25,7 +25,7 @@ from .noise.artefacts import artefact_fields
 from .noise.covariance import diagonal, prewhiten, read_covariance, restricted
 from .noise.estimate import estimate_noise
 from .noise.ranks import Rank
-from .noise.recorded import KeptTrials, NoiseData, is_recorded
+from .noise.recorded import KeptTrials, NoiseData, NoiseInput, is_recorded
 from .notes import Notes
 from .space.components.context import Context
 from .space.components.options import read_components
@@ -38,30 +38,38 @@ KEPT_POWER = {True: 1 - 1e-10, False: 0.999}
 
 
 def prepare(
-    evoked: Any,
+    evoked: Data | Sequence[mne.Evoked],
     forward: mne.Forward,
-    noise_cov: Any,
+    noise_cov: NoiseInput,
     *,
     trust_covariance: bool,
-    components: Any = "dipoles",
+    components: object = "dipoles",
     loose: Loose = "auto",
     tmin: float | None = None,
     tmax: float | None = None,
     baseline: Baseline = "auto",
     rank: Rank = None,
     nave: float | Sequence[float] | None = None,
+    exclude: Sequence[str] = (),
+    projectors: Sequence[mne.Projection] = (),
 ) -> InverseProblem:
     """Unpack the arguments of :func:`~mne_sbl.fit_inverse`.
 
     With ``trust_covariance`` the noise is ``noise_cov / nave`` as it stands, unchecked by the data.
+    ``exclude`` and ``projectors`` take further channels and fields out of the data.
     """
     insts, fitted = check_types(evoked, forward, noise_cov)
     check_baseline(baseline)
     notes, grid = Notes(), Grid.from_forward(forward)
     recorded = NoiseData.of(noise_cov, insts) if is_recorded(noise_cov) else None
+    stated = noise_cov if recorded is None else recorded.covariance()
+    sensors = match_channels([inst.info for inst in insts], forward, stated, exclude, notes)
     sensors, lead, covariance = _usable_channels(
-        insts, forward, noise_cov if recorded is None else recorded.covariance(), grid, loose, notes
+        insts, sensors, forward, stated, grid, loose, notes
     )
+    if projectors:
+        more = removed_directions(projectors, sensors.names, sensors.types)
+        sensors = replace(sensors, removed=orth(np.hstack([sensors.removed, more]), 1e-6))
     if covariance is not None and np.isnan(diagonal(covariance)).any():
         lacking = "EEG" if np.isnan(diagonal(covariance)[sensors.types == "eeg"]).any() else "MEG"
         notes.tell(
@@ -122,7 +130,7 @@ def prepare(
     )
 
 
-def _is_loud(insts: list[Any], sensors: Sensors, quiet: slice) -> bool:
+def _is_loud(insts: list[Data], sensors: Sensors, quiet: slice) -> bool:
     """Tell whether an average's baseline holds a response, in any sensor type."""
     if not isinstance(insts[0], mne.Evoked):
         return False
@@ -133,16 +141,16 @@ def _is_loud(insts: list[Any], sensors: Sensors, quiet: slice) -> bool:
 
 
 def _usable_channels(
-    insts: list[Any],
+    insts: list[Data],
+    sensors: Sensors,
     forward: mne.Forward,
     noise_cov: mne.Covariance | None,
     grid: Grid,
     loose: Loose,
     notes: Notes,
 ) -> tuple[Sensors, LeadField, np.ndarray | None]:
-    """Match the channels, check their places and units, and leave out those that are broken."""
+    """Check the channels' places and units, and leave out those that are broken."""
     infos, is_average = [inst.info for inst in insts], isinstance(insts[0], mne.Evoked)
-    sensors = match_channels(infos, forward, noise_cov, notes=notes)
     n_samples = len(insts) * len(insts[0].times) if is_average else 0
     check_problem_size(len(sensors.names), len(grid), n_samples)
     lead = LeadField.from_forward(forward, sensors, grid, loose)
@@ -166,10 +174,12 @@ def _usable_channels(
     return sensors, lead, covariance
 
 
-def check_types(evoked: Any, forward: Any, noise_cov: Any) -> tuple[list[Any], Fitted]:
+def check_types(
+    evoked: Data | Sequence[mne.Evoked], forward: mne.Forward, noise_cov: NoiseInput
+) -> tuple[list[Data], Fitted]:
     """Return the data as a list, and what they are."""
     is_list = isinstance(evoked, list | tuple)
-    insts = list(evoked) if is_list else [evoked]
+    insts: list[Data] = list(evoked) if is_list else [evoked]
     if is_list and any(isinstance(inst, mne.BaseEpochs | mne.io.BaseRaw) for inst in insts):
         raise TypeError(
             "A list must hold Evokeds, one for each condition. Average the epochs, or join them "

@@ -26,6 +26,11 @@ _TABLE_KEY = (
     f"“{LEVEL:.0%} within” is how far the source's credible region reaches. “log BF” is the "
     "natural log of the Bayes factor for the source. “variance” is its share of the whitened data."
 )
+_TRIALS_KEY = (
+    "“p” is how often resampled noise gives as much evidence anywhere in the brain. “p differs” "
+    "tests the difference between the conditions. “stability” is the share of random halves of "
+    "the trials that find the source again within 20 mm."
+)
 _PATH_KEY = (
     "“Matched” rows tune SBL by its noise variance, and the Lasso by its penalty, to the default's "
     "number of sources. Every row's variance is measured with the same whitener."
@@ -95,10 +100,13 @@ def add_fit(
     drawing = {"subjects_dir": subjects_dir, "truth": truth, "show": False}
     picture = png(plot_fit(fit, **drawing))
     rows = source_table(fit, subjects_dir)
-    parts = [paragraph(headline(fit)), image(picture, "Brain map and time courses")]
+    parts = [paragraph(f"Warning: {text}", "alert alert-warning") for text in fit.warnings]
+    parts += [paragraph(headline(fit)), image(picture, "Brain map and time courses")]
     listed, rest = split_rows(rows, MAX_ROWS)
     if rows:
         parts += [table(readable(listed, fit)), paragraph(_TABLE_KEY, "small text-muted")]
+    if any(row["p_value"] is not None for row in rows):
+        parts.append(paragraph(_TRIALS_KEY, "small text-muted"))
     if rest:
         count = MAX_ROWS + len(rest)
         parts.append(paragraph(f"These are the strongest {MAX_ROWS} of {count} sources."))

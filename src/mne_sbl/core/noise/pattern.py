@@ -175,7 +175,7 @@ class Pattern:
         """
         bare = replace(self, strong=self.strong[:, :0])
         root = bare.whitener()
-        fields = _above_edge(root @ samples, len(root) - self.layout.empty.shape[1])
+        fields = above_edge(root @ samples, len(root) - self.layout.empty.shape[1])
         return replace(bare, strong=solve_triangular(root, fields, lower=True))
 
     def as_far_as(self, quiet: np.ndarray | None, samples: np.ndarray) -> "Pattern":
@@ -217,7 +217,7 @@ def _is_full(covariance: np.ndarray | None) -> bool:
     return covariance is not None and int(np.count_nonzero(covariance)) > len(covariance)
 
 
-def _above_edge(samples: np.ndarray, rank: int) -> np.ndarray:
+def above_edge(samples: np.ndarray, rank: int) -> np.ndarray:
     """Return the principal components of white samples that chance does not explain.
 
     They are those above the Marchenko-Pastur edge, each with the size of its excess over the noise.

@@ -64,7 +64,9 @@ def assemble(problem: InverseProblem, solution: Solution, settings: Settings) ->
     order = sorted(range(len(sources)), key=ranks.__getitem__)
     columns = np.concatenate([[], *(np.arange(parts[i].start, parts[i].stop) for i in order)])
 
-    notes = solution.notes if sources else (_why_empty(problem, settings),)
+    notes = solution.notes
+    if not sources and settings["hyperprior"] != "auto":
+        notes = ("No source: under this hyperprior and noise, every variance is best at zero.",)
     for note in notes:
         logger.info(note)
     times = recording.evokeds[0].times[recording.window]
@@ -160,18 +162,3 @@ def _over_trials(problem: InverseProblem, sources: list[Source]) -> list[Source]
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)
-
-
-def _why_empty(problem: InverseProblem, settings: Settings) -> str:
-    if not problem.recording.samples.any():
-        return "No source: the data are all zero."
-    if settings["hyperprior"] != "auto":
-        return "No source: under this hyperprior and noise, every variance is best at zero."
-    advice = "check the coregistration too"
-    is_average = problem.recording.fitted.is_average
-    if is_average and problem.noise.model.origin != "trials":
-        advice = "so may the average's own Epochs, with all its channels, as the third argument"
-    return (
-        "No source: nothing in the fitted window stands above what the noise can do. This does not "
-        f"show that the brain was silent. More trials may reveal a weak response; {advice}."
-    )

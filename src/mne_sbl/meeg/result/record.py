@@ -55,6 +55,13 @@ class FitRecord:
         )
 
     @property
+    def fields(self) -> list[np.ndarray]:
+        """Each source's columns of ``topographies``."""
+        return np.split(
+            self.topographies, np.cumsum([len(s.kernel) for s in self.sources], dtype=int), 1
+        )[:-1]
+
+    @property
     def log_evidence(self) -> LogEvidence:
         """The natural log of the evidence for this fit over that for no source.
 

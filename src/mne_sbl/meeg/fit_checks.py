@@ -1,0 +1,185 @@
+"""Check a finished fit: what carries each source, and whether the rest looks like the noise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import mne
+import numpy as np
+
+from ..core.noise.diagnostics import Smoothness, dipole_misfit, strongest_instant, strongest_line
+from ..core.threads import one_thread
+from .checks.wiring import MIN_SENSORS, ROUGH
+from .engines.problem import InverseProblem
+from .noise.artefacts import artefact_fields
+from .notes import Notes
+from .result.record import FitRecord
+from .result.source import Source
+
+#: Hz: the mains, whose multiples count too. A sinusoid needs this many cycles to show as a line.
+MAINS, LINE_CYCLES = (50.0, 60.0), 8
+#: Seconds. No cortex answers a stimulus this soon, and no response lasts under half as long.
+STIMULUS = 0.01
+#: Seconds. A low-pass filter spreads a stimulus artefact over up to this long.
+FILTERED_STIMULUS = 0.04
+#: The eyes leave 1 to 6% of a recorded blink's field. This much is allowed.
+EYE_MISFIT = 0.1
+#: They compete with dipoles at about this many locations.
+RIVAL_LOCATIONS = 2000
+#: A whitened residual with this many times the power of the noise earns a warning.
+LOUD_RESIDUAL = 10.0
+#: Noise alone makes a window this many times as loud as its baseline in 1 of 20 EEG averages.
+LOUD_WINDOW = 8.0
+
+
+@dataclass(frozen=True, eq=False)
+class Interference:
+    """Something from outside the brain that carries a source, and how to take it out."""
+
+    note: str
+    channels: tuple[str, ...] = ()
+    projectors: tuple[mne.Projection, ...] = ()
+
+
+@one_thread()
+def find_interference(
+    problem: InverseProblem, fit: FitRecord, info: mne.Info
+) -> Interference | None:
+    """Return the first channel, frequency, instant or blink that carries one of the sources.
+
+    ``info`` is the forward's.
+    """
+    if not fit.sources:
+        return None
+    finder = _Finder(problem, info)
+    for source, field in zip(fit.sources, fit.fields, strict=True):
+        weights = source.readout @ source.kernel
+        found = (
+            finder.channel(source, weights, field)
+            or finder.line(weights)
+            or finder.instant(weights)
+            or finder.eyes(weights)
+        )
+        if found:
+            return found
+    return None
+
+
+class _Finder:
+    """Each test takes a source's filter, and looks at the field that follows its time course."""
+
+    def __init__(self, problem: InverseProblem, info: mne.Info) -> None:
+        self.problem, self.recording, sensors = problem, problem.recording, problem.sensors
+        self.types = [sensors.types == kind for kind in np.unique(sensors.types)]
+        self.eye_fields = sensors.project(artefact_fields(info, sensors)[:2].sum(axis=0))
+        self.segments = self.recording.excerpt
+        if self.recording.fitted.is_average:
+            self.segments = np.array([evoked.data for evoked in self.recording.evokeds])
+
+    def channel(self, source: Source, weights: np.ndarray, own: np.ndarray) -> Interference | None:
+        """One channel explains most of the whitened field, and more than the source does."""
+        whitener, samples = self.problem.noise.model.whitener, self.recording.samples
+        field = whitener @ (samples @ (weights @ samples))
+        gains = (field @ whitener) ** 2 / (np.sum(whitener**2, axis=0) + 1e-300)
+        basis = np.linalg.qr(whitener @ own)[0]
+        rival = np.sum((field @ basis) ** 2) if source.kind != "diffuse" else 0
+        if gains.max() <= max(rival, field @ field / 2):
+            return None
+        name = self.problem.sensors.names[gains.argmax()]
+        note = f"Left out {name}, which alone carried a source. Add it to info['bads']."
+        return Interference(note, channels=(name,))
+
+    def line(self, weights: np.ndarray) -> Interference | None:
+        """One sinusoid is most of the time course: the mains, or any with a rough field."""
+        sfreq = self.recording.evokeds[0].info["sfreq"]
+        frequency, share, line = strongest_line(weights @ self.segments, sfreq)
+        duration = line.shape[1] / sfreq
+        if share < 0.5 or frequency * duration < LINE_CYCLES:
+            return None
+        field = np.einsum("sct,st->c", self.segments, line)
+        gaps = [abs(frequency - max(round(frequency / each), 1) * each) for each in MAINS]
+        if min(gaps) > max(0.5, 0.25 / duration) and not self._is_rough(field):
+            return None
+        return self._projected(field, f"line noise at {frequency:.0f} Hz", "Use a notch filter.")
+
+    def instant(self, weights: np.ndarray) -> Interference | None:
+        """The time course is a pulse at time zero, too brief or too rough for the brain."""
+        if not self.recording.fitted.has_times:
+            return None
+        evoked = max(self.recording.evokeds, key=lambda each: np.abs(weights @ each.data).max())
+        peak, duration, pulse = strongest_instant(weights @ evoked.data, evoked.info["sfreq"])
+        is_pulse = duration < min(FILTERED_STIMULUS, np.ptp(evoked.times) / 4)
+        if abs(evoked.times[peak]) > STIMULUS or not is_pulse:
+            return None
+        field = evoked.data @ pulse
+        if duration > STIMULUS / 2 and not self._is_rough(field):
+            return None
+        what = f"a stimulus artefact at {1e3 * evoked.times[peak]:z.0f} ms"
+        return self._projected(field, what, "Repair it with mne.preprocessing.fix_stim_artifact.")
+
+    def eyes(self, weights: np.ndarray) -> Interference | None:
+        """In some sensor type, the eyes explain the field, and better than any dipole does."""
+        problem, samples = self.problem, self.recording.samples
+        field = samples @ (weights @ samples)
+        for rows in self.types:
+            if rows.sum() < MIN_SENSORS or not field[rows].any():
+                continue
+            misfit = dipole_misfit(field[rows], self.eye_fields[rows].T.reshape(-1, 3, rows.sum()))
+            if misfit > EYE_MISFIT:
+                continue
+            gain = problem.sensors.project(problem.lead.sample(RIVAL_LOCATIONS))[rows]
+            gain = gain.T.reshape(-1, problem.lead.gain.shape[1], rows.sum())
+            if misfit < dipole_misfit(field[rows], gain):
+                remedy = "Reject those trials, or clean them with ICA."
+                return self._projected(field, "blinks or eye movements", remedy)
+        return None
+
+    def _is_rough(self, field: np.ndarray) -> bool:
+        """Judge by the sensor type that shows the field most strongly."""
+        whitener, sensors = self.problem.noise.model.whitener, self.problem.sensors
+        rows = max(self.types, key=lambda rows: np.linalg.norm(whitener[:, rows] @ field[rows]))
+        smoothness = Smoothness(sensors.project(self.problem.lead.background)[rows])
+        return bool(rows.sum() >= MIN_SENSORS and smoothness.roughness(field[rows]) > ROUGH)
+
+    def _projected(self, field: np.ndarray, what: str, remedy: str) -> Interference:
+        """Make a projector for each sensor type, as MNE does."""
+        names, projectors = np.array(self.problem.sensors.names), []
+        for rows in self.types:
+            data = {"nrow": 1, "ncol": rows.sum(), "row_names": None}
+            data |= {"col_names": names[rows].tolist(), "data": field[rows][None]}
+            projectors.append(mne.Projection(data=data, desc=what))
+        note = f"Projected out the field of {what}, which carried a source. {remedy}"
+        return Interference(note, projectors=tuple(projectors))
+
+
+def check_rest(problem: InverseProblem, fit: FitRecord, notes: Notes) -> None:
+    """Warn if the default model found nothing, or left far more than the noise."""
+    recording, whitener = problem.recording, fit.noise.whitener
+    if not recording.samples.any():
+        notes.warn("No source: the data are all zero.")
+    elif not fit.sources:
+        notes.warn(_why_empty(problem))
+    else:
+        power = np.mean((whitener @ recording.samples) ** 2) * (1 - fit.explained_variance)
+        if power > LOUD_RESIDUAL and fit.explained_variance < 0.5:
+            notes.warn(
+                f"The sources leave {1 - fit.explained_variance:.0%} of the data, which is "
+                f"{power:.0f} times the power of the noise. Look at fit.residual for artefacts and "
+                "bad channels, check that the noise was filtered and cleaned like the data, and "
+                "check the coregistration."
+            )
+
+
+def _why_empty(problem: InverseProblem) -> str:
+    recording, advice = problem.recording, "More trials may reveal a weak response."
+    if recording.fitted.is_average and problem.noise.trials is None:
+        advice = "Pass the average's own Epochs, with all its channels, as the third argument."
+    finding = "nothing in the fitted window stands above what the noise can do"
+    if recording.baseline is not None and recording.baseline.any():
+        window, before = np.mean(recording.samples**2, 1), np.mean(recording.baseline**2, (0, 2))
+        if (ratio := np.median(window / (before + 1e-300))) > LOUD_WINDOW:
+            finding = (
+                f"the window has {ratio:.0f} times the baseline's power, so it may well hold a "
+                "response, but that could not be told from drift or artefacts"
+            )
+    return f"No source: {finding}. This does not show that the brain was silent. {advice}"
