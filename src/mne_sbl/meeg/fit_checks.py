@@ -77,13 +77,13 @@ class _Finder:
             self.segments = np.array([evoked.data for evoked in self.recording.evokeds])
 
     def channel(self, source: Source, weights: np.ndarray, own: np.ndarray) -> Interference | None:
-        """One channel explains most of the whitened field, and more than the source does."""
+        """One channel leaves under half as much of the whitened field as the source does."""
         whitener, samples = self.problem.noise.model.whitener, self.recording.samples
         field = whitener @ (samples @ (weights @ samples))
         gains = (field @ whitener) ** 2 / (np.sum(whitener**2, axis=0) + 1e-300)
         basis = np.linalg.qr(whitener @ own)[0]
         rival = np.sum((field @ basis) ** 2) if source.kind != "diffuse" else 0
-        if gains.max() <= max(rival, field @ field / 2):
+        if field @ field - gains.max() >= (field @ field - rival) / 2:
             return None
         name = self.problem.sensors.names[gains.argmax()]
         note = f"Left out {name}, which alone carried a source. Add it to info['bads']."

@@ -264,7 +264,7 @@ def _repaired(
         if count == MAX_REPAIRS:
             notes.warn("Interference still carries a source. Clean the data, and fit them again.")
             break
-        notes.warn(found.note)
+        (notes.warn if found.channels else notes.tell)(found.note)
         channels += found.channels
         projectors += found.projectors
         with log_level("error"):  # its notes were logged the first time

@@ -52,10 +52,12 @@ def _fault(samples: np.ndarray, smoothness: Smoothness, names: np.ndarray) -> st
     if shifted < min(SHIFTED, np.exp(-SIGNIFICANCE * chance)):
         return "fit the head better with their rows shifted by one"
     fields = clear_fields(samples)
-    # One noisy channel is rough too, and so is one artefact. A wrong order spoils every field.
-    fields = fields[:, np.max(fields**2, axis=0) < np.sum(fields**2, axis=0) / 2][:, :2]
-    if fields.size and smoothness.roughness(fields).min() > ROUGH:
+    if not fields.size:
+        return None
+    # Muscle and noisy channels are rough too, but a wrong order spoils every field.
+    is_spread = np.max(fields[:, 0] ** 2) < np.sum(fields[:, 0] ** 2) / 2
+    if is_spread and smoothness.roughness(fields).min() > ROUGH:
         return "do not look like fields from inside this head"
-    if fields.size and swapped > SWAPPED:
+    if swapped > SWAPPED:
         return f"fit the head far better with {' and '.join(names[list(pair)])} swapped"
     return None

@@ -18,6 +18,8 @@ from .problem import InverseProblem
 
 #: Metres. A source that half of the trials put this close to its place has been found again.
 SAME_PLACE = 0.02
+#: The noise's level is measured in the average itself. nave may raise it, by up to this factor.
+_SLACK = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,8 +137,7 @@ class _Shared:
         ]
         members = trials.members[used]
         members[members.sum(axis=1) < 2] = True
-        # If the average is noisier than nave says, the data's own level counts.
-        scale = np.sqrt(max(1 / recording.nave, noise.trial_share))
+        scale = np.sqrt(np.clip(1 / recording.nave, noise.trial_share, _SLACK * noise.trial_share))
         residuals = (scale * noise.focus).astype(np.float32) @ trials.residuals
         resampled = Trials(noise.focus @ averages, recording.weights[used], residuals, members)
         return Resampler(self.tests.best, noise.frame, self.tests.error, resampled)
