@@ -213,6 +213,8 @@ def test_a_file_of_each_version_still_opens(version):
     assert [source.position.tolist() for source in fit.sources] == expected["positions"]
     assert [source.std.max() for source in fit.sources] == expected["std"]
     assert [source.region().tolist() for source in fit.sources] == expected["regions"]
+    for column, key in (("p_value", "p_values"), ("stability", "stabilities")):
+        assert [row[column] for row in fit.table()] == expected.get(key, [None] * len(fit.sources))
 
 
 def test_a_file_that_another_program_has_locked_is_read(fit, path):

@@ -1,6 +1,7 @@
 """p-values and stability, against what the trials are known to hold."""
 
 import pickle
+from dataclasses import replace
 from itertools import islice
 
 import mne
@@ -42,7 +43,7 @@ def test_the_data_count_among_the_resamples():
 
 def test_in_noise_the_best_source_is_like_those_of_the_flips():
     """With few trials, a whitener that had not seen the average would make it stand out."""
-    model, observed, null = make_model(0, known=2.0), [], []
+    model, observed, null = replace(make_model(0, known=2.0), allowed=(1,)), [], []
     for seed in range(40):
         data = as_trials(np.random.default_rng(seed).standard_normal((8, N, N_TIMES)))
         resampler = Resampler(Posterior(model, model.empty()), FRAME, 0.0, data)

@@ -22,8 +22,8 @@ MAINS, LINE_CYCLES = (50.0, 60.0), 8
 STIMULUS = 0.01
 #: Seconds. A low-pass filter spreads a stimulus artefact over up to this long.
 FILTERED_STIMULUS = 0.04
-#: The eyes leave 1 to 6% of a recorded blink's field. This much is allowed.
-EYE_MISFIT = 0.1
+#: The eyes' six principal fields leave 1 to 5% of a recorded blink's. This much is allowed.
+EYE_FIELDS, EYE_MISFIT = 6, 0.1
 #: They compete with dipoles at about this many locations.
 RIVAL_LOCATIONS = 2000
 #: A whitened residual with this many times the power of the noise earns a warning.
@@ -51,14 +51,18 @@ def find_interference(
     """
     if not fit.sources:
         return None
-    finder = _Finder(problem, info)
-    for source, field in zip(fit.sources, fit.fields, strict=True):
+    finder, samples = _Finder(problem, info), problem.recording.samples
+    for source, own in zip(fit.sources, fit.fields, strict=True):
         weights = source.readout @ source.kernel
+        field = samples @ (weights @ samples)
+        # Other sources may share this one's time course, or the interference itself.
+        alone = field - fit.topographies @ (fit.kernel @ field) + own @ (source.kernel @ field)
         found = (
-            finder.channel(source, weights, field)
+            finder.channel(source, field, own)
             or finder.line(weights)
             or finder.instant(weights)
-            or finder.eyes(weights)
+            or finder.eyes(field)
+            or finder.eyes(alone)
         )
         if found:
             return found
@@ -66,7 +70,7 @@ def find_interference(
 
 
 class _Finder:
-    """Each test takes a source's filter, and looks at the field that follows its time course."""
+    """Each test takes a source's filter, or the field that follows its time course in the data."""
 
     def __init__(self, problem: InverseProblem, info: mne.Info) -> None:
         self.problem, self.recording, sensors = problem, problem.recording, problem.sensors
@@ -76,10 +80,10 @@ class _Finder:
         if self.recording.fitted.is_average:
             self.segments = np.array([evoked.data for evoked in self.recording.evokeds])
 
-    def channel(self, source: Source, weights: np.ndarray, own: np.ndarray) -> Interference | None:
+    def channel(self, source: Source, field: np.ndarray, own: np.ndarray) -> Interference | None:
         """One channel leaves under half as much of the whitened field as the source does."""
-        whitener, samples = self.problem.noise.model.whitener, self.recording.samples
-        field = whitener @ (samples @ (weights @ samples))
+        whitener = self.problem.noise.model.whitener
+        field = whitener @ field
         gains = (field @ whitener) ** 2 / (np.sum(whitener**2, axis=0) + 1e-300)
         basis = np.linalg.qr(whitener @ own)[0]
         rival = np.sum((field @ basis) ** 2) if source.kind != "diffuse" else 0
@@ -117,19 +121,21 @@ class _Finder:
         what = f"a stimulus artefact at {1e3 * evoked.times[peak]:z.0f} ms"
         return self._projected(field, what, "Repair it with mne.preprocessing.fix_stim_artifact.")
 
-    def eyes(self, weights: np.ndarray) -> Interference | None:
+    def eyes(self, field: np.ndarray) -> Interference | None:
         """In some sensor type, the eyes explain the field, and better than any dipole does."""
         problem, samples = self.problem, self.recording.samples
-        field = samples @ (weights @ samples)
         for rows in self.types:
             if rows.sum() < MIN_SENSORS or not field[rows].any():
                 continue
-            misfit = dipole_misfit(field[rows], self.eye_fields[rows].T.reshape(-1, 3, rows.sum()))
+            eyes = np.linalg.svd(self.eye_fields[rows], full_matrices=False)[0][:, :EYE_FIELDS]
+            misfit = dipole_misfit(field[rows], eyes.T[None])
             if misfit > EYE_MISFIT:
                 continue
             gain = problem.sensors.project(problem.lead.sample(RIVAL_LOCATIONS))[rows]
             gain = gain.T.reshape(-1, problem.lead.gain.shape[1], rows.sum())
             if misfit < dipole_misfit(field[rows], gain):
+                # The source's time course also holds what leaks into it. The eyes' own holds less.
+                field = samples @ (field[rows] @ eyes @ eyes.T @ samples[rows])
                 remedy = "Reject those trials, or clean them with ICA."
                 return self._projected(field, "blinks or eye movements", remedy)
         return None

@@ -65,7 +65,8 @@ class Trials:
 
     def around(self, averages: np.ndarray) -> np.ndarray:
         """Return the trials that would give these averages."""
-        return self.residuals + np.tensordot(self.mixing.T, averages, 1)
+        own = np.sqrt(1 - np.max(self.mixing**2, axis=0))[:, None, None]  # undoes Bessel's factor
+        return own * self.residuals + np.tensordot(self.mixing.T, averages, 1)
 
 
 @dataclass(frozen=True, eq=False)
