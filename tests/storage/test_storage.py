@@ -10,7 +10,7 @@ import pytest
 from widespread import widespread
 
 from mne_sbl import fit_inverse, read_fit
-from mne_sbl.meeg.result import storage
+from mne_sbl.meeg.result import saving, storage
 from mne_sbl.simulation import simulate_response, template_head
 
 
@@ -159,7 +159,7 @@ def test_nothing_is_overwritten_unasked_or_by_a_failed_write(fit, path, monkeypa
         raise OSError("No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(storage, "pack_grid", full_disk)
+        patch.setattr(saving, "pack_grid", full_disk)
         fit.save(path, overwrite=True)
     assert path.read_bytes() == before
     dataclasses.replace(fit, notes=("new",)).save(path, overwrite=True)

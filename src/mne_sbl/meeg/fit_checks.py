@@ -22,8 +22,9 @@ MAINS, LINE_CYCLES = (50.0, 60.0), 8
 STIMULUS = 0.01
 #: Seconds. A low-pass filter spreads a stimulus artefact over up to this long.
 FILTERED_STIMULUS = 0.04
-#: The eyes' six principal fields leave 1 to 5% of a recorded blink's. This much is allowed.
-EYE_FIELDS, EYE_MISFIT = 6, 0.1
+#: The eyes' six principal fields leave 1 to 5% of a recorded blink's. This much is allowed, since a
+#: response at the same time is in the field too.
+EYE_FIELDS, EYE_MISFIT = 6, 0.15
 #: They compete with dipoles at about this many locations.
 RIVAL_LOCATIONS = 2000
 #: A whitened residual with this many times the power of the noise earns a warning.
@@ -55,14 +56,11 @@ def find_interference(
     for source, own in zip(fit.sources, fit.fields, strict=True):
         weights = source.readout @ source.kernel
         field = samples @ (weights @ samples)
-        # Other sources may share this one's time course, or the interference itself.
-        alone = field - fit.topographies @ (fit.kernel @ field) + own @ (source.kernel @ field)
         found = (
             finder.channel(source, field, own)
             or finder.line(weights)
             or finder.instant(weights)
             or finder.eyes(field)
-            or finder.eyes(alone)
         )
         if found:
             return found
@@ -163,6 +161,8 @@ def check_rest(problem: InverseProblem, fit: FitRecord, notes: Notes) -> None:
     recording, whitener = problem.recording, fit.noise.whitener
     if not recording.samples.any():
         notes.warn("No source: the data are all zero.")
+    elif fit.settings["hyperprior"] != "auto":
+        return
     elif not fit.sources:
         notes.warn(_why_empty(problem))
     else:

@@ -239,8 +239,7 @@ def fit_inverse(
         sampling = sampling_of(fit.evokeds[0].info)
         check_wiring(problem.recording.excerpt, sampling, problem.sensors, problem.lead, notes)
         check_moments([s.peak for s in fit.sources if s.kind != "diffuse"], notes)
-        if prior is None:
-            check_rest(problem, fit, notes)
+        check_rest(problem, fit, notes)
         fit = replace(fit, notes=(*fit.notes, *notes), warnings=(*fit.warnings, *notes.warnings))
         logger.info(headline(fit))
     return fit
