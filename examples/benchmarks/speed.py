@@ -2,8 +2,8 @@
 
     MNE_SBL_DATA=<folder of recordings> python examples/benchmarks/speed.py [ROW ...]
 
-Each side runs at the better of one and two BLAS threads. The rows sbl-fixed and sbl-free take
-minutes, nearly all of it in MNE's gamma_map. The others take seconds.
+Each side runs at the better of one and two BLAS threads, except against MNE's gamma_map, where both
+have one. Those four rows take minutes, nearly all of it in MNE. The others take seconds.
 """
 
 import argparse
@@ -16,7 +16,7 @@ import numpy as np
 from mne.inverse_sparse import gamma_map as mne_gamma_map
 from mne.inverse_sparse import mixed_norm
 from mne.minimum_norm import apply_inverse, make_inverse_operator
-from timing import best_time, peak_memory, print_table
+from timing import best_time, peak_memory, print_table, time_call
 
 from mne_sbl import LassoLimit, fit_inverse, gamma_map, solve_inverse
 from mne_sbl.core.homotopy import array_path
@@ -41,15 +41,15 @@ def recording(space="oct6"):
 
 
 @cache
-def response():
+def response(picks="data"):
     evoked, forward, noise_cov = recording()
-    return evoked.copy().crop(*WINDOW), forward, noise_cov
+    return evoked.copy().pick(picks).crop(*WINDOW), forward, noise_cov
 
 
 @cache
-def whitened(fixed):
+def whitened(fixed, picks="data"):
     """Return the gain and the data with unit noise, whitened by MNE."""
-    evoked, forward, noise_cov = response()
+    evoked, forward, noise_cov = response(picks)
     if fixed:
         forward = mne.convert_forward_solution(forward, force_fixed=True)
     whitener, names = mne.cov.compute_whitener(noise_cov, evoked.info, pca=True)
@@ -69,10 +69,10 @@ def moments(stc):
     return data.reshape(len(data), -1, data.shape[-1])
 
 
-def describe(stc):
+def describe(stc, picks):
     """Say how many sources there are, how much they explain, and where the strongest is."""
     weights = moments(stc)
-    gain, data = whitened(fixed=weights.shape[1] == 1)
+    gain, data = whitened(weights.shape[1] == 1, picks)
     residual = data - gain @ weights.reshape(gain.shape[1], -1)
     strength = np.linalg.norm(weights, axis=(1, 2))
     peak = np.round(1e3 * recording()[1]["source_rr"][strength.argmax()]).astype(int)
@@ -99,22 +99,16 @@ def relative(ours, theirs):
     return f"{ours:.7g} against {theirs:.7g} ({100 * (ours / theirs - 1):+.2g}%)"
 
 
-def sbl_whole_call(loose):
-    evoked, forward, noise_cov = inputs = response()
+def sbl_whole_call(loose, picks="data"):
+    evoked, forward, noise_cov = inputs = response(picks)
     pick_ori = "vector" if loose else None
     ours = partial(solve_inverse, *inputs, hyperprior="sbl", loose=loose)
     theirs = partial(mne_gamma_map, evoked, noise_cov=noise_cov, alpha=1 / evoked.nave, loose=loose)
-    # MNE spends nearly all its time after pruning, so its threads are chosen on a pruned forward.
-    vertices = [space["vertno"][::20] for space in forward["src"]]
-    kept = mne.SourceEstimate(np.ones((sum(map(len, vertices)), 1)), vertices, 0, 1)
-    probe = partial(theirs, mne.forward.restrict_forward_to_stc(forward, kept), maxit=50)
-    timing, peer = (
-        best_time(ours),
-        best_time(partial(theirs, forward, pick_ori=pick_ori), probe=probe),
-    )
-    answers = f"{describe(ours(pick_ori=pick_ori))}; MNE: {describe(peer.value)}"
+    timing, peer = time_call(ours, 1), time_call(partial(theirs, forward, pick_ori=pick_ori), 1)
+    answers = f"{describe(ours(pick_ori=pick_ori), picks)}; MNE: {describe(peer.value, picks)}"
     name = f'`solve_inverse(hyperprior="sbl")`, {"free" if loose else "fixed"}'
-    return compare(name, timing, "MNE `gamma_map`", peer, "100×, then 300×", answers)
+    name += ", MEG alone" if picks == "meg" else ""
+    return compare(name, timing, "MNE `gamma_map`", peer, "400×", answers)
 
 
 def sbl_arrays():
@@ -192,7 +186,7 @@ def path():
     gain, data = unit_columns()
     ours = best_time(partial(array_path, gain, data))
     single = best_time(partial(gamma_map, gain, data))
-    counts = ours.value.table["n_active"]
+    counts = [len(result.support) for result in ours.value.results]
     ratio = f"{ours.seconds / single.seconds:.2g} solves"
     answers = f"from {counts[0]} sources to {counts[-1]}"
     return "20-point path, fixed", ours, f"one SBL solve: {single}", ratio, "at most 5", answers
@@ -235,6 +229,8 @@ def with_regions():
 ROWS = {
     "sbl-fixed": partial(sbl_whole_call, loose=0.0),
     "sbl-free": partial(sbl_whole_call, loose=1.0),
+    "sbl-fixed-meg": partial(sbl_whole_call, loose=0.0, picks="meg"),
+    "sbl-free-meg": partial(sbl_whole_call, loose=1.0, picks="meg"),
     "sbl-arrays": sbl_arrays,
     "lasso-arrays": lasso_arrays,
     "lasso-free": lasso_whole_call,

@@ -7,19 +7,14 @@ design needs a hyperprior that keeps every variance above zero: ``InverseGamma(a
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import linalg
 
-from .core.checks import (
-    check_scale,
-    check_unmasked,
-    non_negative_number,
-    positive_integer,
-    real_array,
-)
+from .core import checks
 from .core.gamma_map import gamma_map
 from .core.gaussian_posterior import GammaMapResult
 from .core.hyperpriors import Hyperprior
@@ -48,7 +43,7 @@ STEERING_TOL = 0.05
 DEFAULT_INITIAL = 10
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     """Load ``select_sensors``, and MNE with it, on first use."""
     if name != "select_sensors":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -94,6 +89,27 @@ def entropy(result: GammaMapResult) -> float:
     """Return the posterior's differential entropy at one sample, ½ log|2πeΣ|, in nats.
 
     It is −∞ when any weight has no variance, as under every sparse hyperprior.
+
+    Parameters
+    ----------
+    result : GammaMapResult
+        The fit to the rows so far, under a hyperprior such as ``InverseGamma(a, b)``.
+
+    Returns
+    -------
+    float
+
+    References
+    ----------
+    Ji, Xue and Carin (2008). Bayesian compressive sensing. IEEE Transactions on Signal Processing
+    56(6).
+
+    Examples
+    --------
+    >>> dense = mne_sbl.InverseGamma(1.0, 1.0)
+    >>> result = mne_sbl.gamma_map([[1.0, 0.0]], [1.0], 0.01, hyperprior=dense)
+    >>> round(mne_sbl.design.entropy(result), 1)
+    0.5
     """
     if len(result.support) < result.components.n_columns:
         return -np.inf
@@ -101,14 +117,38 @@ def entropy(result: GammaMapResult) -> float:
     return float(log_det / 2) if sign > 0 else -np.inf
 
 
-def entropy_drop(result: GammaMapResult, rows: Any) -> np.ndarray:
-    """Return ½ log(1 + φᵀΣφ/λ), in nats, for each row φ of shape (n_rows, n_columns) alone."""
+def entropy_drop(result: GammaMapResult, rows: ArrayLike) -> np.ndarray:
+    """Return ½ log(1 + φᵀΣφ/λ), in nats, for each row φ of shape (n_rows, n_columns) alone.
+
+    Parameters
+    ----------
+    result : GammaMapResult
+        The fit to the rows so far, under a hyperprior such as ``InverseGamma(a, b)``.
+    rows : array of shape (n_rows, n_columns)
+        The rows that could be measured.
+
+    Returns
+    -------
+    array of shape (n_rows,)
+
+    References
+    ----------
+    Ji, Xue and Carin (2008). Bayesian compressive sensing. IEEE Transactions on Signal Processing
+    56(6).
+
+    Examples
+    --------
+    >>> dense = mne_sbl.InverseGamma(1.0, 1.0)
+    >>> result = mne_sbl.gamma_map([[1.0, 0.0]], [1.0], 0.01, hyperprior=dense)
+    >>> mne_sbl.design.entropy_drop(result, np.eye(2)).round(1)
+    array([0.3, 2.3])
+    """
     rows = _read_rows(rows, result.components.n_columns)
     variance = np.einsum("ij,ij->i", rows @ _covariance(result), rows)
     return np.log1p(np.maximum(variance, 0) / result.noise_var) / 2
 
 
-def next_row(result: GammaMapResult, candidates: Any = None) -> NextRow:
+def next_row(result: GammaMapResult, candidates: ArrayLike | None = None) -> NextRow:
     """Return the row that most lowers the entropy: a unit vector, or the best of the candidates.
 
     Parameters
@@ -118,6 +158,22 @@ def next_row(result: GammaMapResult, candidates: Any = None) -> NextRow:
     candidates : array of shape (n_candidates, n_columns)
         The rows that can be measured, each with the fit's noise variance. By default any row of
         unit length can, and the best is the leading eigenvector of Σ.
+
+    Returns
+    -------
+    NextRow
+
+    References
+    ----------
+    Ji, Xue and Carin (2008). Bayesian compressive sensing. IEEE Transactions on Signal Processing
+    56(6).
+
+    Examples
+    --------
+    >>> dense = mne_sbl.InverseGamma(1.0, 1.0)
+    >>> result = mne_sbl.gamma_map([[1.0, 0.0]], [1.0], 0.01, hyperprior=dense)
+    >>> mne_sbl.design.next_row(result).row.round(2)  # the weight not yet measured
+    array([0., 1.])
     """
     if not result.gamma.all():
         raise ValueError(
@@ -128,23 +184,22 @@ def next_row(result: GammaMapResult, candidates: Any = None) -> NextRow:
         drops = entropy_drop(result, candidates)
         best = int(drops.argmax())
         return NextRow(np.array(np.asarray(candidates)[best], float), best, float(drops[best]))
-    covariance = _covariance(result)
-    last = len(covariance) - 1
-    values, vectors = linalg.eigh(covariance, subset_by_index=(last, last))
+    last = result.components.n_columns - 1
+    values, vectors = linalg.eigh(_covariance(result), subset_by_index=(last, last))
     row = vectors[:, 0] * np.sign(vectors[np.abs(vectors).argmax(), 0])
     return NextRow(row, None, float(np.log1p(values[0] / result.noise_var) / 2))
 
 
 def adaptive_sensing(
-    measure: Callable[[np.ndarray], Any],
+    measure: Callable[[np.ndarray], ArrayLike],
     n_columns: int,
     n_rows: int,
     noise_var: float,
     *,
-    candidates: Any = None,
+    candidates: ArrayLike | None = None,
     n_initial: int | None = None,
     hyperprior: Hyperprior | None = None,
-    seed: Any = None,
+    seed: int | np.random.Generator | None = None,
 ) -> SensingResult:
     """Measure a sparse vector row by row, each chosen to lower the entropy most.
 
@@ -168,15 +223,25 @@ def adaptive_sensing(
     Returns
     -------
     SensingResult
+
+    References
+    ----------
+    Ji, Xue and Carin (2008). Bayesian compressive sensing. IEEE Transactions on Signal Processing
+    56(6).
+
+    Examples
+    --------
+    >>> weights = np.eye(20)[7]
+    >>> taken = mne_sbl.design.adaptive_sensing(lambda row: row @ weights, 20, 12, 1e-4, seed=0)
+    >>> taken.fit.support
+    array([7])
     """
-    n_columns, n_rows = positive_integer("n_columns", n_columns), positive_integer("n_rows", n_rows)
-    _check_size(n_columns)
-    noise_var, rng = non_negative_number("noise_var", noise_var), np.random.default_rng(seed)
+    _check_size(n_columns := checks.positive_integer("n_columns", n_columns))
+    n_rows = checks.positive_integer("n_rows", n_rows)
+    noise_var, rng = checks.non_negative_number("noise_var", noise_var), np.random.default_rng(seed)
     n_initial = min(DEFAULT_INITIAL, n_rows) if n_initial is None else n_initial
-    if positive_integer("n_initial", n_initial) > n_rows:
-        raise ValueError(
-            f"n_initial={n_initial} is more than n_rows={n_rows}, which includes them."
-        )
+    if checks.positive_integer("n_initial", n_initial) > n_rows:
+        raise ValueError(f"n_initial={n_initial} is above n_rows={n_rows}, which includes them.")
     if hyperprior is not None and getattr(hyperprior, "concave", True):
         raise ValueError(
             f"hyperprior={hyperprior!r} lets variances reach zero, where no row would look again. "
@@ -190,27 +255,24 @@ def adaptive_sensing(
         indices = rng.choice(len(candidates), n_initial, n_initial > len(candidates)).tolist()
         rows = list(candidates[indices])
     data = [measure(row.copy()) for row in rows]
-    check_unmasked("What measure returned", data)
-    mean_square = _mean_square(np.array(rows), np.array(data), noise_var)
+    mean_square = _mean_square(rows, data, noise_var)
     hyperprior = hyperprior or InverseGamma(DEFAULT_SHAPE, DEFAULT_SHAPE * mean_square)
+    steer = partial(gamma_map, noise_var=noise_var, hyperprior=hyperprior, tol=STEERING_TOL)
     gamma = None
     while len(rows) < n_rows:
-        result = gamma_map(
-            rows, data, noise_var, hyperprior=hyperprior, gamma_init=gamma, tol=STEERING_TOL
-        )
+        result = steer(rows, np.array(data), gamma_init=gamma)
         gamma, best = result.gamma, next_row(result, candidates)
         rows.append(best.row)
         indices.append(best.candidate)
         data.append(measure(best.row.copy()))
-        check_unmasked("What measure returned", data[-1])
+        checks.check_unmasked("What measure returned", data[-1])
     chosen = None if candidates is None else np.array(indices)
     return SensingResult(np.array(rows), np.array(data), chosen, noise_var)
 
 
-def _mean_square(rows: np.ndarray, data: np.ndarray, noise_var: float) -> float:
+def _mean_square(rows: ArrayLike, data: object, noise_var: float) -> float:
     """Return the mean square of the weights that the data imply, kept above zero."""
-    power = float(np.mean(real_array("What measure returned", data, (1, 2)) ** 2))
-    check_scale("what measure returned", np.sqrt(power))
+    power = float(np.mean(checks.finite_array("What measure returned", data, (1, 2)) ** 2))
     return (max(power, noise_var) or 1.0) / (np.square(rows).sum(axis=1).mean() or 1.0)
 
 
@@ -227,9 +289,8 @@ def _check_size(n_columns: int) -> None:
         )
 
 
-def _read_rows(rows: Any, n_columns: int) -> np.ndarray:
-    rows = real_array("The candidate rows", rows, (2,))
+def _read_rows(rows: ArrayLike, n_columns: int) -> np.ndarray:
+    rows = checks.finite_array("The candidate rows", rows, (2,))
     if rows.shape[1] != n_columns:
         raise ValueError(f"The candidate rows have shape {rows.shape}. Give (n, {n_columns}).")
-    check_scale("the candidate rows", float(np.abs(rows).max()))
     return np.asarray(rows, dtype=np.float64)

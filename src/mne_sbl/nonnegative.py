@@ -1,10 +1,10 @@
 """Non-negative sparse coding by the reweighted non-negative Lasso."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import optimize
 
 from .core.blas import column_power
@@ -28,16 +28,18 @@ REFINEMENTS = 8
 #: Noise added to Σ for the first reweightings, as shares of the signal's mean square. It lets a
 #: column back in that an early Lasso dropped, which escapes most local minima.
 SMOOTHING = 0.1 * 0.5 ** np.arange(12)
+#: A dense programme gains nothing from presolving, and an exact fit needs the tightest tolerance.
+SIMPLEX = {"presolve": False, "primal_feasibility_tolerance": 1e-10}
 
 
 def nonnegative_code(
-    dictionary: Any,
-    signal: Any,
+    dictionary: ArrayLike,
+    signal: ArrayLike,
     noise_var: float = 0.0,
     *,
     tol: float = TOLERANCE,
     max_iter: int | None = None,
-    callback: Callable[[np.ndarray], Any] | None = None,
+    callback: Callable[[np.ndarray], object] | None = None,
 ) -> GammaMapResult:
     """Minimise ‖t − Φw‖²/λ + g(w) over w ≥ 0, with g the penalty of sparse Bayesian learning.
 
@@ -66,24 +68,32 @@ def nonnegative_code(
     GammaMapResult
         ``mean`` holds w. ``variance`` is that of the Gaussian posterior on the support, which
         ignores the constraint.
+
+    References
+    ----------
+    Wipf, Nagarajan, Palmer, Rao and Kreutz-Delgado (2007). Approximation and inference using
+    latent variable sparse linear models. NIPS workshop.
+
+    Examples
+    --------
+    >>> dictionary = [[1, 0, 1], [0, 1, 1]]
+    >>> mne_sbl.nonnegative_code(dictionary, [2, 2]).mean.round(3)
+    array([0., 0., 2.])
     """
-    given = dictionary, signal
-    problem, signal = pose(dictionary, signal, noise_var)
+    problem, data = pose(dictionary, signal, noise_var)
     if problem.n_times > 1:
         raise ValueError(
-            f"signal has shape {signal.shape}, but one signal is coded at a time. "
+            f"signal has shape {data.shape}, but one signal is coded at a time. "
             "Call nonnegative_code on each column."
         )
-    precision = max(map(_precision, given))
-    solver = _ReweightedLasso(
-        problem, must_fit=not noise_var, precision=precision, callback=callback
-    )
-    result = solve(problem, signal, solver, tol=tol, max_iter=max_iter)
-    result.mean = solver.weights if signal.ndim == 1 else solver.weights[:, None]
+    precision = max(_precision(dictionary), _precision(signal))
+    solver = _ReweightedLasso(problem, not noise_var, precision, callback)
+    result = solve(problem, data, solver, tol=tol, max_iter=max_iter)
+    result.mean = solver.weights if data.ndim == 1 else solver.weights[:, None]
     return result
 
 
-def _precision(array: Any) -> float:
+def _precision(array: ArrayLike) -> float:
     """Return the rounding error of numbers that were in half or single precision, or else 0."""
     array = np.asarray(array)
     if array.dtype == np.float16:
@@ -91,33 +101,25 @@ def _precision(array: Any) -> float:
     return float(np.finfo(np.float32).eps) * np.array_equal(array, array.astype(np.float32))
 
 
+@dataclass
 class _ReweightedLasso(Solver):
     """The search, whose Lasso problems are posed on unit columns and a unit signal."""
 
+    problem: Problem
+    must_fit: bool
+    precision: float
+    callback: Callable[[np.ndarray], object] | None
     max_iter = 200
 
-    def __init__(
-        self,
-        problem: Problem,
-        *,
-        must_fit: bool,
-        precision: float,
-        callback: Callable[[np.ndarray], Any] | None,
-    ) -> None:
-        matrix, signal = problem.dictionary.matrix, problem.data_factor[:, 0]
+    def __post_init__(self) -> None:
+        matrix, signal = self.problem.dictionary.gain.astype(float), self.problem.data_factor[:, 0]
         norms = np.sqrt(column_power(matrix))
         self.norms = np.where(norms > 0, norms, 1.0)
         self.length = float(np.linalg.norm(signal)) or 1.0
         self.columns, self.signal = matrix / self.norms, signal / self.length
-        self.noise_var = problem.noise_var / self.length**2
+        self.noise_var = self.problem.noise_var / self.length**2
         self.exact = self.noise_var * len(signal) <= EXACT_NOISE
-        self.must_fit, self.callback = must_fit, callback
-        self.weights = np.zeros(len(norms))
-        self.gap = np.inf
-        self.precision, self.rounded = precision, self.signal
-
-    def violation(self, problem: Problem, gamma: np.ndarray) -> float:
-        return self.gap
+        self.weights, self.rounded = np.zeros(len(norms)), self.signal
 
     def iterate(self, problem: Problem, start: np.ndarray | None, tol: float) -> Iterator[Iterate]:
         gamma = np.zeros(len(self.weights))
@@ -127,8 +129,7 @@ class _ReweightedLasso(Solver):
         while True:
             slopes = np.where(terms.sensitivity > 0, np.sqrt(terms.sensitivity), 1 / self.length)
             unit_weights, pull = self._lasso(slopes * self.length / self.norms)
-            self.weights = np.where(unit_weights > NEGLIGIBLE, unit_weights, 0.0)
-            self.weights *= self.length / self.norms
+            self.weights = unit_weights * (unit_weights > NEGLIGIBLE) * self.length / self.norms
             gamma = self.weights / slopes
             if self.callback is not None:
                 self.callback(self.weights.copy())
@@ -136,8 +137,8 @@ class _ReweightedLasso(Solver):
             power = np.maximum(pull * self.norms / self.length, 0) ** 2
             power[active] = slopes[active] ** 2
             terms = statistics(problem, gamma)
-            self.gap = violation(gamma, power_ratio(power, terms.sensitivity))
-            yield Iterate(gamma, terms.cost, self.gap)
+            gap = violation(gamma, power_ratio(power, terms.sensitivity))
+            yield Iterate(gamma, terms.cost, gap)
             smoothing = next(smoothings, 0.0)
             # An exact fit by fewer columns than rows is almost surely the sparsest one.
             if smoothing <= problem.noise_var or (self.exact and len(active) < len(self.signal)):
@@ -153,8 +154,8 @@ class _ReweightedLasso(Solver):
             gamma[active] = self.weights[active] / np.sqrt(sensitivity)
         return statistics(problem, gamma)
 
-    def _programme(self, costs: np.ndarray) -> Any:
-        return optimize.linprog(costs, A_eq=self.columns, b_eq=self.signal, options=_SIMPLEX)
+    def _programme(self, costs: np.ndarray) -> optimize.OptimizeResult:
+        return optimize.linprog(costs, A_eq=self.columns, b_eq=self.signal, options=SIMPLEX)
 
     def _undo_rounding(self, exact: np.ndarray | None) -> bool:
         """Move the signal, within its rounding error, to one that fewer columns fit exactly.
@@ -189,18 +190,14 @@ class _ReweightedLasso(Solver):
                     "Give noise_var above zero to allow for a residual."
                 )
             self.exact = False
-        # The dual is a least-distance problem, which is one non-negative least-squares fit.
+        # The dual is a least-distance problem, which is one non-negative least-squares fit
+        # (Lawson and Hanson, Solving Least Squares Problems, 1974).
         margins = self.signal @ self.columns - self.noise_var * slopes
         target = np.append(np.zeros(len(self.signal)), 1.0)
-        stacked = np.vstack([self.columns, margins])
-        shares, _ = _nnls(stacked, target)
+        shares, _ = _nnls(np.vstack([self.columns, margins]), target)
         weights = shares / (1 - margins @ shares)
         return weights, (self.signal - self.columns @ weights) @ self.columns / self.noise_var
 
 
 def _nnls(matrix: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]:
     return optimize.nnls(matrix, target, maxiter=30 * sum(matrix.shape))
-
-
-#: A dense programme gains nothing from presolving, and an exact fit needs the tightest tolerance.
-_SIMPLEX = {"presolve": False, "primal_feasibility_tolerance": 1e-10}

@@ -74,7 +74,10 @@ def test_a_list_is_read_only_where_it_has_one_meaning():
             ),
             "above the limit",
         ),
-        (lambda: Components.from_factors([np.ones(3), np.ones(4)]), "one row a column"),
+        (
+            lambda: Components.from_factors([np.ones(3), np.ones(4)]),
+            "one row for each of its columns",
+        ),
         (lambda: Components.from_factors([[np.nan]]), "NaN"),
         (lambda: Components.from_factors([]), "non-empty"),
         (lambda: Components.from_indices(3, [[3]]), "outside"),

@@ -1,5 +1,7 @@
 """Full covariances against their stationarity condition and a naive Champagne."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -26,7 +28,11 @@ def problem(seed, count=12, n_times=40):
 
 def fitted(groups, data, hyperprior, others=None):
     others = np.empty((0, N_ROWS)) if others is None else others
-    return fit_full_covariance(groups, others, np.ones(len(others), int), data, hyperprior)
+    sizes = np.repeat([3, 1], [len(groups), len(others)])
+    gain = np.vstack([*groups, others]).T
+    factors, result = fit_full_covariance(gain, data, sizes, sizes == 3, hyperprior)
+    scalars = [factors.pop(len(groups) + i, np.zeros(1)).item() for i in range(len(others))]
+    return SimpleNamespace(factors=factors, gamma=np.square(scalars), converged=result.converged)
 
 
 def model_of(groups, covariances):
@@ -65,7 +71,7 @@ def test_with_ordinary_components_and_more_groups_than_are_watched(monkeypatch):
     others = rng.standard_normal((3, N_ROWS))
     data += 2 * np.outer(others[1], rng.standard_normal(data.shape[1]))
     fit = fitted(groups, data, Flat(), others)
-    gamma = fit.result.gamma[:3]
+    gamma = fit.gamma
     assert gamma.argmax() == 1 and gamma[1] > 1
     assert_stationary(groups, data, fit, extra=others.T * gamma @ others)
 

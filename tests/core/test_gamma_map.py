@@ -273,7 +273,7 @@ def test_bad_input_is_refused_with_its_cause(change, message):
 
 
 def test_a_working_set_far_from_sparse_is_refused(monkeypatch):
-    monkeypatch.setattr("mne_sbl.core.solvers.working_set.MAX_COMPONENTS", 50)
+    monkeypatch.setattr("mne_sbl.core.solvers.descent.MAX_COMPONENTS", 50)
     rng = np.random.default_rng(0)
     with pytest.raises(ValueError, match="far from sparse"):
         gamma_map(rng.standard_normal((20, 2000)), 10 * rng.standard_normal((20, 100)))

@@ -25,7 +25,7 @@ def test_three_by_five_example(solver):
 @any_solver
 def test_exact_fit_goes_beyond_the_nearest_minimum(solver):
     recovered = np.zeros(2)
-    for seed in range(8):
+    for seed in range(12):
         gain, _, _ = sparse_problem(20, 50, seed=seed)
         weights = np.append(np.random.default_rng(seed + 100).normal(size=10), np.zeros(40))
         fits = [

@@ -1,23 +1,18 @@
 """Fit a sparse logistic or softmax model to arrays."""
 
-import warnings
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..core.checks import (
-    check_scale,
-    check_unmasked,
-    non_negative_number,
-    positive_integer,
-    real_array,
-)
-from ..core.gram.centring import centre
+from ..core.blas import centre
+from ..core.checks import check_unmasked, finite_array, positive_integer, positive_number
+from ..core.gamma_map import pose, with_hyperprior
 from ..core.hyperpriors import Hyperprior, as_hyperprior
-from ..core.solvers.driver import ConvergenceWarning
-from .loss import probabilities
-from .search import Search
+from ..core.objective import Problem
+from ..core.solvers.driver import run
+from .reweighting import LogisticDescent, log_probabilities
 
 #: The inverse of the largest curvature of the logistic loss.
 LOGISTIC_NOISE_VAR = 4.0
@@ -39,8 +34,8 @@ class ClassificationResult:
     weights, gamma : array of shape (n_logits, n_features)
         The weights and their prior variances, exactly zero where a feature is not used.
     intercept : array of shape (n_logits,)
-    history : array of shape (n_iterations,)
-        The cost after each iteration. It never rises.
+    history : array of shape (n_iterations + 1,)
+        The cost at the start and after each iteration. It never rises.
     converged : bool
     noise_var : float
         The λ of the fit.
@@ -54,25 +49,21 @@ class ClassificationResult:
     converged: bool
     noise_var: float
 
-    def predict_proba(self, features: Any) -> np.ndarray:
+    def predict_proba(self, features: ArrayLike) -> np.ndarray:
         """Return the probability of each class, of shape (n_samples, n_classes)."""
-        features = real_array("features", features, (2,))
+        features = finite_array("features", features, (2,))
         if features.shape[1] != self.weights.shape[1]:
-            raise ValueError(
-                f"features has {features.shape[1]} columns, but the classifier was fitted to "
-                f"{self.weights.shape[1]}."
-            )
-        check_scale("features", float(np.abs(features).max()))
-        return probabilities(self.weights @ features.T + self.intercept[:, None]).T
+            raise ValueError(f"features must have the {self.weights.shape[1]} columns of the fit.")
+        return np.exp(log_probabilities(self.weights @ features.T + self.intercept[:, None])).T
 
-    def predict(self, features: Any) -> np.ndarray:
+    def predict(self, features: ArrayLike) -> np.ndarray:
         """Return the most probable label of each sample."""
         return self.classes[self.predict_proba(features).argmax(axis=1)]
 
 
 def fit_classifier(
-    features: Any,
-    labels: Any,
+    features: ArrayLike,
+    labels: ArrayLike,
     *,
     hyperprior: str | Hyperprior = "sbl",
     noise_var: float | Literal["auto"] = LOGISTIC_NOISE_VAR,
@@ -110,65 +101,62 @@ def fit_classifier(
     -----
     ConvergenceWarning
         If the search stops short of ``tol``.
+
+    References
+    ----------
+    Wipf, Nagarajan, Palmer, Rao and Kreutz-Delgado (2007). Approximation and inference using
+    latent variable sparse linear models. NIPS workshop.
+
+    Examples
+    --------
+    >>> features = np.random.default_rng(0).standard_normal((100, 5))
+    >>> result = mne_sbl.fit_classifier(features, features[:, 2] > 0)
+    >>> int(np.abs(result.weights).argmax()), result.predict([[0, 0, 1, 0, 0]])
+    (2, array([ True]))
     """
-    features = real_array("features", features, (2,))
-    check_scale("features", float(np.maximum(features.max(), -features.min())))
+    features = finite_array("features", features, (2,))
     classes, targets = _read_labels(labels, len(features))
     is_auto = isinstance(noise_var, str) and noise_var == "auto"
-    level = LOGISTIC_NOISE_VAR if is_auto else non_negative_number("noise_var", noise_var)
-    if not (level and non_negative_number("tol", tol)):
-        raise ValueError(f"noise_var and tol must be above zero. Got {noise_var!r} and {tol!r}.")
-    max_iter = positive_integer("max_iter", max_iter)
+    level = LOGISTIC_NOISE_VAR if is_auto else positive_number("noise_var", noise_var)
+    tol, max_iter = positive_number("tol", tol), positive_integer("max_iter", max_iter)
     features, offset = centre(features)
-    search = Search(features, targets, _read_hyperprior(hyperprior, features.shape[1]))
+    problem = with_hyperprior(pose(features, targets[0], level)[0], as_hyperprior(hyperprior))
+    _check_hyperprior(problem, hyperprior)
+    search = LogisticDescent(targets, features.shape[1])
     if is_auto:
-        search.run(level, max(tol, PILOT_TOL), max_iter)
-        level = 1 / max(search.curvature(), 1 / MAX_NOISE_VAR)
-    history, worst = search.run(level, tol, max_iter)
-    if not worst <= tol:
-        warnings.warn(
-            f"The classifier stopped after {max_iter} iterations, {worst:.3g} away from "
-            f"stationarity, above tol={tol:g}. Raise max_iter or tol.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+        search.settle(problem, None, max(tol, PILOT_TOL))
+        level = 1 / max(float(np.mean(search.fitted * (1 - search.fitted))), 1 / MAX_NOISE_VAR)
+    problem = replace(problem, noise_var=level)
+    last, history = run(search, problem, None, tol, max_iter, depth=1)
     intercept = search.intercept - search.weights @ offset
-    if len(targets) > 1:
-        intercept -= intercept.mean()
-    return ClassificationResult(
-        classes, search.weights, intercept, search.gamma, history, worst <= tol, level
-    )
+    intercept -= intercept.mean() * (len(classes) > 2)
+    weights, converged = search.weights, last.violation <= tol
+    return ClassificationResult(classes, weights, intercept, last.gamma, history, converged, level)
 
 
-def _read_labels(labels: Any, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the classes, and a row of zeros and ones for each logit."""
+def _read_labels(labels: ArrayLike, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the classes, and a row of zeros and ones for each of them."""
     check_unmasked("labels", labels)
     labels = np.asarray(labels)
     if labels.shape != (n_samples,):
-        raise ValueError(
-            f"labels has shape {labels.shape}. Give one label for each of the {n_samples} samples."
-        )
+        raise ValueError(f"Give one label for each of {n_samples} samples, not {labels.shape}.")
     if labels.dtype.kind == "f" and not (np.isfinite(labels) & (labels == labels.round())).all():
         raise ValueError("labels holds NaN or continuous values. Give integers or strings.")
     classes, codes = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"labels holds only one class, {classes[0]}. Give two or more.")
-    logits = np.arange(len(classes) == 2, len(classes))
-    return classes, (codes == logits[:, None]).astype(np.float64)
+    return classes, np.eye(len(classes))[:, codes]
 
 
-def _read_hyperprior(hyperprior: str | Hyperprior, n_features: int) -> Hyperprior:
-    hyperprior = as_hyperprior(hyperprior)
-    if hyperprior.point_estimate:
+def _check_hyperprior(problem: Problem, given: str | Hyperprior) -> None:
+    if problem.convex:
         raise ValueError(
             "The Lasso limit is L1 logistic regression, which has no reweighting. Use "
             "scikit-learn's LogisticRegression, or Exponential(alpha) for a step toward it."
         )
-    hyperprior = hyperprior.prepare(np.ones(n_features, int), 1)
-    with np.errstate(divide="ignore", over="ignore"):
-        if hyperprior.concave and np.isfinite(hyperprior.slope(np.zeros(n_features))).all():
-            return hyperprior
-    raise ValueError(
-        f"Reweighted L1 cannot take {hyperprior!r}: its tangent must bound f, and a weight must be "
-        'able to leave zero. Use a concave f with a finite slope at zero: "sbl" or Exponential.'
-    )
+    slope = problem.slope(np.zeros(len(problem.dictionary)))
+    if not (problem.hyperprior.concave and np.isfinite(slope).all()):
+        raise ValueError(
+            f"Reweighted L1 cannot take {given!r}: its tangent must bound f, and a weight must be "
+            'able to leave zero. Use a concave f with a finite slope at zero: "sbl" or Exponential.'
+        )

@@ -1,17 +1,52 @@
 """The gain as the components see it: Lᵢ = ΦAᵢ."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import blas
 
 from .blas import column_power
+from .blocks import Blocks
 from .checks import check_scale
 from .components import Components
-from .single import CHUNK_ENTRIES, SingleColumns
 
 #: Squared column norms between this and its inverse can be scanned in float32 as they are.
 SINGLE_RANGE = 1e20
+#: Entries handled at a time in a pass over the dictionary: 4 MB in float64, which stays in cache.
+CHUNK_ENTRIES = 2**19
+#: And at least this many columns, below which a matrix product is slow.
+MIN_CHUNK_COLUMNS = 256
+
+
+@dataclass(frozen=True)
+class SingleColumns:
+    """Some components in single precision, for passes over many of them.
+
+    ``matrix`` holds the Lᵢ/√sᵢ side by side, where the ``scale`` sᵢ keeps their squares in range.
+    ``power`` is ‖Lᵢ‖², and ``indices`` are the components' places in the dictionary.
+    """
+
+    indices: np.ndarray
+    blocks: Blocks
+    matrix: np.ndarray
+    scale: np.ndarray
+    power: np.ndarray
+
+    def take(self, chosen: np.ndarray) -> "SingleColumns":
+        """Return a compact copy of the chosen ones among these components."""
+        matrix = np.asfortranarray(self.matrix[:, self.blocks.columns(chosen)])
+        indices, blocks = self.indices[chosen], self.blocks.take(chosen)
+        return SingleColumns(indices, blocks, matrix, self.scale[chosen], self.power[chosen])
+
+    def projected_power(self, probes: np.ndarray, *, lower: bool = False) -> np.ndarray:
+        """Return ‖PLᵢ‖² for each component. A ``lower`` triangle P costs half as much."""
+        size = column_power(probes).sum()
+        unit = np.asfortranarray(probes / (np.sqrt(size) or 1.0), dtype=np.float32)
+        width = max(CHUNK_ENTRIES // len(self.matrix), MIN_CHUNK_COLUMNS)
+        parts = np.hsplit(self.matrix, range(width, self.matrix.shape[1], width))
+        products = (blas.strmm(1, unit, part, lower=1) if lower else unit @ part for part in parts)
+        return self.blocks.sum(np.hstack(list(map(column_power, products)))) * self.scale * size
 
 
 class Dictionary:
@@ -24,14 +59,12 @@ class Dictionary:
     """
 
     def __init__(self, gain: np.ndarray, components: Components) -> None:
-        self.gain = gain
-        self.components = components
-        self.blocks = components.blocks
-        self.n_rows = len(gain)
+        self.gain, self.components = gain, components
+        self.blocks, self.n_rows = components.blocks, len(gain)
         with np.errstate(over="ignore", invalid="ignore"):
             self._gain_power = column_power(gain)
         if not 1 / SINGLE_RANGE < self._gain_power.max() < SINGLE_RANGE:
-            check_scale("gain", float(np.maximum(gain.max(), -gain.min())))
+            check_scale("gain", gain)
 
     def __len__(self) -> int:
         return len(self.blocks)
@@ -43,20 +76,10 @@ class Dictionary:
         rows, factor = self.components.restricted_factor(indices)
         return (factor.T @ np.ascontiguousarray(self.gain[:, rows].T, dtype=np.float64)).T
 
-    def chunks(self, indices: np.ndarray | None = None) -> Iterator[np.ndarray]:
-        """Split the chosen components, or all, into runs whose columns fit in the cache."""
-        if indices is None:
-            indices = np.arange(len(self))
-        n_entries = int(self.blocks.sizes[indices].sum()) * self.n_rows
-        if n_entries:
-            yield from np.array_split(indices, min(len(indices), -(-n_entries // CHUNK_ENTRIES)))
-
-    @cached_property
-    def matrix(self) -> np.ndarray:
-        """All the Lᵢ side by side in float64, for solvers that keep every component active."""
-        if self.components.is_identity:
-            return np.asarray(self.gain, dtype=np.float64)
-        return self.columns(np.arange(len(self)))
+    def chunks(self, indices: np.ndarray) -> list[np.ndarray]:
+        """Split the chosen components into runs whose columns fit in the cache."""
+        count = -(-self.blocks.sizes[indices].sum() * self.n_rows // CHUNK_ENTRIES)
+        return np.array_split(indices, min(len(indices), count)) if count else []
 
     @cached_property
     def single(self) -> SingleColumns:
@@ -70,10 +93,9 @@ class Dictionary:
                 return SingleColumns(indices, self.blocks, matrix, np.ones(len(self)), power)
         matrix = np.empty((self.n_rows, self.blocks.offsets[-1]), np.float32, order="F")
         power, scale = np.empty((2, len(self)))
-        for chunk in self.chunks():
+        for chunk in self.chunks(indices):
             columns, blocks = self.columns(chunk), self.blocks.take(chunk)
             power[chunk] = blocks.sum(column_power(columns))
             scale[chunk] = np.where(power[chunk] > 0, power[chunk], 1.0)
-            columns /= blocks.spread(np.sqrt(scale[chunk]))
-            matrix[:, self.blocks.offsets[chunk[0]] : self.blocks.offsets[chunk[-1] + 1]] = columns
+            matrix[:, self.blocks.columns(chunk)] = columns / blocks.spread(np.sqrt(scale[chunk]))
         return SingleColumns(indices, self.blocks, matrix, scale, power)

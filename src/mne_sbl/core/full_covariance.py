@@ -4,14 +4,13 @@ A covariance Γ is a sum of terms γuuᵀ, and each is an ordinary component onc
 known. So the ordinary solver sets the variances on a list of directions, and between its runs the
 list gains each group's best new direction: the top generalised eigenvector of (Q, K + α), with
 K = LᵀΣ⁻¹L and Q = LᵀΣ⁻¹SΣ⁻¹L. The fit is stationary when no eigenvalue is above 1.
+
+The model is that of Wipf, Owen, Attias, Sekihara and Nagarajan (2010), NeuroImage 49(1).
 """
 
 import warnings
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from .components import Components
 from .gamma_map import gamma_map
@@ -19,7 +18,7 @@ from .gaussian_posterior import GammaMapResult
 from .hyperpriors import Exponential, Flat, Hyperprior
 from .likelihood import DataCovariance
 from .objective import factor_data
-from .solvers.driver import ConvergenceWarning
+from .solvers.driver import ConvergenceWarning, Solver
 
 #: The largest eigenvalue may exceed 1 by this much.
 TOLERANCE = 0.01
@@ -28,34 +27,24 @@ MAX_ROUNDS = 200
 WATCHED = 600
 
 
-@dataclass(frozen=True)
-class FullCovarianceFit:
-    """The learned covariances.
-
-    Attributes
-    ----------
-    factors : dict
-        For each active group, V of shape (size, rank) with Γ = VVᵀ.
-    result : GammaMapResult
-        The last run. Its first components are the ``others``.
-    """
-
-    factors: dict[int, np.ndarray]
-    result: GammaMapResult
-    converged: bool
-
-
 def fit_full_covariance(
-    groups: np.ndarray,
-    others: np.ndarray,
-    other_sizes: np.ndarray,
+    gain: np.ndarray,
     data: np.ndarray,
+    sizes: np.ndarray,
+    is_full: np.ndarray,
     hyperprior: Hyperprior,
-    solver: Any = "auto",
-) -> FullCovarianceFit:
-    """Fit data with unit noise by ``groups``, shape (m, size, n), and ordinary components.
+    solver: str | Solver = "auto",
+) -> tuple[dict[int, np.ndarray], GammaMapResult]:
+    """Fit data with unit noise by components of ``sizes`` consecutive columns of the gain.
 
-    ``others``, shape (n_columns, n), holds the columns of those, ``other_sizes`` at a time.
+    Those where ``is_full`` is true have a full covariance, and must be of one size.
+
+    Returns
+    -------
+    factors : dict
+        For each active component, V of shape (size, rank) with Γ = VVᵀ.
+    result : GammaMapResult
+        The last run on directions, which has converged only if the whole fit has.
     """
     alpha = getattr(hyperprior, "alpha", 0.0)
     if not isinstance(hyperprior, Flat | Exponential) or np.ndim(alpha):
@@ -63,9 +52,10 @@ def fit_full_covariance(
             f"{hyperprior!r} is a penalty on one variance, and has no meaning for a full "
             "covariance. Use 'auto', 'sbl' or Exponential with one alpha."
         )
-    root = factor_data(data, 1.0)
-    owners, directions = np.empty(0, dtype=int), np.empty((0, groups.shape[1]))
-    gamma, loadings = np.zeros(len(other_sizes)), np.empty((len(data), 0))
+    in_full, root = np.repeat(is_full, sizes), factor_data(data, 1.0)
+    groups, others = gain.T[in_full].reshape(is_full.sum(), -1, len(gain)), gain.T[~in_full]
+    owners, vectors = np.empty(0, dtype=int), np.empty((0, groups.shape[1]))
+    gamma, loadings = np.zeros(np.sum(~is_full)), np.empty((len(data), 0))
     everyone = watched = np.arange(len(groups))
     for round_number in range(MAX_ROUNDS):
         excess, best = _best_directions(groups[watched], loadings, root, alpha)
@@ -76,36 +66,37 @@ def fit_full_covariance(
             continue
         order = np.argsort(-excess)[:WATCHED]
         entering = order[: max(np.sum(excess > TOLERANCE / 10), 1)]
-        owners = np.concatenate([owners, watched[entering]])
-        directions = np.vstack([directions, best[entering]])
-        columns = np.vstack([others, np.einsum("ka,kan->kn", directions, groups[owners])])
-        sizes = np.concatenate([other_sizes, np.ones(len(owners), dtype=int)])
+        lengths = np.linalg.norm(vectors, axis=1)
+        start = np.concatenate([gamma, lengths**2, np.zeros(len(entering))])
+        owners = np.append(owners, watched[entering])
+        vectors = np.vstack([vectors / lengths[:, None], best[entering]])
+        columns = np.vstack([others, np.einsum("ka,kan->kn", vectors, groups[owners])])
+        widths = np.append(sizes[~is_full], np.ones(len(owners), dtype=int))
         result = gamma_map(
             columns.T,
             data,
-            components=Components.from_stacked(sparse.identity(len(columns)), sizes),
+            components=Components(len(columns), widths),
             hyperprior=hyperprior,
             solver=solver,
-            gamma_init=np.concatenate([gamma, np.zeros(len(entering))]) if round_number else None,
+            gamma_init=start if round_number else None,
             tol=max(TOLERANCE, min(excess.max(), 1)) / 10,
         )
-        scales = np.repeat(np.sqrt(result.gamma), sizes)
-        loadings = columns[scales > 0].T * scales[scales > 0]
-        factors = _merged(owners, directions, result.gamma[len(other_sizes) :])
-        owners = np.repeat(list(factors), [v.shape[1] for v in factors.values()]).astype(int)
-        vectors = np.vstack([directions[:0], *(v.T for v in factors.values())])
-        gamma = np.concatenate([result.gamma[: len(other_sizes)], np.sum(vectors**2, axis=1)])
-        directions = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        loadings = columns[result.support].T * np.repeat(result.gamma**0.5, widths)[result.support]
+        gamma, variances = np.split(result.gamma, [len(gamma)])
+        owners, vectors = _merged(owners, vectors * np.sqrt(variances)[:, None])
         watched = everyone if excess.max() > 1 else np.union1d(watched[order], owners)
     else:
+        result.converged = False
         warnings.warn(
             f"The full covariances are {excess.max():.2g} from stationary after {MAX_ROUNDS} "
             f"rounds, against a tolerance of {TOLERANCE}.",
             ConvergenceWarning,
             stacklevel=2,
         )
-        return FullCovarianceFit(factors, result, False)
-    return FullCovarianceFit(factors, result, result.converged)
+    factors, numbers = {}, np.flatnonzero(is_full)[owners]
+    for number, variance in zip(np.flatnonzero(~is_full)[gamma > 0], gamma[gamma > 0], strict=True):
+        factors[int(number)] = np.sqrt(variance) * np.eye(sizes[number])
+    return factors | {int(i): vectors[numbers == i].T for i in np.unique(numbers)}, result
 
 
 def _best_directions(
@@ -126,11 +117,11 @@ def _best_directions(
     return values[:, -1] - 1, best / np.linalg.norm(best, axis=1, keepdims=True)
 
 
-def _merged(owners: np.ndarray, directions: np.ndarray, gamma: np.ndarray) -> dict[int, np.ndarray]:
-    """Return each active group's covariance as a factor with orthogonal columns."""
-    factors = {}
-    for owner in np.unique(owners[gamma > 0]):
-        terms = directions[owners == owner].T * np.sqrt(gamma[owners == owner])
-        axes, sizes, _ = np.linalg.svd(terms, full_matrices=False)
-        factors[int(owner)] = (axes * sizes)[:, sizes > 1e-6 * sizes[0]]
-    return factors
+def _merged(owners: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Replace each group's vectors v by the fewest orthogonal ones with the same Σ vvᵀ."""
+    groups, position = np.unique(owners, return_inverse=True)
+    covariances = np.zeros((len(groups), vectors.shape[1], vectors.shape[1]))
+    np.add.at(covariances, position, vectors[:, :, None] * vectors[:, None])
+    values, axes = np.linalg.eigh(covariances)
+    group, axis = np.nonzero(values[:, ::-1] > 1e-12 * values[:, -1:])
+    return groups[group], axes[group, :, -1 - axis] * np.sqrt(values[group, -1 - axis, None])

@@ -2,27 +2,21 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .checks import (
-    MAX_SCALE,
-    check_scale,
-    check_unmasked,
-    non_negative_number,
-    positive_integer,
-    real_array,
-)
-from .components import as_components
+from . import checks
+from .components import ComponentsLike, as_components
 from .dictionary import Dictionary
 from .gaussian_posterior import GammaMapResult
 from .hyperpriors import Exponential, Hyperprior, LassoLimit, as_hyperprior
 from .objective import Problem, factor_data
 from .solvers.driver import Solver, run
 from .solvers.learned_noise import NoiseLearning
-from .solvers.point_estimate import point_estimate_start
 from .solvers.registry import as_solver
+from .solvers.soc import point_estimate_start
 from .solvers.violators import largest_power
 
 #: The default bound on |qᵢ/zᵢ − 1|. The cost is then within about its square of the minimum.
@@ -35,15 +29,15 @@ INEXACT = 1e-3
 
 
 def gamma_map(
-    gain: Any,
-    data: Any,
+    gain: ArrayLike,
+    data: ArrayLike,
     noise_var: float | Literal["learn"] = 1.0,
     *,
     group_size: int = 1,
-    components: Any = None,
+    components: ComponentsLike = None,
     hyperprior: str | Hyperprior = "sbl",
     solver: str | Solver = "auto",
-    gamma_init: Any = None,
+    gamma_init: ArrayLike | None = None,
     tol: float = TOLERANCE,
     max_iter: int | None = None,
 ) -> GammaMapResult:
@@ -91,11 +85,24 @@ def gamma_map(
         If the solver stops short of ``tol``.
     RuntimeWarning
         If ``noise_var`` is zero and the fit is not exact.
+
+    References
+    ----------
+    Wipf and Nagarajan (2008). A new view of automatic relevance determination. NIPS 20.
+
+    Wipf, Nagarajan, Palmer, Rao and Kreutz-Delgado (2007). Approximation and inference using
+    latent variable sparse linear models. NIPS workshop.
+
+    Examples
+    --------
+    >>> gain = [[1, 4, 1, 1, 6], [-2, 1, -4, 2, -3], [3, 3, 2, -2, 1]]
+    >>> mne_sbl.gamma_map(gain, [-4, -5, 3], noise_var=0).mean.round(3)
+    array([ 0.,  0.,  2.,  0., -1.])
     """
     hyperprior = as_hyperprior(hyperprior)
     method = as_solver(solver, hyperprior)
     learn = isinstance(noise_var, str) and noise_var == "learn"
-    least: Any = 0.0 if learn else noise_var
+    least = 0.0 if learn else checks.non_negative_number("noise_var", noise_var)
     problem, data = pose(gain, data, least, group_size=group_size, components=components)
     problem = with_hyperprior(problem, hyperprior)
     if learn:
@@ -103,29 +110,31 @@ def gamma_map(
     if gamma_init is None and problem.convex and not isinstance(hyperprior, LassoLimit):
         gamma_init = point_estimate_start(problem)
     result = solve(problem, data, method, gamma_init=gamma_init, tol=tol, max_iter=max_iter)
-    if not learn and noise_var == 0 and result.converged and not problem.convex:
-        _check_exact(np.asarray(gain), data, result)
+    if not (learn or least or problem.convex) and result.converged:
+        fitted = problem.dictionary.gain[:, result.support] @ result.mean[result.support]
+        left = np.linalg.norm(data - fitted) / (np.linalg.norm(data) or 1)
+        if left > INEXACT:
+            warnings.warn(
+                f"noise_var=0 asks for an exact fit, but {100 * left:.2g}% of the data's norm is "
+                'left. Give the noise variance, or noise_var="learn".',
+                RuntimeWarning,
+                stacklevel=2,
+            )
     return result
 
 
-def _check_exact(gain: np.ndarray, data: np.ndarray, result: GammaMapResult) -> None:
-    left = np.linalg.norm(data - gain[:, result.support] @ result.mean[result.support])
-    if left > INEXACT * np.linalg.norm(data):
-        warnings.warn(
-            f"noise_var=0 asks for an exact fit, but {100 * left / np.linalg.norm(data):.2g}% of "
-            'the data\'s norm is left. Give the noise variance, or noise_var="learn".',
-            RuntimeWarning,
-            stacklevel=3,
-        )
-
-
 def pose(
-    gain: Any, data: Any, noise_var: float, *, group_size: int = 1, components: Any = None
+    gain: ArrayLike,
+    data: ArrayLike,
+    noise_var: float,
+    *,
+    group_size: int = 1,
+    components: ComponentsLike = None,
 ) -> tuple[Problem, np.ndarray]:
     """Check the input, and return the problem with a flat hyperprior and the data in float64."""
-    gain = real_array("gain", gain, (2,))
-    data = np.array(real_array("data", data, (1, 2)), dtype=np.float64)
-    noise_var = non_negative_number("noise_var", noise_var)
+    gain = checks.real_array("gain", gain, (2,))
+    data = np.array(checks.finite_array("data", data, (1, 2)), dtype=np.float64)
+    noise_var = checks.non_negative_number("noise_var", noise_var)
     if len(data) != len(gain):
         raise ValueError(
             f"gain has shape {gain.shape} and data {data.shape}, but both need one row a channel. "
@@ -133,11 +142,9 @@ def pose(
         )
     samples = data.reshape(len(data), -1)
     mean_square = float(np.einsum("ij,ij->", samples, samples)) / samples.size
-    if not MAX_SCALE**-2 <= mean_square <= MAX_SCALE**2 / samples.size:
-        check_scale("data", float(np.maximum(data.max(), -data.min())))
-    check_scale("the square root of noise_var", max(np.sqrt(noise_var), 1 / MAX_SCALE))
+    checks.check_scale("the root of noise_var", max(np.sqrt(noise_var), 1 / checks.MAX_SCALE))
     dictionary = Dictionary(gain, as_components(components, gain.shape[1], group_size))
-    noise_var = max(noise_var, NOISE_FLOOR * (mean_square or MAX_SCALE**-2))
+    noise_var = max(noise_var, NOISE_FLOOR * (mean_square or checks.MAX_SCALE**-2))
     factor = factor_data(samples, noise_var)
     return Problem(dictionary, factor, samples.shape[1], noise_var, as_hyperprior("sbl")), data
 
@@ -145,10 +152,8 @@ def pose(
 def with_hyperprior(problem: Problem, hyperprior: Hyperprior) -> Problem:
     """Return the problem under another hyperprior. The Lasso limit becomes αγ with no log|Σ|."""
     if isinstance(hyperprior, LassoLimit):
-        critical = largest_power(problem)
-        return replace(
-            problem, hyperprior=Exponential(hyperprior.fraction**2 * critical), convex=True
-        )
+        rate = hyperprior.fraction**2 * largest_power(problem)
+        return replace(problem, hyperprior=Exponential(rate), convex=True)
     prepared = hyperprior.prepare(problem.dictionary.blocks.sizes, problem.n_times)
     return replace(problem, hyperprior=prepared, convex=hyperprior.point_estimate)
 
@@ -158,32 +163,23 @@ def solve(
     data: np.ndarray,
     solver: Solver,
     *,
-    gamma_init: Any = None,
+    gamma_init: ArrayLike | None = None,
     tol: float = TOLERANCE,
     max_iter: int | None = None,
 ) -> GammaMapResult:
     """Run a solver on a posed problem."""
-    if not non_negative_number("tol", tol):
-        raise ValueError("tol must be above zero: stationarity is never exact in floating point.")
-    max_iter = solver.max_iter if max_iter is None else positive_integer("max_iter", max_iter)
+    tol = checks.positive_number("tol", tol)
+    limit = solver.max_iter if max_iter is None else checks.positive_integer("max_iter", max_iter)
     start = None if gamma_init is None else _checked_start(gamma_init, len(problem.dictionary))
-    last, history = run(solver, problem, start, tol=tol, max_iter=max_iter)
-    if last.noise_var is not None:
-        problem = replace(problem, noise_var=last.noise_var)
+    last, history = run(solver, problem, start, tol, limit, depth=2)
+    problem = replace(problem, noise_var=last.noise_var or problem.noise_var)
     if problem.convex:
         history *= problem.noise_var * problem.n_times
-    return GammaMapResult(
-        problem,
-        data,
-        last.gamma,
-        history=history,
-        violation=last.violation,
-        converged=bool(last.violation <= tol),
-    )
+    return GammaMapResult(problem, data, last.gamma, history, last.violation, tol)
 
 
-def _checked_start(gamma_init: Any, n_components: int) -> np.ndarray:
-    check_unmasked("gamma_init", gamma_init)
+def _checked_start(gamma_init: ArrayLike, n_components: int) -> np.ndarray:
+    checks.check_unmasked("gamma_init", gamma_init)
     start = np.asarray(gamma_init, dtype=np.float64)
     if start.shape not in ((), (n_components,)):
         raise ValueError(

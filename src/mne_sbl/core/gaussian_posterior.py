@@ -1,12 +1,11 @@
 """The result of a fit: the variances γ and the Gaussian posterior of the weights that they give."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .blas import column_power, matmul, solve_lower
+from .blas import column_power, solve_lower
 from .likelihood import DataCovariance, regularized_root
 from .objective import Problem
 
@@ -31,6 +30,12 @@ class GammaMapResult:
     noise_var : float
         The noise variance of the fit.
     components : Components
+
+    Examples
+    --------
+    >>> result = mne_sbl.gamma_map(np.eye(2), [3.0, 0.5])
+    >>> result.support, result.mean.round(2), result.variance.round(2)
+    (array([0]), array([2.67, 0.  ]), array([0.89, 0.  ]))
     """
 
     def __init__(
@@ -38,79 +43,66 @@ class GammaMapResult:
         problem: Problem,
         data: np.ndarray,
         gamma: np.ndarray,
-        *,
         history: np.ndarray,
-        violation: float,
-        converged: bool,
+        violation: float = 0.0,
+        tol: float = 0.0,
     ) -> None:
-        self.gamma = gamma
-        self.history = history
-        self.cost = float(history[-1])
-        self.violation = violation
-        self.converged = converged
-        self.noise_var = problem.noise_var
-        self.components = problem.dictionary.components
-        self._data = data
-        self._convex = problem.convex
-        self._loadings = problem.loadings(gamma)
+        self.gamma, self.history, self.cost = gamma, history, float(history[-1])
+        self.violation, self.converged = violation, bool(violation <= tol)
+        self.noise_var, self.components = problem.noise_var, problem.dictionary.components
+        self._data, self._convex, self._loadings = data, problem.convex, problem.loadings(gamma)
 
     @cached_property
-    def _prior_root(self) -> tuple[np.ndarray, sparse.csr_array]:
-        """The support, and on it the active √γᵢ Aᵢ side by side."""
-        active = np.flatnonzero(self.gamma)
-        support, factor = self.components.restricted_factor(active)
-        scale = self.components.blocks.take(active).spread(np.sqrt(self.gamma[active]))
-        factor.data *= np.repeat(scale, np.diff(factor.indptr))
-        return support, factor.tocsr()
+    def _prior_root(self) -> sparse.csr_array:
+        """The active √γᵢ Aᵢ side by side."""
+        blocks, active = self.components.blocks, np.flatnonzero(self.gamma)
+        factor = self.components.factor[:, blocks.columns(active)]
+        return sparse.csr_array(factor * blocks.take(active).spread(np.sqrt(self.gamma[active])))
 
     @cached_property
     def _covariance(self) -> DataCovariance:
         return DataCovariance(self._loadings, self.noise_var)
 
-    @property
+    @cached_property
     def support(self) -> np.ndarray:
         """The sorted indices of the columns whose prior variance is not zero."""
-        return self._prior_root[0]
+        return np.flatnonzero(np.diff(self._prior_root.indptr))
 
     @cached_property
     def kernel(self) -> np.ndarray:
         """The filter of shape (len(support), n_rows) with ``mean[support] == kernel @ data``."""
-        return self._prior_root[1] @ self._covariance.filter()
+        return self._prior_root[self.support] @ self._covariance.filter()
 
     @cached_property
     def mean(self) -> np.ndarray:
         """The posterior mean, of shape (n_columns, n_times), or (n_columns,) for 1-D data."""
-        data = self._data.reshape(len(self._data), -1)
-        mean = np.zeros((self.components.n_columns, data.shape[1]))
-        mean[self.support] = matmul(self.kernel, data)
-        return mean if self._data.ndim == 2 else mean[:, 0]
+        mean = np.zeros((self.components.n_columns, *self._data.shape[1:]))
+        mean[self.support] = self.kernel @ self._data
+        return mean
 
     @cached_property
     def variance(self) -> np.ndarray:
         """The posterior variance of each weight, of shape (n_columns,), at every sample."""
-        support, root = self._prior_root
+        root, variance = self._prior_root[self.support], np.zeros(self.components.n_columns)
         spread, is_reduction = self._spread(root)
-        variance = np.zeros(self.components.n_columns)
-        variance[support] = column_power(spread)
-        if is_reduction:
-            variance[support] = np.maximum((root * root).sum(axis=1) - variance[support], 0)
-        return variance
+        part = column_power(spread)
+        variance[self.support] = (root * root).sum(axis=1) - part if is_reduction else part
+        return np.maximum(variance, 0)
 
-    def covariance(self, indices: Any) -> np.ndarray:
-        """Return the posterior covariance among the weights of the chosen columns."""
-        support, root = self._prior_root
-        position = np.full(self.components.n_columns, -1)
-        position[support] = np.arange(len(support))
-        position = np.ravel(position[indices])
-        inside = np.flatnonzero(position >= 0)
-        root = root[position[inside]]
+    def covariance(self, indices: np.ndarray | list[int] | slice) -> np.ndarray:
+        """Return the posterior covariance among the weights of the chosen columns.
+
+        Parameters
+        ----------
+        indices : array of int, shape (n_chosen,)
+
+        Returns
+        -------
+        array of shape (n_chosen, n_chosen)
+        """
+        root = self._prior_root[np.arange(self.components.n_columns)[indices].ravel()]
         spread, is_reduction = self._spread(root)
-        block = matmul(spread.T, spread)
-        covariance = np.zeros((len(position), len(position)))
-        covariance[np.ix_(inside, inside)] = (
-            (root @ root.T).toarray() - block if is_reduction else block
-        )
-        return covariance
+        return (root @ root.T).toarray() - spread.T @ spread if is_reduction else spread.T @ spread
 
     def _spread(self, root: sparse.csr_array) -> tuple[np.ndarray, bool]:
         """Return V, and whether VᵀV is the reduction from the prior rather than the posterior."""

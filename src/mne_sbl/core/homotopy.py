@@ -1,17 +1,16 @@
 """The path from sparse Bayesian learning to the Lasso limit, on arrays."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .blas import matmul
 from .checks import positive_integer
+from .components import ComponentsLike
 from .gamma_map import pose, solve, with_hyperprior
 from .gaussian_posterior import GammaMapResult
 from .hyperpriors import Exponential, LassoLimit
 from .solvers.registry import as_solver
-from .threads import one_thread
 
 #: No figure shows more points than this, and each one keeps a result in memory.
 MAX_POINTS = 1000
@@ -31,10 +30,6 @@ class ArrayPath:
 
         - ``position``: s, from 0 to 1.
         - ``alpha``, ``noise_var``: the ``Exponential`` problem at s. They end at ∞ and 0.
-        - ``n_active``: the number of active components.
-        - ``explained_variance``: the share of the data's power that the fit reproduces.
-        - ``amplitude``: the root mean square over time of the norm of all weights.
-        - ``peak_amplitude``: the largest magnitude of any weight.
         - ``cost``: the objective of ``array_path``, which is continuous from end to end.
     """
 
@@ -43,12 +38,12 @@ class ArrayPath:
 
 
 def array_path(
-    gain: Any,
-    data: Any,
+    gain: ArrayLike,
+    data: ArrayLike,
     noise_var: float = 1.0,
     *,
     group_size: int = 1,
-    components: Any = None,
+    components: ComponentsLike = None,
     n_points: int = 20,
     fraction: float = 0.3,
 ) -> ArrayPath:
@@ -71,6 +66,18 @@ def array_path(
     Returns
     -------
     ArrayPath
+
+    References
+    ----------
+    Wipf, Nagarajan, Palmer, Rao and Kreutz-Delgado (2007). Approximation and inference using
+    latent variable sparse linear models. NIPS workshop.
+
+    Examples
+    --------
+    >>> from mne_sbl.core.homotopy import array_path
+    >>> path = array_path(np.eye(3), [5.0, 1.2, 0.5], n_points=2)
+    >>> [len(result.support) for result in path.results]
+    [2, 1]
     """
     if not 2 <= positive_integer("n_points", n_points) <= MAX_POINTS:
         raise ValueError(f"n_points must be from 2 to {MAX_POINTS}, not {n_points}.")
@@ -93,21 +100,5 @@ def array_path(
     cost = np.array([result.cost for result in results])
     cost[:-1] = share[:-1] * (cost[:-1] - len(data) * np.log(share[:-1]))
     cost[-1] /= sbl.noise_var * sbl.n_times
-    samples = data.reshape(len(data), -1)
-    rows = [_describe(result, sbl.dictionary.gain, samples) for result in results]
     table = {"position": position, "alpha": alpha, "noise_var": share * sbl.noise_var}
-    table |= {name: np.array([row[name] for row in rows]) for name in rows[0]}
     return ArrayPath(results, table | {"cost": cost})
-
-
-@one_thread()
-def _describe(result: GammaMapResult, gain: np.ndarray, data: np.ndarray) -> dict[str, float]:
-    weights = matmul(result.kernel, data)
-    residual = data - matmul(gain[:, result.support].astype(np.float64), weights)
-    total = np.sum(data**2)
-    return {
-        "n_active": int(np.count_nonzero(result.gamma)),
-        "explained_variance": 1 - np.sum(residual**2) / total if total else 0.0,
-        "amplitude": np.sqrt(np.sum(weights**2) / data.shape[1]),
-        "peak_amplitude": np.abs(weights).max(initial=0.0),
-    }

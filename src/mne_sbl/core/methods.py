@@ -3,14 +3,13 @@
 Pass one as ``hyperprior``: ``gamma_map(gain, data, hyperprior=ConvexBound(StudentT(1, 0.1)))``.
 """
 
-from functools import cached_property
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .checks import real_array
-from .hyperpriors import Exponential, Flat, Hyperprior
-from .hyperpriors.penalties import PowerPenalty
+from .components import ComponentsLike
+from .gamma_map import pose, with_hyperprior
+from .hyperpriors import Hyperprior
 from .objective import statistics
 from .priors import Prior
 
@@ -33,12 +32,9 @@ class Method(Hyperprior):
                 f"CustomPrior(g_slope), not {prior!r}."
             )
         self.prior = prior
+        self.scalar = self.prepare(np.array(1), 1)
         self.concave = self.scalar.concave
-
-    @cached_property
-    def scalar(self) -> Hyperprior:
-        """The penalty for one weight and one sample."""
-        return self.prepare(np.array(1), 1)
+        self.linear = self.scalar.linear and not self.point_estimate
 
     def value(self, gamma: np.ndarray) -> np.ndarray:
         return self.scalar.value(gamma)
@@ -55,6 +51,22 @@ class WeightMAP(Method):
 
     Like the Lasso, which is its Laplace case, it is the limit of γ-MAP in which log|Σ| drops out.
     The result's ``cost`` is the objective above, its γᵢ is 1/(2g′), and it has no variance.
+
+    Parameters
+    ----------
+    prior : Prior
+        The prior on the weights, such as ``Laplace(scale)``.
+
+    References
+    ----------
+    Wipf, Nagarajan, Palmer, Rao and Kreutz-Delgado (2007). Approximation and inference using
+    latent variable sparse linear models. NIPS workshop.
+
+    Examples
+    --------
+    >>> hyperprior = mne_sbl.WeightMAP(mne_sbl.Laplace(1.0))
+    >>> mne_sbl.gamma_map(np.eye(2), [3.0, 0.5], hyperprior=hyperprior).mean.round(2)
+    array([2., 0.])
     """
 
     point_estimate = True
@@ -67,6 +79,22 @@ class GammaMAP(Method):
     """γ-MAP: f(γ) = −(2/t) log p(γ), the mode of the variances' posterior.
 
     Every component's variance has the mixing density of one weight, whatever its size.
+
+    Parameters
+    ----------
+    prior : Prior
+        The prior on the weights, such as ``Laplace(scale)``.
+
+    References
+    ----------
+    Wipf, Nagarajan, Palmer, Rao and Kreutz-Delgado (2007). Approximation and inference using
+    latent variable sparse linear models. NIPS workshop.
+
+    Examples
+    --------
+    >>> hyperprior = mne_sbl.GammaMAP(mne_sbl.Laplace(1.0))
+    >>> mne_sbl.gamma_map(np.eye(2), [3.0, 0.5], hyperprior=hyperprior).gamma.round(2)
+    array([1.54, 0.  ])
     """
 
     def prepare(self, sizes: np.ndarray, n_times: int) -> Hyperprior:
@@ -74,33 +102,64 @@ class GammaMAP(Method):
 
 
 class ConvexBound(Method):
-    """Convex bounding: f(γ) = −(2/t) log φ(γ), the tightest Gaussian bound on the evidence."""
+    """Convex bounding: f(γ) = −(2/t) log φ(γ), the tightest Gaussian bound on the evidence.
+
+    Parameters
+    ----------
+    prior : Prior
+        The prior on the weights, such as ``Laplace(scale)``.
+
+    References
+    ----------
+    Palmer, Wipf, Kreutz-Delgado and Rao (2006). Variational EM algorithms for non-Gaussian latent
+    variable models. NIPS 18.
+
+    Examples
+    --------
+    >>> method = mne_sbl.ConvexBound(mne_sbl.Laplace(1.0))
+    >>> gamma = mne_sbl.gamma_map(np.eye(2), [3.0, 0.5], hyperprior=method).gamma
+    >>> round(method.log_evidence_bound(np.eye(2), [3.0, 0.5], gamma), 1)
+    -4.9
+    """
+
+    variational = True
 
     def prepare(self, sizes: np.ndarray, n_times: int) -> Hyperprior:
         return self.prior.bound_penalty(sizes, n_times)
 
     def log_evidence_bound(
-        self, gain: Any, data: Any, gamma: Any, noise_var: float = 1.0, **structure: Any
+        self,
+        gain: ArrayLike,
+        data: ArrayLike,
+        gamma: ArrayLike,
+        noise_var: float = 1.0,
+        *,
+        group_size: int = 1,
+        components: ComponentsLike = None,
     ) -> float:
         """Return the lower bound on log p(T) under the sparse prior, in nats.
 
-        It holds at any positive ``gamma``, and is highest at that of a fit. The other arguments,
-        ``group_size`` and ``components`` among them, are those of ``gamma_map``.
-        """
-        from .gamma_map import pose, with_hyperprior  # the solvers import this module
+        Parameters
+        ----------
+        gain, data, noise_var, group_size, components
+            As for :func:`~mne_sbl.gamma_map`.
+        gamma : array of shape (n_components,)
+            The bound holds at any positive variances, and is highest at those of a fit.
 
+        Returns
+        -------
+        float
+        """
         if not self.prior.normalized:
             raise ValueError(
                 f"{self.prior!r} has no known normaliser, so it has no evidence to bound. "
                 "Compare the fits' cost instead, which is the bound up to a constant."
             )
-        problem, data = pose(gain, data, noise_var, **structure)
+        problem, data = pose(gain, data, noise_var, group_size=group_size, components=components)
         gamma = real_array("gamma", gamma, (1,)).astype(np.float64)
         if len(gamma) != len(problem.dictionary) or not (np.isfinite(gamma) & (gamma > 0)).all():
-            raise ValueError(
-                f"gamma must hold {len(problem.dictionary)} positive variances, one a component."
-            )
-        cost = statistics(with_hyperprior(problem, self), gamma, np.arange(0)).cost
+            raise ValueError(f"gamma must hold {len(problem.dictionary)} positive variances.")
+        cost = statistics(with_hyperprior(problem, self), gamma, slice(0)).cost
         return float(-problem.n_times / 2 * (cost + len(data) * np.log(2 * np.pi)))
 
 
@@ -109,14 +168,20 @@ class VariationalBayes(ConvexBound):
 
     The best q(γ) has E[1/γ] = 2g′(E w²), and the result's γ is 1/E[1/γ]. The free energy there is
     the convex bound, so the two methods imply the same f and the same bound on the evidence.
+
+    Parameters
+    ----------
+    prior : Prior
+        The prior on the weights, such as ``Laplace(scale)``.
+
+    References
+    ----------
+    Palmer, Wipf, Kreutz-Delgado and Rao (2006). Variational EM algorithms for non-Gaussian latent
+    variable models. NIPS 18.
+
+    Examples
+    --------
+    >>> hyperprior = mne_sbl.VariationalBayes(mne_sbl.StudentT(df=1, scale=0.1))
+    >>> mne_sbl.gamma_map(np.eye(2), [3.0, 0.5], hyperprior=hyperprior).gamma.round(2)
+    array([2.83, 0.01])
     """
-
-
-def is_linear(hyperprior: Hyperprior) -> bool:
-    """Return whether the cost is that of γ-MAP with f(γ) = αγ + constant."""
-    if hyperprior.point_estimate:
-        return False
-    form = hyperprior.scalar if isinstance(hyperprior, Method) else hyperprior
-    if isinstance(form, PowerPenalty):
-        return form.r == 1 and not form.b and not np.any(form.a)
-    return isinstance(form, Flat | Exponential)

@@ -15,10 +15,10 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from .blas import column_power, lower_gram, matmul
+from .blas import column_power
 from .dictionary import Dictionary
 from .hyperpriors import Hyperprior
-from .likelihood import MAX_GRAM_CONDITION, DataCovariance
+from .likelihood import DataCovariance, is_mild
 from .threads import one_thread
 
 #: With no more samples than this, compressing the data costs more than it saves.
@@ -51,25 +51,29 @@ class Problem:
     hyperprior: Hyperprior
     convex: bool = False
 
+    @property
+    def mean_square(self) -> float:
+        """The mean square of the data."""
+        return float(column_power(self.data_factor).sum()) / self.dictionary.n_rows
+
     def loadings(self, gamma: np.ndarray) -> np.ndarray:
         """Return the active √γᵢ Lᵢ side by side."""
         active = np.flatnonzero(gamma)
-        loadings = self.dictionary.columns(active)
-        loadings *= self.dictionary.blocks.take(active).spread(np.sqrt(gamma[active]))
-        return loadings
+        scale = self.dictionary.blocks.take(active).spread(np.sqrt(gamma[active]))
+        return self.dictionary.columns(active) * scale
 
     def covariance(self, gamma: np.ndarray) -> DataCovariance:
         """Return Σ at ``gamma``."""
         return DataCovariance(self.loadings(gamma), self.noise_var)
 
-    def penalty(self, gamma: np.ndarray) -> float:
-        """Return Σ f(γᵢ), which may be infinite."""
+    def cost(self, gamma: np.ndarray, fit: float, log_det: float) -> float:
+        """Return the cost, which may be infinite, from tr(SΣ⁻¹) and log|Σ| at ``gamma``."""
         with np.errstate(divide="ignore"):
-            return float(np.sum(self.hyperprior.value(gamma)))
+            return float(fit + np.sum(self.hyperprior.value(gamma)) + log_det * (not self.convex))
 
     def slope(self, gamma: np.ndarray) -> np.ndarray:
         """Return f′(γᵢ), which may be infinite."""
-        with np.errstate(divide="ignore", over="ignore"):
+        with np.errstate(all="ignore"):
             return self.hyperprior.slope(gamma)
 
 
@@ -88,25 +92,22 @@ class Statistics(NamedTuple):
 
 
 def statistics(
-    problem: Problem, gamma: np.ndarray, indices: np.ndarray | None = None
+    problem: Problem, gamma: np.ndarray, chosen: np.ndarray | slice = slice(None)
 ) -> Statistics:
     """Evaluate the cost, and its gradient on the chosen components or all, in float64."""
     dictionary, covariance = problem.dictionary, problem.covariance(gamma)
     data = covariance.whiten(problem.data_factor)
-    cost = column_power(data).sum() + problem.penalty(gamma)
+    cost = problem.cost(gamma, column_power(data).sum(), covariance.log_det)
     if problem.convex:
         data = covariance.whiten(data, transpose=True)
-    else:
-        cost += covariance.log_det
     power, sensitivity = np.zeros((2, len(dictionary)))
-    for chunk in dictionary.chunks(indices):
+    for chunk in dictionary.chunks(np.arange(len(dictionary))[chosen]):
         columns, blocks = dictionary.columns(chunk), dictionary.blocks.take(chunk)
         if not problem.convex:
             columns = covariance.whiten(columns)
             sensitivity[chunk] = blocks.sum(column_power(columns))
-        power[chunk] = blocks.sum(column_power(matmul(data.T, columns)))
-    chosen = slice(None) if indices is None else indices
-    return Statistics(float(cost), power[chosen], sensitivity[chosen], problem.slope(gamma)[chosen])
+        power[chunk] = blocks.sum(column_power(data.T @ columns))
+    return Statistics(cost, power[chosen], sensitivity[chosen], problem.slope(gamma)[chosen])
 
 
 def power_ratio(power: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -125,23 +126,15 @@ def violation(gamma: np.ndarray, ratio: np.ndarray) -> float:
 def factor_data(data: np.ndarray, noise_var: float) -> np.ndarray:
     """Return Y with YYᵀ = TTᵀ/t to rounding error, in few columns, the strong ones first."""
     n_rows, n_times = data.shape
-    if n_times <= FEW_SAMPLES:
-        return np.asfortranarray(data / np.sqrt(n_times))
-    if np.einsum("ij,ij->", data, data) > MAX_GRAM_CONDITION * noise_var * n_times:
+    if n_times <= FEW_SAMPLES or not data.any():
+        return data[:, :FEW_SAMPLES] / np.sqrt(n_times)
+    if not is_mild(data, noise_var * n_times):
         vectors, values, _ = linalg.svd(data, full_matrices=False, lapack_driver="gesvd")
         rank = np.count_nonzero(values > np.finfo(float).eps * n_rows * values[0])
-        return np.asfortranarray(vectors[:, :rank] * (values[:rank] / np.sqrt(n_times)))
+        return vectors[:, :rank] * (values[:rank] / np.sqrt(n_times))
     wide = n_times >= n_rows
-    triangle, pivots, rank, _ = lapack.dpstrf(lower_gram(data.T if wide else data), lower=1)
-    if not rank:
-        return np.zeros((n_rows, 1))
+    triangle, pivots, rank, _ = lapack.dpstrf(data @ data.T if wide else data.T @ data, lower=1)
     root = np.tril(triangle[:, :rank])[np.argsort(pivots)]
     if not wide:
-        root = matmul(data, linalg.qr(root, mode="economic", check_finite=False)[0])
-    return np.asfortranarray(root / np.sqrt(n_times))
-
-
-def ratio_rounding(power: np.ndarray, weight: np.ndarray, fit: float) -> float:
-    """Return the rounding error in qᵢ/zᵢ, from each ‖Lᵢ‖²/λ, each zᵢ and tr(SΣ⁻¹)."""
-    exposure = power_ratio(power, weight).max(initial=0.0)
-    return float(2 * np.finfo(float).eps * np.sqrt(exposure * (1 + abs(fit))))
+        root = data @ linalg.qr(root, mode="economic", check_finite=False)[0]
+    return root / np.sqrt(n_times)

@@ -10,29 +10,22 @@ A prior becomes a hyperprior under one of the methods of :mod:`mne_sbl.core.meth
 """
 
 from abc import ABC, abstractmethod
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import gammaln
 
-from .checks import check_scale, non_negative_number
+from .checks import check_scale, positive_number
 from .hyperpriors import Hyperprior
-from .hyperpriors.penalties import Function, InverseGamma, PowerPenalty
+from .hyperpriors.penalties import Function, LogPenalty, PowerPenalty
 from .hyperpriors.tabulated import CANCELLED, Conjugate, SlopeTable, StableMixing
-
-__all__ = [
-    "CustomPrior",
-    "GeneralizedGaussian",
-    "InverseGamma",
-    "Jeffreys",
-    "Laplace",
-    "Prior",
-    "StudentT",
-]
 
 #: The generalized Gaussian's exponents. Near 2 its hyperprior holds γ to the power p/(2 − p),
 #: which soon overflows. Near 0 its normaliser does.
 EXPONENTS = (0.05, 1.9)
+
+Numbers = np.ndarray | float
 
 
 class Prior(ABC):
@@ -42,27 +35,38 @@ class Prior(ABC):
     ----------
     normalized : bool
         Whether the density is known to integrate to one, which a bound on the evidence needs.
+
+    References
+    ----------
+    Palmer, Wipf, Kreutz-Delgado and Rao (2006). Variational EM algorithms for non-Gaussian latent
+    variable models. NIPS 18.
+
+    Examples
+    --------
+    >>> prior = mne_sbl.Laplace(1.0)
+    >>> prior.density([0.0, 1.0]).round(2), prior.mixing_density([2.0]).round(2)
+    (array([0.5 , 0.18]), array([0.18]))
     """
 
     normalized = True
 
     @abstractmethod
-    def g(self, square: Any, size: Any = 1) -> np.ndarray:
+    def g(self, square: Numbers, size: Numbers = 1) -> Numbers:
         """Return g(x), where x is the sum of the squares of ``size`` weights."""
 
     @abstractmethod
-    def g_slope(self, square: Any, size: Any = 1) -> np.ndarray:
+    def g_slope(self, square: Numbers, size: Numbers = 1) -> Numbers:
         """Return g′(x)."""
 
     @abstractmethod
-    def conjugate(self, sizes: np.ndarray, n_times: int) -> PowerPenalty | Conjugate:
+    def conjugate(self, sizes: np.ndarray, n_times: int) -> LogPenalty:
         """Return a new h, with (2/t) g(tm) the minimum over γ of m/γ + h(γ)."""
 
     @abstractmethod
     def mixing_penalty(self, n_times: int) -> Hyperprior:
         """Return −(2/t) log p(γ), for the p(γ) that mixes Gaussians into one weight's prior."""
 
-    def log_normalizer(self, size: Any = 1) -> Any:
+    def log_normalizer(self, size: Numbers = 1) -> Numbers:
         """Return log ∫ exp(−g) over ``size`` weights, or zero if the prior is not normalized."""
         return 0.0
 
@@ -70,19 +74,18 @@ class Prior(ABC):
         """Return −(2/t) log φ(γ), for components of these numbers of columns."""
         penalty = self.conjugate(sizes, n_times)
         normalizer = 2 / n_times * self.log_normalizer(sizes * n_times)
-        penalty.a = penalty.a - sizes
-        penalty.constant = penalty.constant + normalizer - sizes * np.log(2 * np.pi)
-        return penalty
+        constant = penalty.constant + normalizer - sizes * np.log(2 * np.pi)
+        return replace(penalty, a=penalty.a - sizes, constant=constant)
 
-    def density(self, weight: Any) -> np.ndarray:
+    def density(self, weight: ArrayLike) -> np.ndarray:
         """Return p(w) for one weight."""
         return np.exp(-self.g(np.square(weight, dtype=np.float64)) - self.log_normalizer())
 
-    def mixing_density(self, gamma: Any) -> np.ndarray:
+    def mixing_density(self, gamma: ArrayLike) -> np.ndarray:
         """Return p(γ) of the Gaussian scale mixture for one weight."""
         return np.exp(-self.mixing_penalty(1).value(np.asarray(gamma, dtype=np.float64)) / 2)
 
-    def bound_factor(self, gamma: Any) -> np.ndarray:
+    def bound_factor(self, gamma: ArrayLike) -> np.ndarray:
         """Return φ(γ) of the convex bound for one weight."""
         penalty = self.bound_penalty(np.array(1), 1)
         return np.exp(-penalty.value(np.asarray(gamma, dtype=np.float64)) / 2)
@@ -97,6 +100,16 @@ class GeneralizedGaussian(Prior):
         p, from 0.05 to 1.9. Lower is sparser, and 1 is the Laplace prior.
     scale : float
         s, in the units of the weights.
+
+    References
+    ----------
+    Palmer, Wipf, Kreutz-Delgado and Rao (2006). Variational EM algorithms for non-Gaussian latent
+    variable models. NIPS 18.
+
+    Examples
+    --------
+    >>> mne_sbl.GeneralizedGaussian(0.5).density([0.0, 1.0]).round(2)
+    array([0.25, 0.09])
     """
 
     def __init__(self, exponent: float, scale: float = 1.0) -> None:
@@ -107,14 +120,14 @@ class GeneralizedGaussian(Prior):
                 "The limit toward 0 is Jeffreys(), and at 2 the prior is Gaussian and not sparse."
             )
 
-    def g(self, square: Any, size: Any = 1) -> np.ndarray:
+    def g(self, square: Numbers, size: Numbers = 1) -> Numbers:
         return np.power(square / self.scale**2, self.exponent / 2)
 
-    def g_slope(self, square: Any, size: Any = 1) -> np.ndarray:
+    def g_slope(self, square: Numbers, size: Numbers = 1) -> Numbers:
         half = self.exponent / 2
         return half / self.scale**2 * np.power(square / self.scale**2, half - 1)
 
-    def log_normalizer(self, size: Any = 1) -> Any:
+    def log_normalizer(self, size: Numbers = 1) -> Numbers:
         ball = size * np.log(self.scale * np.sqrt(np.pi)) - gammaln(size / 2 + 1)
         return ball + gammaln(size / self.exponent + 1)
 
@@ -124,7 +137,7 @@ class GeneralizedGaussian(Prior):
 
     def mixing_penalty(self, n_times: int) -> Hyperprior:
         if self.exponent != 1:
-            return StableMixing(self.exponent, self.scale, n_times, self.log_normalizer())
+            return StableMixing(self.exponent, self.scale, n_times, float(self.log_normalizer()))
         mean = 2 * self.scale**2
         return PowerPenalty(c=2 / n_times, unit=mean, constant=2 / n_times * np.log(mean))
 
@@ -139,6 +152,17 @@ class Laplace(GeneralizedGaussian):
     ----------
     scale : float
         s, in the units of the weights.
+
+    References
+    ----------
+    Park and Casella (2008). The Bayesian Lasso. Journal of the American Statistical Association
+    103.
+
+    Examples
+    --------
+    >>> hyperprior = mne_sbl.WeightMAP(mne_sbl.Laplace(1.0))
+    >>> mne_sbl.gamma_map(np.eye(2), [3.0, 0.5], hyperprior=hyperprior).mean.round(2)
+    array([2., 0.])
     """
 
     def __init__(self, scale: float = 1.0) -> None:
@@ -157,19 +181,28 @@ class StudentT(Prior):
         ν, the degrees of freedom. Lower is sparser.
     scale : float
         s, in the units of the weights.
+
+    References
+    ----------
+    Tipping (2001). Sparse Bayesian learning and the relevance vector machine. JMLR 1.
+
+    Examples
+    --------
+    >>> mne_sbl.StudentT(df=1).density([0.0, 1.0]).round(2)
+    array([0.32, 0.16])
     """
 
     def __init__(self, df: float, scale: float = 1.0) -> None:
         self.df, self.scale = _positive("df", df), _positive("scale", scale)
         self._spread = self.df * self.scale**2
 
-    def g(self, square: Any, size: Any = 1) -> np.ndarray:
+    def g(self, square: Numbers, size: Numbers = 1) -> Numbers:
         return (self.df + size) / 2 * np.log1p(square / self._spread)
 
-    def g_slope(self, square: Any, size: Any = 1) -> np.ndarray:
+    def g_slope(self, square: Numbers, size: Numbers = 1) -> Numbers:
         return (self.df + size) / 2 / (self._spread + square)
 
-    def log_normalizer(self, size: Any = 1) -> Any:
+    def log_normalizer(self, size: Numbers = 1) -> Numbers:
         tails = gammaln(self.df / 2) - gammaln((self.df + size) / 2)
         return tails + size / 2 * np.log(np.pi * self._spread)
 
@@ -179,23 +212,34 @@ class StudentT(Prior):
 
     def mixing_penalty(self, n_times: int) -> Hyperprior:
         constant = 2 * gammaln(self.df / 2) - self.df * np.log(self._spread / 2)
-        return PowerPenalty(
-            a=(self.df + 2) / n_times, b=self._spread / n_times, constant=constant / n_times
-        )
+        a, b = (self.df + 2) / n_times, self._spread / n_times
+        return PowerPenalty(a=a, b=b, constant=constant / n_times)
 
     def __repr__(self) -> str:
         return f"StudentT({self.df!r}, {self.scale!r})"
 
 
 class Jeffreys(Prior):
-    """The improper p(w) = 1/|w|ᴰ, which has no scale. Its mixing density is 1/γ."""
+    """The improper p(w) = 1/|w|ᴰ, which has no scale. Its mixing density is 1/γ.
+
+    References
+    ----------
+    Figueiredo (2003). Adaptive sparseness for supervised learning. IEEE Transactions on Pattern
+    Analysis and Machine Intelligence 25(9).
+
+    Examples
+    --------
+    >>> hyperprior = mne_sbl.ConvexBound(mne_sbl.Jeffreys())  # the same as plain SBL
+    >>> mne_sbl.gamma_map(np.eye(2), [3.0, 0.5], hyperprior=hyperprior).gamma.round(2)
+    array([8., 0.])
+    """
 
     normalized = False
 
-    def g(self, square: Any, size: Any = 1) -> np.ndarray:
+    def g(self, square: Numbers, size: Numbers = 1) -> Numbers:
         return size / 2 * np.log(square)
 
-    def g_slope(self, square: Any, size: Any = 1) -> np.ndarray:
+    def g_slope(self, square: Numbers, size: Numbers = 1) -> Numbers:
         return size / 2 / square
 
     def conjugate(self, sizes: np.ndarray, n_times: int) -> PowerPenalty:
@@ -216,6 +260,18 @@ class CustomPrior(Prior):
     g_slope : callable
         g′(x), acting on each entry of an array. x is the sum of squares of a component's weights,
         over its columns and all samples. g′ must be positive and falling.
+
+    References
+    ----------
+    Palmer, Wipf, Kreutz-Delgado and Rao (2006). Variational EM algorithms for non-Gaussian latent
+    variable models. NIPS 18.
+
+    Examples
+    --------
+    >>> laplace = mne_sbl.CustomPrior(lambda x: 0.5 / np.sqrt(x))
+    >>> hyperprior = mne_sbl.WeightMAP(laplace)
+    >>> mne_sbl.gamma_map(np.eye(2), [3.0, 0.5], hyperprior=hyperprior).mean.round(2)
+    array([2., 0.])
     """
 
     normalized = False
@@ -223,11 +279,11 @@ class CustomPrior(Prior):
     def __init__(self, g_slope: Function) -> None:
         self._table = SlopeTable(g_slope)
 
-    def g(self, square: Any, size: Any = 1) -> np.ndarray:
-        return self._table.value(square)
+    def g(self, square: Numbers, size: Numbers = 1) -> Numbers:
+        return self._table.value(np.asarray(square))
 
-    def g_slope(self, square: Any, size: Any = 1) -> np.ndarray:
-        return self._table.slope(square)
+    def g_slope(self, square: Numbers, size: Numbers = 1) -> Numbers:
+        return self._table.slope(np.asarray(square))
 
     def conjugate(self, sizes: np.ndarray, n_times: int) -> Conjugate:
         return Conjugate(self._table, n_times)
@@ -251,8 +307,6 @@ class CustomPrior(Prior):
         return "CustomPrior(...)"
 
 
-def _positive(name: str, value: Any) -> float:
-    if not (number := non_negative_number(name, value)):
-        raise ValueError(f"{name} must be above zero.")
-    check_scale(name, number)
+def _positive(name: str, value: float) -> float:
+    check_scale(name, number := positive_number(name, value))
     return number

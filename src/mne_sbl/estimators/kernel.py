@@ -1,13 +1,13 @@
 """Kernel features, for the relevance vector machines."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils import Tags
 
-from ..core.blas import column_power, matmul
 from ..core.checks import non_negative_number
 
 #: A fit holds the kernel matrix about four times over, which is 13 GB at this many samples.
@@ -15,13 +15,14 @@ MAX_SAMPLES = 20_000
 KERNELS = ("rbf", "laplacian", "linear", "poly", "sigmoid", "cosine", "precomputed")
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class KernelModel(BaseEstimator):
     """An estimator whose features are the kernel's values at the training samples."""
 
-    kernel: Any
-    gamma: Any
-    degree: int
-    coef0: float
+    kernel: str | Callable[[np.ndarray, np.ndarray], np.ndarray] = "rbf"
+    gamma: str | float = "scale"
+    degree: int = 3
+    coef0: float = 0.0
 
     def _training_kernel(self, X: np.ndarray) -> np.ndarray:
         if not (callable(self.kernel) or self.kernel in KERNELS):
@@ -42,18 +43,14 @@ class KernelModel(BaseEstimator):
             self._gamma = non_negative_number('gamma, unless "scale" or "auto",', self.gamma)
         return self._evaluate(X, X)
 
-    def _keep(self, X: np.ndarray, relevance: np.ndarray) -> None:
-        self.relevance_ = relevance
-        self.relevance_vectors_ = X[relevance]
-
     def _relevant_kernel(self, X: np.ndarray) -> np.ndarray:
         if self.kernel == "precomputed" or not len(self.relevance_):
             return X[:, self.relevance_]
         return self._evaluate(X, self.relevance_vectors_)
 
     def _evaluate(self, X: np.ndarray, centres: np.ndarray) -> np.ndarray:
-        if self.kernel == "rbf":
-            return _gaussian(X, centres, self._gamma)
+        if self.kernel == "rbf":  # squared distances lose digits far from the origin
+            X, centres = X - centres.mean(axis=0), centres - centres.mean(axis=0)
         if not callable(self.kernel):
             options = {"gamma": self._gamma, "degree": self.degree, "coef0": self.coef0}
             return pairwise_kernels(X, centres, self.kernel, filter_params=True, **options)
@@ -69,13 +66,3 @@ class KernelModel(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
-
-
-def _gaussian(X: np.ndarray, centres: np.ndarray, gamma: float) -> np.ndarray:
-    """Return exp(−γ‖x − c‖²) in Fortran order, with one product and one pass."""
-    origin = centres.mean(axis=0)
-    left, right = (np.sqrt(2 * gamma) * (points - origin) for points in (X, centres))
-    left = np.column_stack([left, -column_power(left.T) / 2, np.ones(len(left))])
-    right = np.column_stack([right, np.ones(len(right)), -column_power(right.T) / 2])
-    exponent = matmul(left, right.T)
-    return np.exp(exponent, out=exponent)

@@ -1,81 +1,50 @@
 """Sparse Bayesian regressors: linear, multitask and kernel."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ..core.hyperpriors import Hyperprior
 from .kernel import KernelModel
-from .linear_fit import LinearFit, fit_linear
+from .linear_fit import Arrays, LinearModel, Sparse
 from .validation import original_rows, validated
 
+#: A predictive mean, or that and its standard deviation.
+Prediction = np.ndarray | tuple[np.ndarray, np.ndarray]
+#: One array for all tasks, or a list with one for each.
+PerTask = np.ndarray | list[np.ndarray]
 
-class _Regressor(RegressorMixin, BaseEstimator):
-    """The options and the steps that the regressors share."""
 
-    def __init__(
-        self,
-        *,
-        hyperprior: Any = "auto",
-        noise_var: Any = "learn",
-        fit_intercept: bool = True,
-        solver: Any = "auto",
-        tol: float = 1e-2,
-        max_iter: int | None = None,
-    ) -> None:
-        self.hyperprior = hyperprior
-        self.noise_var = noise_var
-        self.fit_intercept = fit_intercept
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
+class _Regressor(RegressorMixin, LinearModel, BaseEstimator):
+    """The steps that the regressors share."""
 
-    def _training_data(self, X: Any, y: Any, **checks: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _training_data(self, X: ArrayLike, y: ArrayLike, **checks: bool) -> list[np.ndarray]:
         X, y = validated(self, X, y, y_numeric=True, ensure_min_samples=2, **checks)
-        return X, np.asarray(y, dtype=np.float64).reshape(len(y), -1)
+        return [X, np.asarray(y, dtype=np.float64).reshape(len(y), -1)]
 
-    def _test_data(self, X: Any) -> np.ndarray:
+    def _test_data(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         return validated(self, X, reset=False)
 
-    def _solve(
-        self,
-        designs: Any,
-        targets: Any,
-        task: int | slice,
-        overwrite: bool = False,
-        samples: Any = None,
-    ) -> LinearFit:
-        """Fit, and set the attributes of one task or of all. ``samples`` are a kernel's inputs."""
+    def _solve(self, designs: Arrays, targets: Arrays, X: Arrays, task: int | slice) -> Sparse:
+        """Fit the samples that are not copies of others. ``X`` is what the user gave."""
         n_given = sum(map(len, targets))
-        is_learned = isinstance(self.noise_var, str) and self.noise_var == "learn"
-        if is_learned and self.hyperprior in ("auto", "sbl"):
-            rows = list(map(original_rows, samples or designs, targets))
+        if self._is_scale_free:
+            rows = list(map(original_rows, X, targets))
             designs = [each[kept] for each, kept in zip(designs, rows, strict=True)]
             targets = [each[kept] for each, kept in zip(targets, rows, strict=True)]
         self.n_copies_ = n_given - sum(map(len, targets))
-        self._fit = fit = fit_linear(
-            designs,
-            targets,
-            fit_intercept=self.fit_intercept,
-            hyperprior=self.hyperprior,
-            noise_var=self.noise_var,
-            solver=self.solver,
-            tol=self.tol,
-            max_iter=self.max_iter,
-            overwrite=overwrite,
-        )
-        self.intercept_, self.noise_var_ = fit.intercept[task], fit.noise_var[task]
-        self.sigma_ = None if fit.covariance is None else fit.covariance[task]
-        self.n_iter_ = fit.n_iter
-        return fit
+        return self._fit_linear(designs, targets, task)
 
-    def _predict(self, active: np.ndarray, return_std: bool) -> Any:
-        mean = self._fit.mean(active, 0)
-        return (mean, self._fit.std(active, 0)) if return_std else mean
+    def _predict(self, active: np.ndarray, return_std: bool) -> Prediction:
+        return (self._mean(active), self._std(active)) if return_std else self._mean(active)
 
 
 class SBLRegressor(_Regressor):
@@ -108,16 +77,31 @@ class SBLRegressor(_Regressor):
     n_copies_ : int
         The samples that were left out as exact copies of others.
     n_iter_, n_features_in_ : int
+
+    References
+    ----------
+    Tipping (2001). Sparse Bayesian learning and the relevance vector machine. JMLR 1.
+
+    Scott and Berger (2010). Bayes and empirical-Bayes multiplicity adjustment in the
+    variable-selection problem. Annals of Statistics 38(5).
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.standard_normal((50, 200))
+    >>> y = 2 * X[:, 7] + 0.1 * rng.standard_normal(50)
+    >>> model = mne_sbl.estimators.SBLRegressor().fit(X, y)
+    >>> model.support_, model.coef_[model.support_].round(1)
+    (array([7]), array([2.]))
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to X of shape (n_samples, n_features) and y of shape (n_samples,)."""
         X, y = self._training_data(X, y)
-        fit = self._solve([X], [y], 0)
-        self.coef_, self.gamma_, self.support_ = fit.coef[0], fit.gamma, fit.support
+        self.coef_, self.gamma_, self.support_ = self._solve([X], [y], [X], 0)
         return self
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Prediction:
         """Return the predictive mean and, if asked, its standard deviation, noise included."""
         return self._predict(self._test_data(X)[:, self.support_], return_std)
 
@@ -126,8 +110,13 @@ class MultiTaskSBLRegressor(_Regressor):
     """Several linear regressions that use the same features: one prior variance for all tasks.
 
     The tasks share one design matrix, or each has its own: pass lists of matrices and of targets,
-    which may differ in their numbers of samples. The parameters are those of
-    :class:`SBLRegressor`. With the defaults, the units of each task do not matter.
+    which may differ in their numbers of samples. With the defaults, the units of each task do not
+    matter.
+
+    Parameters
+    ----------
+    hyperprior, noise_var, fit_intercept, solver, tol, max_iter
+        As in :class:`SBLRegressor`.
 
     Attributes
     ----------
@@ -140,9 +129,22 @@ class MultiTaskSBLRegressor(_Regressor):
     n_copies_ : int
         The samples that were left out as exact copies of others.
     n_iter_, n_features_in_ : int
+
+    References
+    ----------
+    Wipf and Rao (2007). An empirical Bayesian strategy for solving the simultaneous sparse
+    approximation problem. IEEE Transactions on Signal Processing 55(7).
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.standard_normal((50, 200))
+    >>> y = X[:, [7]] * [2, -1, 3] + 0.1 * rng.standard_normal((50, 3))
+    >>> mne_sbl.estimators.MultiTaskSBLRegressor().fit(X, y).support_
+    array([7])
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: PerTask, y: PerTask) -> Self:
         """Fit to X (n_samples, n_features) and y (n_samples, n_tasks), or to one of each a task."""
         if _is_per_task(X):
             if len(X) != len(y):
@@ -156,11 +158,10 @@ class MultiTaskSBLRegressor(_Regressor):
             if np.asarray(y).ndim == 1:
                 raise ValueError("y must have one column a task. For one task, use SBLRegressor.")
         designs, targets = zip(*pairs, strict=True)
-        fit = self._solve(designs, targets, slice(None))
-        self.coef_, self.gamma_, self.support_ = fit.coef, fit.gamma, fit.support
+        self.coef_, self.gamma_, self.support_ = self._solve(designs, targets, designs, slice(None))
         return self
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: PerTask, return_std: bool = False) -> PerTask | tuple[PerTask, PerTask]:
         """Return the mean (n_samples, n_tasks), or a list for a list, and if asked its std."""
         check_is_fitted(self)
         n_tasks, is_list = len(self.coef_), _is_per_task(X)
@@ -168,14 +169,13 @@ class MultiTaskSBLRegressor(_Regressor):
         if is_list and len(designs) != n_tasks:
             raise ValueError(f"X holds {len(designs)} design matrices. Give {n_tasks}, one a task.")
 
-        def gather(statistic: Any) -> Any:
+        def gather(statistic: Callable[[np.ndarray, int], np.ndarray]) -> PerTask:
             values = [statistic(designs[task * is_list], task) for task in range(n_tasks)]
             return values if is_list else np.column_stack(values)
 
-        mean = gather(self._fit.mean)
-        return (mean, gather(self._fit.std)) if return_std else mean
+        return (gather(self._mean), gather(self._std)) if return_std else gather(self._mean)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: PerTask, y: PerTask, sample_weight: PerTask | None = None) -> float:
         """Return the mean R² of the tasks. With a list of matrices, weights are a list too."""
         if not _is_per_task(X):
             return super().score(X, y, sample_weight)
@@ -189,6 +189,7 @@ class MultiTaskSBLRegressor(_Regressor):
         return tags
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class RVMRegressor(_Regressor, KernelModel):
     """The relevance vector machine: SBL on the kernel's values at the training samples.
 
@@ -215,48 +216,35 @@ class RVMRegressor(_Regressor, KernelModel):
     n_copies_ : int
         The samples that were left out as exact copies of others.
     n_iter_, n_features_in_ : int
+
+    References
+    ----------
+    Tipping (2001). Sparse Bayesian learning and the relevance vector machine. JMLR 1.
+
+    Examples
+    --------
+    >>> x = np.linspace(-3, 3, 100)[:, None]
+    >>> y = np.sin(x[:, 0]) + 0.05 * np.random.default_rng(0).standard_normal(100)
+    >>> model = mne_sbl.estimators.RVMRegressor().fit(x, y)
+    >>> model.predict([[np.pi / 2]]).round(1), len(model.relevance_) < 10
+    (array([1.]), True)
     """
 
-    def __init__(
-        self,
-        *,
-        kernel: Any = "rbf",
-        gamma: Any = "scale",
-        degree: int = 3,
-        coef0: float = 0.0,
-        hyperprior: Any = "sbl",
-        noise_var: Any = "learn",
-        fit_intercept: bool = True,
-        solver: Any = "auto",
-        tol: float = 0.1,
-        max_iter: int | None = None,
-    ) -> None:
-        super().__init__(
-            hyperprior=hyperprior,
-            noise_var=noise_var,
-            fit_intercept=fit_intercept,
-            solver=solver,
-            tol=tol,
-            max_iter=max_iter,
-        )
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
+    hyperprior: str | Hyperprior = "sbl"
+    tol: float = 0.1
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to X of shape (n_samples, n_features) and y of shape (n_samples,)."""
         X, y = self._training_data(X, y)
-        fit = self._solve([self._training_kernel(X)], [y], 0, self.kernel == "rbf", samples=[X])
-        self._keep(X, fit.support)
-        self.dual_coef_ = fit.coef[0, fit.support]
+        coef, _, self.relevance_ = self._solve([self._training_kernel(X)], [y], [X], 0)
+        self.relevance_vectors_, self.dual_coef_ = X[self.relevance_], coef[self.relevance_]
         return self
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Prediction:
         """Return the predictive mean and, if asked, its standard deviation, noise included."""
         return self._predict(self._relevant_kernel(self._test_data(X)), return_std)
 
 
-def _is_per_task(X: Any) -> bool:
+def _is_per_task(X: object) -> bool:
     """Tell a sequence of design matrices from one matrix."""
     return isinstance(X, list | tuple | np.ndarray) and len(X) > 0 and np.ndim(X[0]) == 2

@@ -2,13 +2,20 @@
 
 Plain SBL admits a third of all irrelevant features and, with more features than samples, drives
 the noise variance to zero. Its solutions at falling noise variances still rank the features well.
+
+A score here is −2 log probability, less that of the data as noise alone.
 """
 
+from dataclasses import replace
+
 import numpy as np
+from scipy import optimize
 from scipy.special import betaln
 
-from ..core.blas import add_to_diagonal, cholesky, column_power, lower_gram, matmul, solve_lower
-from .system import System
+from ..core.blas import add_to_diagonal, cholesky, column_power, solve_lower
+from ..core.objective import Problem, power_ratio
+from ..core.solvers.descent import Descent
+from ..core.solvers.working_set import WorkingSet
 
 #: The noise variance falls by this factor from one point of the path to the next.
 PATH_STEP = 3.0
@@ -23,60 +30,68 @@ MAX_SHARE = 0.6
 RIDGE = 1e-12
 #: A residual below this share of the data's power is an exact fit, which no feature improves.
 EXACT_FIT = 1e-10
+#: The range searched for the ridge's ratio of signal to noise power, and the precision in its log.
+SIGNAL_TO_NOISE = (1e-2, 1e5)
+PRECISION = 0.3
 
 
-def select_support(system: System) -> tuple[np.ndarray, float]:
-    """Return the most probable set of features among nested sets on SBL's path, and its score.
-
-    The score is −2 log probability, less that of the data as noise alone.
-    """
-    if not system.data.any():
+def select_support(problem: Problem) -> tuple[np.ndarray, float]:
+    """Return the most probable set of features among nested sets on SBL's path, and its score."""
+    if not problem.mean_square:
         return np.zeros(0, int), -np.inf
-    most = min(int(MAX_SHARE * system.n_rows) // system.width, system.n_features)
-    noise_var = total = float(column_power(system.data).mean())
+    dictionary, n_rows = problem.dictionary, problem.dictionary.n_rows
+    most = min(int(MAX_SHARE * n_rows) // dictionary.blocks.width, len(dictionary))
+    noise_var, gamma = n_rows * problem.mean_square, None
     best, best_score = np.zeros(0, int), np.inf
-    power = column_power(system.gain).reshape(-1, system.width).sum(axis=1)
-    while (noise_var := noise_var / PATH_STEP) > EXACT_FIT * total / system.n_rows:
-        gamma = system.variances(noise_var, PATH_TOL)
+    while (noise_var := noise_var / PATH_STEP) > EXACT_FIT * problem.mean_square:
+        gamma = Descent().settle(replace(problem, noise_var=noise_var), gamma, PATH_TOL).gamma
         active = np.flatnonzero(gamma)
-        ranked = active[np.argsort(-(gamma * power)[active])][:most]
-        explained = explained_shares(system, ranked)
-        scores = nested_scores(system, explained)
+        ranked = active[np.argsort(-(gamma * dictionary.single.power)[active])][:most]
+        explained, scores = _nested_scores(problem, ranked)
         if scores.min() < best_score:
             best, best_score = ranked[: scores.argmin()], scores.min()
-        rise = (scores[-1] - best_score) / system.n_rows
-        is_past = rise > PATIENCE and len(active) > 2 * len(best)
-        is_in_noise = noise_var * system.n_rows < total * (1 - explained[-1])
-        if is_past or is_in_noise or len(active) >= most:
+        is_past = scores[-1] - best_score > PATIENCE * n_rows and len(active) > 2 * len(best)
+        if is_past or noise_var < problem.mean_square * (1 - explained) or len(active) >= most:
             break
-    if most == system.n_features:  # the path never reaches weak features, but all may matter
-        everything = np.arange(most)
-        if (score := nested_scores(system, explained_shares(system, everything))[-1]) < best_score:
-            return everything, score
-    return np.sort(best), best_score
+    # The path never reaches weak features, but all may matter.
+    score = _nested_scores(problem, np.arange(most))[1][-1] if most == len(dictionary) else np.inf
+    return (np.arange(most), score) if score < best_score else (np.sort(best), best_score)
 
 
-def explained_shares(system: System, ranked: np.ndarray) -> np.ndarray:
-    """Return the R² of least squares on the first 0, 1, 2, ... of the ranked features."""
-    columns = system.columns(ranked)
-    columns /= np.sqrt(np.maximum(column_power(columns), np.finfo(float).tiny))
-    root = cholesky(add_to_diagonal(lower_gram(columns), RIDGE))
-    gains = column_power(solve_lower(root, matmul(columns.T, system.data)).T)
-    shares = np.cumsum(np.append(0, gains))[:: system.width] / column_power(system.data).sum()
-    return np.minimum(shares, 1 - EXACT_FIT)
+def _nested_scores(problem: Problem, ranked: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the R² of least squares on the ranked features, and the scores of the first 0, 1, ...
 
-
-def nested_scores(system: System, explained: np.ndarray) -> np.ndarray:
-    """Return −2 log probability, up to a constant, of sets of 0, 1, 2, ... features with this R².
-
-    The evidence is that of Zellner's prior at its best scale and noise variance. All sizes of set
-    are equally probable, as are all sets of one size.
+    The evidence is that of Zellner's g-prior at its best scale and noise variance. All sizes of
+    set are equally probable, as are all sets of one size (Scott and Berger, 2010).
     """
-    count = np.arange(len(explained))
-    used = count * system.width / system.n_rows
-    real = explained > used
-    fit = np.zeros(len(count))
-    explained, used = explained[real], used[real]
+    dictionary, data = problem.dictionary, problem.data_factor
+    columns, width = dictionary.columns(ranked), dictionary.blocks.width
+    columns /= np.sqrt(np.maximum(column_power(columns), np.finfo(float).tiny))
+    root = cholesky(add_to_diagonal(columns.T @ columns, RIDGE))
+    gains = column_power(solve_lower(root, columns.T @ data).T) / column_power(data).sum()
+    shares = np.minimum(np.cumsum(np.append(0, gains))[::width], 1 - EXACT_FIT)
+    count = np.arange(len(shares))
+    real = shares > count * width / len(data)
+    explained, used, fit = shares[real], count[real] * width / len(data), np.zeros(len(count))
     fit[real] = used * np.log(explained / used) + (1 - used) * np.log((1 - explained) / (1 - used))
-    search = -betaln(count + 1, system.n_features - count + 1)
-    return system.n_rows * system.data.shape[1] * fit + 2 * search
+    search = -betaln(count + 1, len(dictionary) - count + 1)
+    return shares[-1], len(data) * problem.n_times * fit + 2 * search
+
+
+def fit_ridge(problem: Problem) -> tuple[np.ndarray, float, float]:
+    """Maximise the evidence over λ and one γ, which each feature divides by its own power.
+
+    Return each feature's γ, λ and the score.
+    """
+    members = WorkingSet(replace(problem, noise_var=1.0), np.arange(len(problem.dictionary)))
+    n_rows, seen = problem.dictionary.n_rows, members.power > 0
+    shares = power_ratio(seen * n_rows / max(seen.sum(), 1), members.power)
+
+    def profile(log_ratio: float) -> tuple[np.ndarray, float, float]:
+        point = members.at(np.exp(log_ratio) * shares)
+        noise_var = point.fit / n_rows
+        score = n_rows * np.log(noise_var / problem.mean_square) + point.log_det
+        return noise_var * point.gamma, noise_var, problem.n_times * score
+
+    limits = {"bounds": np.log(SIGNAL_TO_NOISE), "options": {"xatol": PRECISION}}
+    return profile(optimize.minimize_scalar(lambda x: profile(x)[2], **limits).x)

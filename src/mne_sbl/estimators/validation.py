@@ -1,9 +1,10 @@
 """What the estimators ask of their data, beyond scikit-learn's checks."""
 
 from hashlib import sha256
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from ..core.checks import check_unmasked
@@ -14,8 +15,11 @@ MIN_DISTINCT = 20
 CONTINUOUS = 0.9
 
 
-def validated(estimator: Any, *arrays: Any, **checks: Any) -> Any:
-    """Check X, or X and y, as scikit-learn does, which would drop a mask. X becomes float64."""
+def validated(estimator: BaseEstimator, *arrays: ArrayLike, **checks: int) -> np.ndarray:
+    """Check X, or X and y, as scikit-learn does, which would drop a mask. X becomes float64.
+
+    For X and y, the answer unpacks into the two.
+    """
     for name, array in zip("Xy", arrays, strict=False):
         check_unmasked(name, array)
     return validate_data(estimator, *arrays, dtype=np.float64, **checks)

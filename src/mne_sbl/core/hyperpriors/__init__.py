@@ -5,10 +5,9 @@ squared units.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..checks import non_negative_number
 
@@ -25,10 +24,29 @@ class Hyperprior(ABC):
     point_estimate : bool
         Whether log|Σ| drops out of the cost, as in the Lasso and w-MAP. The result then has no
         posterior variance and no evidence.
+    linear : bool
+        Whether the cost is that of γ-MAP with f(γ) = αγ + constant.
+    variational : bool
+        Whether f is known to be the free energy of a Gaussian scale mixture.
+
+    Examples
+    --------
+    >>> class Logarithm(mne_sbl.Hyperprior):
+    ...     concave = True
+    ...
+    ...     def value(self, gamma):
+    ...         return np.log1p(gamma)
+    ...
+    ...     def slope(self, gamma):
+    ...         return 1 / (1 + gamma)
+    >>> mne_sbl.gamma_map(np.eye(2), [3.0, 0.5], hyperprior=Logarithm()).gamma.round(2)
+    array([3.5, 0. ])
     """
 
     concave: bool = False
     point_estimate: bool = False
+    linear: bool = False
+    variational: bool = False
 
     @abstractmethod
     def value(self, gamma: np.ndarray) -> np.ndarray:
@@ -52,15 +70,25 @@ class Hyperprior(ABC):
 
 
 class Flat(Hyperprior):
-    """f(γ) = 0: sparse Bayesian learning, which maximises the evidence."""
+    """f(γ) = 0: sparse Bayesian learning, which maximises the evidence.
 
-    concave = True
+    References
+    ----------
+    Tipping (2001). Sparse Bayesian learning and the relevance vector machine. JMLR 1.
+
+    Examples
+    --------
+    >>> hyperprior = mne_sbl.Flat()
+    >>> mne_sbl.gamma_map(np.eye(2), [3.0, 0.5], hyperprior=hyperprior).gamma.round(2)
+    array([8., 0.])
+    """
+
+    concave = linear = True
 
     def value(self, gamma: np.ndarray) -> np.ndarray:
         return np.zeros_like(gamma)
 
-    def slope(self, gamma: np.ndarray) -> np.ndarray:
-        return np.zeros_like(gamma)
+    slope = value
 
     def __repr__(self) -> str:
         return "Flat()"
@@ -73,17 +101,26 @@ class Exponential(Hyperprior):
     ----------
     alpha : float or array of shape (n_components,)
         The rate, zero or more, in the inverse units of γ. Zero is sparse Bayesian learning.
+
+    References
+    ----------
+    Wipf, Nagarajan, Palmer, Rao and Kreutz-Delgado (2007). Approximation and inference using
+    latent variable sparse linear models. NIPS workshop.
+
+    Examples
+    --------
+    >>> hyperprior = mne_sbl.Exponential(0.75)
+    >>> mne_sbl.gamma_map(np.eye(2), [3.0, 0.5], hyperprior=hyperprior).gamma.round(2)
+    array([1.86, 0.  ])
     """
 
-    concave = True
+    concave = linear = True
 
-    def __init__(self, alpha: Any) -> None:
+    def __init__(self, alpha: ArrayLike) -> None:
         rates = np.array(alpha, dtype=np.float64)
         if rates.ndim > 1 or not (np.isfinite(rates) & (rates >= 0)).all():
-            raise ValueError(
-                f"alpha must be one finite number, zero or more, or one a component. Got {alpha!r}."
-            )
-        self.alpha: Any = rates if rates.ndim else float(rates)
+            raise ValueError(f"alpha must be finite and zero or more, in one axis, not {alpha!r}.")
+        self.alpha = rates[()]
 
     def value(self, gamma: np.ndarray) -> np.ndarray:
         return self.alpha * gamma
@@ -103,7 +140,7 @@ class Exponential(Hyperprior):
         return Exponential(self.alpha[indices]) if np.ndim(self.alpha) else self
 
     def __repr__(self) -> str:
-        shown = f"<{len(self.alpha)} values>" if np.ndim(self.alpha) else repr(self.alpha)
+        shown = f"<{len(self.alpha)} values>" if np.ndim(self.alpha) else repr(float(self.alpha))
         return f"Exponential({shown})"
 
 
@@ -118,10 +155,20 @@ class LassoLimit(Hyperprior):
     ----------
     fraction : float
         The penalty as a share of the smallest one that leaves nothing active: above 0, at most 1.
+
+    References
+    ----------
+    Yuan and Lin (2006). Model selection and estimation in regression with grouped variables.
+    Journal of the Royal Statistical Society B 68(1).
+
+    Examples
+    --------
+    >>> hyperprior = mne_sbl.LassoLimit(0.5)
+    >>> mne_sbl.gamma_map(np.eye(2), [3.0, 0.5], hyperprior=hyperprior).mean.round(2)
+    array([1.5, 0. ])
     """
 
-    concave = True
-    point_estimate = True
+    concave = point_estimate = True
 
     def __init__(self, fraction: float = 0.3) -> None:
         self.fraction = non_negative_number("fraction", fraction)
@@ -137,19 +184,13 @@ class LassoLimit(Hyperprior):
         return f"LassoLimit({self.fraction!r})"
 
 
-NAMED: dict[str, Callable[[], Hyperprior]] = {
-    "sbl": Flat,
-    "lasso": LassoLimit,
-}
-
-
 def as_hyperprior(hyperprior: str | Hyperprior) -> Hyperprior:
     """Return the hyperprior that a name stands for, or the object itself."""
     if isinstance(hyperprior, Hyperprior):
         return hyperprior
-    if isinstance(hyperprior, str) and hyperprior in NAMED:
-        return NAMED[hyperprior]()
+    if isinstance(hyperprior, str) and hyperprior in ("sbl", "lasso"):
+        return Flat() if hyperprior == "sbl" else LassoLimit()
     raise ValueError(
-        f"hyperprior must be one of {', '.join(map(repr, NAMED))} or a Hyperprior such as "
-        f"Exponential(alpha), not {hyperprior!r}."
+        "hyperprior must be one of 'sbl', 'lasso' or a Hyperprior such as Exponential(alpha), "
+        f"not {hyperprior!r}."
     )

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from copy import copy
-from typing import Any
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..checks import non_negative_number
 from . import Hyperprior
@@ -12,30 +14,34 @@ from . import Hyperprior
 #: The relative step of a central difference that balances truncation against rounding.
 DIFFERENCE_STEP = 1e-5
 
-Function = Callable[[np.ndarray], Any]
+Function = Callable[[np.ndarray], ArrayLike]
 
 
-class PowerPenalty(Hyperprior):
-    """f(γ) = a log γ + b/γ + c (γ/unit)ʳ + constant, the form that most sparse priors imply.
+@dataclass(kw_only=True, eq=False, repr=False)
+class LogPenalty(Hyperprior):
+    """An f that includes a log γ + constant, each of them one number or one a component."""
 
-    ``a`` and ``constant`` are each one number, or one a component.
-    """
+    a: np.ndarray | float = 0.0
+    constant: np.ndarray | float = 0.0
 
-    def __init__(
-        self,
-        *,
-        a: Any = 0.0,
-        b: float = 0.0,
-        c: float = 0.0,
-        r: float = 1.0,
-        unit: float = 1.0,
-        constant: Any = 0.0,
-    ) -> None:
-        self.a, self.b, self.c, self.r, self.unit, self.constant = a, b, c, r, unit, constant
+    def restrict(self, indices: np.ndarray) -> Self:
+        part, terms = copy(self), map(np.asarray, (self.a, self.constant))
+        part.a, part.constant = (term[indices] if term.ndim else term for term in terms)
+        return part
 
-    @property
-    def concave(self) -> bool:  # type: ignore[override]
-        return bool(self.b == 0 and np.all(self.a >= 0) and self.r <= 1)
+
+@dataclass(kw_only=True, eq=False)
+class PowerPenalty(LogPenalty):
+    """f(γ) = a log γ + b/γ + c (γ/unit)ʳ + constant, the form that most sparse priors imply."""
+
+    b: float = 0.0
+    c: float = 0.0
+    r: float = 1.0
+    unit: float = 1.0
+
+    def __post_init__(self) -> None:
+        self.concave = bool(self.b == 0 and np.all(self.a >= 0) and self.r <= 1)
+        self.linear = self.r == 1 and not self.b and not np.any(self.a)
 
     def value(self, gamma: np.ndarray) -> np.ndarray:
         value = self.c * (gamma / self.unit) ** self.r + self.constant
@@ -53,9 +59,6 @@ class PowerPenalty(Hyperprior):
                 slope += (self.a - self.b / gamma if self.b else self.a) / gamma
         return slope
 
-    def restrict(self, indices: np.ndarray) -> Hyperprior:
-        return restricted(self, indices)
-
 
 class InverseGamma(PowerPenalty):
     """f(γ) = a log γ + b/γ, which keeps every variance above zero when b is.
@@ -68,7 +71,19 @@ class InverseGamma(PowerPenalty):
         Zero or more, without units.
     b : float
         Zero or more, in the units of γ. A variance that the data say nothing about is b/a.
+
+    References
+    ----------
+    Tipping (2001). Sparse Bayesian learning and the relevance vector machine. JMLR 1.
+
+    Examples
+    --------
+    >>> hyperprior = mne_sbl.InverseGamma(1.0, 0.1)
+    >>> mne_sbl.gamma_map(np.eye(2), [3.0, 0.5], hyperprior=hyperprior).gamma.round(2)
+    array([2.92, 0.09])
     """
+
+    variational = True
 
     def __init__(self, a: float, b: float) -> None:
         super().__init__(a=non_negative_number("a", a), b=non_negative_number("b", b))
@@ -89,6 +104,12 @@ class CustomHyperprior(Hyperprior):
     concave : bool
         Whether f is concave and non-decreasing, which admits the faster solvers. The claim is
         checked on a grid.
+
+    Examples
+    --------
+    >>> hyperprior = mne_sbl.CustomHyperprior(np.log1p, lambda g: 1 / (1 + g), concave=True)
+    >>> mne_sbl.gamma_map(np.eye(2), [3.0, 0.5], hyperprior=hyperprior).gamma.round(2)
+    array([3.5, 0. ])
     """
 
     def __init__(
@@ -124,15 +145,6 @@ class CustomHyperprior(Hyperprior):
         return f"CustomHyperprior(concave={self.concave})"
 
 
-def restricted(penalty: Any, indices: np.ndarray) -> Hyperprior:
-    """Return a copy of a penalty with the ``a`` and ``constant`` of the chosen components."""
-    part = copy(penalty)
-    part.a, part.constant = (
-        term[indices] if np.ndim(term) else term for term in (penalty.a, penalty.constant)
-    )
-    return part
-
-
 def evaluate(name: str, function: Function, points: np.ndarray) -> np.ndarray:
     """Call the user's function, and refuse an answer that is not one number a point."""
     if not callable(function):
@@ -140,10 +152,7 @@ def evaluate(name: str, function: Function, points: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         values = np.asarray(function(points), dtype=np.float64)
     if values.shape not in ((), points.shape):
-        raise ValueError(
-            f"{name} returned shape {values.shape} for shape {points.shape}. "
-            "It must act on each entry."
-        )
+        raise ValueError(f"{name} must act on each entry, but returned shape {values.shape}.")
     return values + np.zeros(points.shape)
 
 

@@ -1,12 +1,12 @@
 """The two implied hyperpriors that have no closed form, computed by quadrature."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import interpolate, special
 
 from . import Hyperprior
-from .penalties import Function, evaluate, is_decreasing, restricted
+from .penalties import Function, LogPenalty, evaluate, is_decreasing
 
 #: Stands in for γ = 0, where only a limit is defined. Its square is still a normal number.
 NEARLY_ZERO = 1e-100
@@ -34,6 +34,8 @@ class SlopeTable:
                 "Check that it is the derivative with respect to x = w², not w."
             )
         self._values = np.append(0.0, np.cumsum(self._integral(SQUARES[:-1], SQUARES[1:])))
+        #: The power of 1/|w| by which the prior falls at the largest weights.
+        self.tail = float(2 * SQUARES[-1] * self._slopes[-1])
 
     def slope(self, square: np.ndarray) -> np.ndarray:
         """Return g′(x)."""
@@ -45,11 +47,6 @@ class SlopeTable:
         cell = np.searchsorted(SQUARES, square, side="right") - 1
         return self._values[cell] + self._integral(SQUARES[cell], square)
 
-    @property
-    def tail(self) -> float:
-        """The power of 1/|w| by which the prior falls at the largest weights."""
-        return float(2 * SQUARES[-1] * self._slopes[-1])
-
     def contact(self, gamma: np.ndarray) -> np.ndarray:
         """Return the x at which the Gaussian of variance γ touches the prior: 2g′(x) = 1/γ."""
         target = 0.5 / gamma
@@ -57,7 +54,7 @@ class SlopeTable:
         low, high = SQUARES[np.maximum(cell - 1, 0)], SQUARES[np.minimum(cell, len(SQUARES) - 1)]
         for _ in range(BISECTIONS):
             middle = (low + high) / 2
-            beyond = self._g_slope(middle) > target
+            beyond = np.greater(self._g_slope(middle), target)
             low, high = np.where(beyond, middle, low), np.where(beyond, high, middle)
         return high
 
@@ -67,13 +64,12 @@ class SlopeTable:
         return half * (points * self.slope(points) * _WEIGHTS).sum(axis=-1)
 
 
-class Conjugate(Hyperprior):
+@dataclass(eq=False)
+class Conjugate(LogPenalty):
     """f(γ) = maxₓ [2g(x) − x/γ]/t + a log γ + constant, for a g known by its derivative."""
 
-    def __init__(self, table: SlopeTable, n_times: int) -> None:
-        self.table, self.n_times = table, n_times
-        self.a: Any = 0.0
-        self.constant: Any = 0.0
+    table: SlopeTable
+    n_times: int
 
     def value(self, gamma: np.ndarray) -> np.ndarray:
         gamma = np.maximum(gamma, NEARLY_ZERO)
@@ -89,9 +85,6 @@ class Conjugate(Hyperprior):
     def best_variance(self, moment: np.ndarray) -> np.ndarray:
         """Return 1/(2g′(tm)), the M-step for the second moment m."""
         return 0.5 / self.table.slope(self.n_times * moment)
-
-    def restrict(self, indices: np.ndarray) -> Hyperprior:
-        return restricted(self, indices)
 
 
 class StableMixing(Hyperprior):
@@ -117,10 +110,8 @@ class StableMixing(Hyperprior):
         log_a += np.log(np.sin((1 - k) * angle) / np.sin(k * angle))
         log_terms = log_a + np.log(angle * rest * step / np.pi)
         with np.errstate(over="ignore"):
-            table = [
-                special.logsumexp(log_terms - (np.exp(at + log_a) - np.exp(at) * self._least))
-                for at in log_y
-            ]
+            decays = (np.exp(at + log_a) - np.exp(at) * self._least for at in log_y)
+            table = [special.logsumexp(log_terms - decay) for decay in decays]
         self._spline = interpolate.CubicSpline(log_y, table, bc_type=((1, -k), (1, -0.5)))
 
     def value(self, gamma: np.ndarray) -> np.ndarray:
@@ -132,9 +123,8 @@ class StableMixing(Hyperprior):
 
     def slope(self, gamma: np.ndarray) -> np.ndarray:
         _, log_y, inside = self._coordinates(gamma)
-        rate = self._log_power + self._power * (
-            self._spline(inside, 1) - self._least * np.exp(log_y)
-        )
+        decay = self._least * np.exp(log_y)
+        rate = self._log_power + self._power * (self._spline(inside, 1) - decay)
         return -self._weight * rate / np.maximum(gamma, NEARLY_ZERO)
 
     def _coordinates(self, gamma: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

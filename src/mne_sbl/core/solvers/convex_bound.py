@@ -2,21 +2,19 @@
 
 import numpy as np
 
-from .fixed_point import FixedPoint
-from .moments import Moments
-from .surrogate import minimize_surrogate
+from .fixed_point import FixedPoint, Gradient
 
 
 class ConvexBoundUpdate(FixedPoint):
     """Bound the fit by Σ ‖Mᵢ‖²/tγᵢ and log|Σ| by its tangent, and minimise with f as it is.
 
     For a concave f that is γᵢ ← γᵢ √(qᵢ/zᵢ). It takes any f, and the cost never rises.
+
+    References
+    ----------
+    Wipf and Nagarajan (2009). A unified Bayesian framework for MEG/EEG source imaging.
+    NeuroImage 44(3).
     """
 
-    def update(self, point: Moments) -> np.ndarray:
-        return minimize_surrogate(
-            point.members.hyperprior,
-            point.gamma,
-            inverse=point.gamma**2 * point.power,
-            linear=point.sensitivity,
-        )
+    def update(self, terms: Gradient) -> np.ndarray:
+        return terms.minimize_surrogate(terms.gamma**2 * terms.power, linear=terms.sensitivity)

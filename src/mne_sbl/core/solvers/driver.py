@@ -10,7 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..hyperpriors import Hyperprior
-from ..objective import Problem, statistics, violation
+from ..objective import Problem
+from ..threads import one_thread
+
+#: The variances to start from, or None to leave the choice to the solver.
+Start = np.ndarray | None
 
 
 class ConvergenceWarning(UserWarning):
@@ -46,43 +50,45 @@ class Solver(ABC):
         return None
 
     @abstractmethod
-    def iterate(self, problem: Problem, start: np.ndarray | None, tol: float) -> Iterator[Iterate]:
+    def iterate(self, problem: Problem, start: Start, tol: float) -> Iterator[Iterate]:
         """Yield the starting point, then each new one. End when no more progress can be made."""
 
-    def violation(self, problem: Problem, gamma: np.ndarray) -> float:
-        """Return the exact departure from stationarity, to report after an early stop."""
-        return violation(gamma, statistics(problem, gamma).ratio)
+    def violation(self, problem: Problem, last: Iterate) -> float:
+        """Return the exact departure from stationarity, where ``last`` may hold an estimate."""
+        return last.violation
 
-
-def settle(solver: Solver, problem: Problem, start: np.ndarray | None, tol: float) -> Iterate:
-    """Solve a problem that is a step toward another, and so needs no history and no warning."""
-    for point in islice(solver.iterate(problem, start, tol), solver.max_iter):
-        if point.violation <= tol:
-            break
-    return point
+    @one_thread()
+    def settle(self, problem: Problem, start: Start, tol: float) -> Iterate:
+        """Solve a problem that is a step toward another, and so needs no history and no warning."""
+        for point in islice(self.iterate(problem, start, tol), self.max_iter):
+            if point.violation <= tol:
+                break
+        return point
 
 
 def run(
-    solver: Solver, problem: Problem, start: np.ndarray | None, *, tol: float, max_iter: int
+    solver: Solver, problem: Problem, start: Start, tol: float, max_iter: int, depth: int
 ) -> tuple[Iterate, np.ndarray]:
-    """Iterate until stationary, or warn. Return the last point and the cost at every point."""
+    """Iterate until stationary, or warn. Return the last point and the cost at every point.
+
+    ``depth`` calls lie between the user's line, which the warning names, and this one.
+    """
     costs = []
-    for last in islice(solver.iterate(problem, start, tol), max_iter + 1):
-        costs.append(last.cost)
-        if last.violation <= tol:
-            return last, np.array(costs)
+    with one_thread():
+        for last in islice(solver.iterate(problem, start, tol), max_iter + 1):
+            costs.append(last.cost)
+            if last.violation <= tol:
+                return last, np.array(costs)
     problem = replace(problem, noise_var=last.noise_var or problem.noise_var)
-    last = last._replace(violation=solver.violation(problem, last.gamma))
+    last = last._replace(violation=solver.violation(problem, last))
     if not last.violation <= tol:
-        remedy = (
-            "Raise max_iter or tol."
-            if len(costs) > max_iter
-            else "Rounding error allows no more progress: raise tol or noise_var."
-        )
+        remedy = "Raise max_iter or tol."
+        if len(costs) <= max_iter:
+            remedy = "Rounding error allows no more progress: raise tol or noise_var."
         warnings.warn(
             f"The solver stopped after {len(costs) - 1} iterations, {last.violation:.3g} away from "
             f"stationarity, above tol={tol:g}. {remedy}",
             ConvergenceWarning,
-            stacklevel=4,
+            stacklevel=depth + 2,
         )
     return last, np.array(costs)

@@ -6,11 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
-from ..blas import matmul
-from ..hyperpriors import Hyperprior
 from ..objective import Problem
-from .driver import Iterate, Solver, settle
-from .learned_noise import is_saturated, mean_square
+from .driver import Iterate, Solver
+from .learned_noise import is_saturated
 
 #: Noise below this share of the data's mean square asks for an exact fit.
 EXACT = 1e-8
@@ -34,11 +32,8 @@ class ExactFit(Solver):
     def __init__(self, solver: Solver) -> None:
         self.solver, self.max_iter = solver, solver.max_iter
 
-    def refusal(self, hyperprior: Hyperprior) -> str | None:
-        return self.solver.refusal(hyperprior)
-
-    def violation(self, problem: Problem, gamma: np.ndarray) -> float:
-        return self.solver.violation(problem, gamma)
+    def violation(self, problem: Problem, last: Iterate) -> float:
+        return self.solver.violation(problem, last)
 
     def iterate(self, problem: Problem, start: np.ndarray | None, tol: float) -> Iterator[Iterate]:
         dictionary = problem.dictionary
@@ -47,26 +42,24 @@ class ExactFit(Solver):
             and problem.hyperprior.concave
             and not problem.convex
             and dictionary.blocks.offsets[-1] > dictionary.n_rows
-            and problem.noise_var <= EXACT * mean_square(problem)
+            and problem.noise_var <= EXACT * problem.mean_square
         )
         for point in self.solver.iterate(problem, start, tol):
-            yield (
-                self._lowest(problem, point, tol) if searches and point.violation <= tol else point
-            )
+            is_last = point.violation <= tol
+            yield self._lowest(problem, point, tol) if searches and is_last else point
 
     def _lowest(self, problem: Problem, best: Iterate, tol: float) -> Iterate:
         for propose in (self._annealed, _exchanged):
-            if is_saturated(problem, best.gamma):
-                start = propose(problem, best.gamma)
-                trial = best if start is None else settle(self.solver, problem, start, tol)
-                if trial.violation <= tol and trial.cost < best.cost:
-                    best = trial
+            start = propose(problem, best.gamma) if is_saturated(problem, best.gamma) else None
+            trial = best if start is None else self.solver.settle(problem, start, tol)
+            if trial.violation <= tol and trial.cost < best.cost:
+                best = trial
         return best
 
     def _annealed(self, problem: Problem, gamma: np.ndarray) -> np.ndarray | None:
-        for noise_var in ANNEALING * mean_square(problem):
+        for noise_var in ANNEALING * problem.mean_square:
             noisier = replace(problem, noise_var=noise_var)
-            gamma = settle(self.solver, noisier, gamma, ANNEALING_TOLERANCE).gamma
+            gamma = self.solver.settle(noisier, gamma, ANNEALING_TOLERANCE).gamma
         return gamma
 
 
@@ -81,10 +74,10 @@ def _exchanged(problem: Problem, gamma: np.ndarray) -> np.ndarray | None:
     if not is_basis or problem.data_factor.shape[1] > 1:
         return None
     inverse = linalg.pinv(dictionary.columns(active))
-    weights = matmul(inverse, problem.data_factor)
+    weights = inverse @ problem.data_factor
     most, start = 0, None
     for chunk in dictionary.chunks(np.flatnonzero(gamma == 0)):
-        rates = matmul(inverse, dictionary.columns(chunk)) / weights
+        rates = inverse @ dictionary.columns(chunk) / weights
         ordered = np.sort(rates, axis=0)
         visible = np.abs(ordered[1:]) > TIE * np.abs(ordered).max(axis=0)
         ties = visible & (np.diff(ordered, axis=0) < TIE * np.abs(ordered[1:]))

@@ -3,8 +3,7 @@
 import numpy as np
 
 from ..hyperpriors import Hyperprior
-from .fixed_point import FixedPoint
-from .moments import Moments
+from .fixed_point import FixedPoint, Gradient
 
 
 class MacKay(FixedPoint):
@@ -12,6 +11,10 @@ class MacKay(FixedPoint):
 
     The update alone may raise the cost. With ``accelerate`` it is then halved in log γ, which is
     the convex-bound update and cannot.
+
+    References
+    ----------
+    MacKay (1992). Bayesian interpolation. Neural Computation 4(3).
     """
 
     def refusal(self, hyperprior: Hyperprior) -> str | None:
@@ -24,5 +27,5 @@ class MacKay(FixedPoint):
             )
         return None
 
-    def update(self, point: Moments) -> np.ndarray:
-        return point.gamma * point.ratio
+    def update(self, terms: Gradient) -> np.ndarray:
+        return terms.gamma * terms.ratio

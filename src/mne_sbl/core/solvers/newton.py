@@ -6,14 +6,14 @@ tries the curvature that the tangent leaves out too, f″ minus the block sums o
 near-identical neighbours trade their variance very slowly.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
 from ..blas import add_to_diagonal, submatrix
 from ..objective import power_ratio, violation
-from .quadratic import bounded_step, make_convex
 
 #: Steps on one working set before other components are looked at again.
 MAX_STEPS = 15
@@ -31,17 +31,23 @@ MAX_HALVINGS = 8
 USELESS = 1e-12
 #: A falling component's step is shortened to no less than this share of Newton's.
 MIN_STRETCH = 0.5
+#: Block pivoting ends within a few exchanges or cycles. A larger diagonal cures cycling.
+MAX_EXCHANGES = 12
+#: A multiplier above minus this share of the largest gradient counts as zero.
+SLACK = 1e-9
+#: Pivoted Cholesky stops at this pivot, and leaves the rest to an eigendecomposition.
+SMALL_PIVOT = 0.1
+#: Negative curvature is replaced by this share of its size, so that the step along it is long.
+FLIP = 0.3
 
 
 class Point(Protocol):
-    """A γ-MAP cost at one γ. Matrices are lower triangles in Fortran order."""
+    """A γ-MAP cost at one γ. Of its matrices, only the lower triangles are read."""
 
     gamma: np.ndarray
     log_det: float
-
-    @property
-    def convex(self) -> bool:
-        """Whether the cost leaves out log|Σ|, as in the Lasso limit."""
+    #: Whether the cost leaves out log|Σ|, as in the Lasso limit.
+    convex: bool
 
     def at(self, gamma: np.ndarray) -> Self:
         """Evaluate the same cost at another γ."""
@@ -71,10 +77,20 @@ class Point(Protocol):
 P = TypeVar("P", bound=Point)
 
 
-def minimize(point: P, tol: float) -> tuple[P, float]:
-    """Descend until the working set is stationary. Return the point and its violation."""
+def gaussian_fit_change(point: P, trial: P) -> float:
+    """Return the change in tr(SΣ⁻¹), without subtracting two large numbers."""
+    return (point.gamma - trial.gamma) @ point.overlap(trial)
+
+
+def minimize(
+    point: P, tol: float, fit_change: Callable[[P, P], float] = gaussian_fit_change
+) -> tuple[P, float]:
+    """Descend until the working set is stationary. Return the point and its violation.
+
+    For a likelihood that is not Gaussian, ``fit_change`` gives the change in its convex term.
+    """
     for n_steps in range(MAX_STEPS + 1):
-        model = _Model(point)
+        model = _Model(point, fit_change)
         if model.violation <= max(tol, model.rounding) or n_steps == MAX_STEPS:
             break
         if (better := model.step()) is None:
@@ -85,19 +101,18 @@ def minimize(point: P, tol: float) -> tuple[P, float]:
 
 def stationarity(point: Point) -> float:
     """Return the violation on the working set: never less than the rounding error in it."""
-    return _Model(point).violation
+    return _Model(point, gaussian_fit_change).violation
 
 
 class _Model(Generic[P]):
     """The gradient and the curvature of the cost at one point."""
 
-    def __init__(self, point: P) -> None:
-        self.point = point
-        self.convex = point.convex
+    def __init__(self, point: P, fit_change: Callable[[P, P], float]) -> None:
+        self.point, self.fit_change = point, fit_change
         self.power = point.overlap(point)
         with np.errstate(divide="ignore", over="ignore"):
             self.slope = point.slope()
-        self.sensitivity = np.zeros_like(self.power) if self.convex else point.sensitivity()
+        self.sensitivity = np.zeros_like(self.power) if point.convex else point.sensitivity()
         self.weight = self.sensitivity + self.slope
         self.ratio = power_ratio(self.power, self.weight)
         self.rounding = point.rounding(self.weight)
@@ -113,9 +128,7 @@ class _Model(Generic[P]):
         gradient = self.weight[free] - self.power[free]
         for hessian, unit in self._hessians(free):
             position = gamma[free] / unit
-            try:
-                step = bounded_step(hessian, gradient * unit, position)
-            except np.linalg.LinAlgError:
+            if (step := bounded_step(hessian, gradient * unit, position)) is None:
                 continue
             change[free] = np.where(position + step > 0, step * unit, -gamma[free])
             if (better := self._search(change)) is not None:
@@ -125,30 +138,20 @@ class _Model(Generic[P]):
     def _hessians(self, free: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield ever more cautious Hessians on the free components, each with its unit of γ."""
         point = self.point
-        hessian = point.fit_curvature()
-        if not (hessian.diagonal()[free] > 0).all():
+        hessian = 2 * submatrix(point.fit_curvature(), free)
+        if not (hessian.diagonal() > 0).all():
             return
-        unit = 1 / np.sqrt(2 * hessian.diagonal()[free])
-        damping = DAMPING * min(self.violation, 1)
-        scaling = np.multiply.outer(unit, unit).T
-        if not self.convex:
-            full = point.log_det_curvature()
+        unit = 1 / np.sqrt(hessian.diagonal())
+        damping, scaling = DAMPING * min(self.violation, 1), np.outer(unit, unit).T
+        stretched = unit * self._stretch(free)
+        if not point.convex:
             with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-                curvature = point.curvature()
-            add_to_diagonal(full, -np.where(np.isfinite(curvature), curvature, 0.0))
-            full -= hessian
-            full -= hessian
-            full = submatrix(full, free)
-            full *= -scaling
-            yield (
-                make_convex(add_to_diagonal(full, RIDGES[0] + damping)),
-                unit * self._stretch(free),
-            )
-        hessian = submatrix(hessian, free)
-        hessian *= 2 * scaling
+                curvature = np.nan_to_num(point.curvature()[free], posinf=0, neginf=0)
+            full = add_to_diagonal(hessian - submatrix(point.log_det_curvature(), free), curvature)
+            yield make_convex(add_to_diagonal(full * scaling, RIDGES[0] + damping)), stretched
         for ridge in RIDGES:
-            stretch = self._stretch(free) if self.convex else 1.0
-            yield add_to_diagonal(hessian.copy(order="F"), ridge + damping), unit * stretch
+            cautious = add_to_diagonal(hessian * scaling, ridge + damping)
+            yield cautious, stretched if point.convex else unit
 
     def _stretch(self, free: np.ndarray) -> np.ndarray:
         """Return the factor on each unit that makes the step exact for a lone column.
@@ -164,21 +167,57 @@ class _Model(Generic[P]):
         """Halve the step until the cost falls enough."""
         point = self.point
         moved = np.flatnonzero(change)
-        predicted = ((self.weight[moved] - self.power[moved]) * change[moved]).sum()
+        predicted = (self.weight[moved] - self.power[moved]) @ change[moved]
         if not predicted < 0:
             return None
-        for halvings in range(MAX_HALVINGS):
-            length = 0.5**halvings
+        for length in 0.5 ** np.arange(MAX_HALVINGS):
             trial = point.at(np.maximum(point.gamma + length * change, 0))
-            if self._cost_change(trial, moved) <= SUFFICIENT_DECREASE * length * predicted:
+            # The tangents bound f and log|Σ| from above, and have no rounding error to speak of.
+            step = (trial.gamma - point.gamma)[moved]
+            rise = self.fit_change(point, trial) + step @ self.slope[moved]
+            if not point.convex:
+                rise += min(step @ self.sensitivity[moved], trial.log_det - point.log_det)
+            if rise <= SUFFICIENT_DECREASE * length * predicted:
                 return trial
         return None
 
-    def _cost_change(self, trial: P, moved: np.ndarray) -> float:
-        """Return an upper bound on the change in cost, without subtracting two large costs."""
-        point = self.point
-        change = (trial.gamma - point.gamma)[moved]
-        overlap = point.overlap(trial)
-        log_det = min((change * self.sensitivity[moved]).sum(), trial.log_det - point.log_det)
-        rest = (change * (self.slope[moved] - overlap[moved])).sum()
-        return rest if self.convex else rest + log_det
+
+def make_convex(hessian: np.ndarray) -> np.ndarray:
+    """Turn the negative curvature of a symmetric matrix positive, changing few rows, in place.
+
+    Only the lower triangle is used, and the diagonal should be of order one.
+    """
+    if not lapack.dpotrf(hessian, lower=1, clean=0)[1]:
+        return hessian
+    factor, pivots, rank, _ = lapack.dpstrf(hessian, tol=SMALL_PIVOT, lower=1)
+    order = np.argsort(pivots[rank:])
+    rest = pivots[rank:][order] - 1
+    below = factor[rank:, :rank][order]
+    values, vectors, _ = lapack.dsyevd(submatrix(hessian, rest) - below @ below.T, lower=1)
+    lift = vectors * np.sqrt((1 + FLIP) * np.maximum(-values, 0))
+    hessian[np.ix_(rest, rest)] += lift @ lift.T
+    return hessian
+
+
+def bounded_step(hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray) -> np.ndarray | None:
+    """Minimise ½dᵀHd + gᵀd subject to point + d ≥ 0, or return None if H is too near singular.
+
+    The method is block principal pivoting (Júdice and Pires, 1994). Only the lower triangle of H
+    is read.
+    """
+    slack = SLACK * np.abs(gradient).max()
+    free = (point > 0) | (gradient < 0)
+    for _ in range(MAX_EXCHANGES):
+        step, index = np.where(free, 0.0, -point), np.flatnonzero(free)
+        if len(index):
+            pull = blas.dsymv(-1.0, hessian, step, -1.0, gradient, lower=1)[index]
+            face = submatrix(hessian, index)
+            _, step[index], failed = lapack.dposv(face, pull, lower=1, overwrite_a=1)
+            if failed:
+                break
+        multiplier = blas.dsymv(1.0, hessian, step, 1.0, gradient, lower=1)
+        wrong = np.where(free, point + step < 0, multiplier < -slack)
+        if not wrong.any():
+            return step
+        free ^= wrong
+    return None

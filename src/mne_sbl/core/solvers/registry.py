@@ -26,13 +26,10 @@ def as_solver(solver: str | Solver, hyperprior: Hyperprior) -> Solver:
     """Return the solver that a name stands for, or the object, unless it refuses the hyperprior."""
     if solver == "auto":
         solver = "soc" if hyperprior.concave else "em"
-    if isinstance(solver, Solver):
-        method = solver
-    elif isinstance(solver, str) and solver in SOLVERS:
-        method = ExactFit(SOLVERS[solver]())
-    else:
+    method = SOLVERS[solver]() if isinstance(solver, str) and solver in SOLVERS else solver
+    if not isinstance(method, Solver):
         names = ", ".join(map(repr, ["auto", *SOLVERS]))
         raise ValueError(f"solver must be one of {names} or a Solver, not {solver!r}.")
     if reason := method.refusal(hyperprior):
         raise ValueError(f"solver={solver!r} cannot take {hyperprior!r}: {reason}")
-    return method
+    return method if method is solver else ExactFit(method)

@@ -1,8 +1,6 @@
 """Variational Bayes."""
 
 from ..hyperpriors import Hyperprior
-from ..hyperpriors.penalties import InverseGamma
-from ..methods import ConvexBound, is_linear
 from .em import EM
 
 
@@ -14,10 +12,14 @@ class VB(EM):
     energy, which never rises. ``InverseGamma(a, b)`` stands for a mixing density of shape ta/2 and
     rate tb/2, and ``"sbl"`` for 1/γ. f = αγ is a free energy too: its g′ is completely monotone,
     which makes its prior a scale mixture.
+
+    References
+    ----------
+    Bishop and Tipping (2000). Variational relevance vector machines. UAI.
     """
 
     def refusal(self, hyperprior: Hyperprior) -> str | None:
-        if is_linear(hyperprior) or isinstance(hyperprior, InverseGamma | ConvexBound):
+        if hyperprior.linear or hyperprior.variational:
             return None
         return (
             "it needs f to be the free energy of a known Gaussian scale mixture. Pass "

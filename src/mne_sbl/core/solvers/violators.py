@@ -1,21 +1,20 @@
-"""The search of many components for those that would lower the cost: qᵢ > zᵢ.
+"""The search of many components for those that would lower the cost, where qᵢ > zᵢ.
 
-The pass is in float32, with an allowance for its rounding error. Components that the allowance
-leaves in doubt are settled in float64.
+The pass is in float32, with bounds on its rounding error. Components that the bounds leave
+undecided are evaluated again in float64.
 """
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
-from ..blas import column_power, matmul, solve_lower
-from ..likelihood import DataCovariance, regularized_root
+from ..blas import column_power
+from ..dictionary import SingleColumns
+from ..likelihood import regularized_root
 from ..objective import Problem, power_ratio, statistics
-from ..single import SingleColumns
 from ..threads import one_thread
-from .working_set import GramPoint, Point
+from .working_set import GramPoint, WorkingPoint
 
 #: The error allowed for in a float32 product, as a share of the product of the norms: about ten
 #: times what is seen, since the errors of a long sum mostly cancel.
@@ -23,120 +22,127 @@ SINGLE_ERROR = 2e-6
 #: The weakest directions of the residual, up to this share of its power, are bounded instead of
 #: scanned. Filtered data have many.
 TAIL = 1e-6
+#: A round admits this share of the number active, so that rounds grow as its logarithm.
+GROWTH = 0.5
+#: And at least this many: smaller Newton steps cost no less.
+MIN_PLACES = 12
+#: The share of the number active that may join without being violators yet.
+RESERVE = 0.3
+#: Candidates ranked for each place in the working set. Most are near-copies of a better one.
+CANDIDATES_PER_PLACE = 16
+#: A candidate waits for a later round if its cosine with a better one is above this.
+NEAR_COPY = 0.8
 
 Bounds = tuple[np.ndarray, np.ndarray]
 
 
 class Scan:
-    """qᵢ/zᵢ at one point, for any components. ``gamma`` is that point over all components.
+    """The conditions of stationarity at one point, on some components.
 
     Attributes
     ----------
-    residual : array of shape (n_rows, rank)
-        Σ⁻¹Y.
+    ratio : array of shape (n_components,)
+        qᵢ/zᵢ from below for the inactive components, and zero for the active ones. The largest is
+        above 1 + tol if the true largest is, and otherwise exact if above 1.
+    violation : float
+        The largest less 1.
     """
 
-    def __init__(self, point: Point, gamma: np.ndarray) -> None:
-        members = point.members
-        self.gamma = gamma
-        self._point, self._problem = point, members.problem
-        self._loadings = point.loadings()
-        if isinstance(point, GramPoint):
-            residual = members.data - matmul(self._loadings, point.weights)
-        else:
-            residual = DataCovariance(self._loadings, 1.0).solve(members.data)
-        self.residual = residual / np.sqrt(self._problem.noise_var)
-        self._probes = _Probes(self.residual)
-        self._slope = self._problem.slope(gamma)
+    def __init__(self, point: WorkingPoint, columns: SingleColumns, tol: float) -> None:
+        problem, gamma = point.members.problem, point.everywhere()
+        self._point, self._columns, self._tol = point, columns, tol
+        self._residual = point.residual()
+        power_low, power_high = _power_bounds(columns, self._residual)
+        low, high = (0.0, 0.0) if problem.convex else _sensitivity_bounds(columns, point)
+        slope = problem.slope(gamma)[columns.indices] * problem.noise_var
+        inactive = gamma[columns.indices] == 0
+        self.ratio = np.where(inactive, power_ratio(power_low, slope + high), 0.0)
+        undecided = inactive & (power_high > slope + low)
+        if self.ratio.max() <= 1 + tol and undecided.any():
+            self.ratio[undecided] = statistics(problem, gamma, columns.indices[undecided]).ratio
+        self.violation = float(self.ratio.max()) - 1
 
-    def ratios(self, columns: SingleColumns, tol: float) -> np.ndarray:
-        """Return qᵢ/zᵢ from below for the inactive components, and zero for the active ones.
+    def next_members(self) -> np.ndarray:
+        """Return the next working set: the active components, and the worst violators.
 
-        The largest is above 1 + tol if the true largest is, and otherwise exact if above 1.
+        Near the end there are few violators. Those about to become one then come too, which saves
+        a round for each.
         """
-        power, (low, high) = self._measure(columns)
-        power_low, power_high = self._probes.bounds(columns, power)
-        slope, noise_var = self._slope[columns.indices], self._problem.noise_var
-        inactive = self.gamma[columns.indices] == 0
-        ratio = np.where(inactive, power_ratio(power_low, slope + high / noise_var), 0.0)
-        if ratio.max() <= 1 + tol:
-            doubtful = np.flatnonzero(inactive & (power_high > slope + low / noise_var))
-            if len(doubtful):
-                ratio[doubtful] = self._exact_ratios(columns.indices[doubtful])
-        return ratio
+        active = self._point.members.indices[self._point.gamma > 0]
+        n_places = max(MIN_PLACES, int(GROWTH * len(active)))
+        entrants = self._distinct_violators(n_places)
+        if len(entrants) < n_places:
+            near = largest(self.ratio, int(RESERVE * len(active)))
+            entrants = np.union1d(entrants, near[self.ratio[near] > max(1 - self.violation, 0)])
+        return np.concatenate([active, self._columns.indices[entrants]])
 
-    def _measure(self, columns: SingleColumns) -> tuple[np.ndarray, Bounds]:
-        """Return qᵢ, and bounds on λ tr(LᵢᵀΣ⁻¹Lᵢ) by the cheapest route."""
-        n_rows, n_active = self._loadings.shape
-        if not self._problem.convex and self._explained is not None and 2 * n_active < n_rows:
-            power, explained = columns.projected_power(self._probes.strong, self._explained)
-            rest, error = columns.power - explained, 2 * SINGLE_ERROR * columns.power
-            return power, (np.maximum(rest - error, 0), rest + error)
-        (power,) = columns.projected_power(self._probes.strong)
-        if self._problem.convex:
-            return power, (np.zeros_like(power),) * 2
-        if n_rows > 2 * max(n_active, columns.matrix.shape[1]):  # a tall gain with little noise
-            exact = statistics(self._problem, self.gamma, columns.indices).sensitivity
-            return power, (exact * self._problem.noise_var,) * 2
-        size = column_power(self._whitener).sum()
-        return power, _rounded(columns, columns.whitened_power(self._whitener), size)
-
-    @cached_property
-    def _explained(self) -> np.ndarray | None:
-        """E with λΣ⁻¹ = I − EᵀE, where that form is accurate."""
-        if not isinstance(self._point, GramPoint):
-            return None
-        return solve_lower(self._point.root, self._loadings.T)
-
-    @cached_property
-    def _whitener(self) -> np.ndarray:
-        """A lower triangle W with λΣ⁻¹ = WᵀW."""
-        return lapack.dtrtri(regularized_root(self._loadings, 1.0), lower=1)[0]
-
-    def _exact_ratios(self, indices: np.ndarray) -> np.ndarray:
-        problem, dictionary = self._problem, self._problem.dictionary
-        if not isinstance(self._point, GramPoint):
-            return statistics(problem, self.gamma, indices).ratio
-        ratios = []
-        for chunk in dictionary.chunks(indices):
-            columns, blocks = dictionary.columns(chunk), dictionary.blocks.take(chunk)
-            weight = self._slope[chunk]
-            if not problem.convex and self._explained is not None:
-                rest = column_power(columns) - column_power(matmul(self._explained, columns))
-                weight += blocks.sum(rest) / problem.noise_var
-            power = blocks.sum(column_power(matmul(self.residual.T, columns)))
-            ratios.append(power_ratio(power, weight))
-        return np.concatenate(ratios)
+    def _distinct_violators(self, n_places: int) -> np.ndarray:
+        """Return up to ``n_places`` of the worst violators, leaving out near-copies."""
+        ranked = largest(self.ratio, CANDIDATES_PER_PLACE * n_places)
+        ranked = ranked[self.ratio[ranked] > 1 + self._tol]
+        if len(ranked) < 2:
+            return ranked
+        fields = _unit_fields(self._columns.take(ranked), self._residual)
+        chosen: list[int] = []
+        waiting = np.ones(len(ranked), bool)
+        while len(chosen) < n_places and waiting[best := int(waiting.argmax())]:
+            chosen.append(best)
+            waiting[best:] &= np.abs(fields[best:] @ fields[best]) < NEAR_COPY
+            waiting[best] = False
+        return ranked[chosen]
 
 
-class _Probes:
-    """The columns of a matrix R, split into strong ones to scan with and a tail to bound."""
-
-    def __init__(self, matrix: np.ndarray) -> None:
-        power = column_power(matrix)
-        order = np.argsort(power)
-        self._size = power.sum()
-        n_weak = np.searchsorted(np.cumsum(power[order]), TAIL * self._size)
-        self._tail = power[order[:n_weak]].sum()
-        self.strong = matrix[:, order[n_weak:]].T
-
-    def bounds(self, columns: SingleColumns, power: np.ndarray) -> Bounds:
-        """Bound ‖RᵀLᵢ‖², given the float32 power along the strong columns."""
-        low, high = _rounded(columns, power, self._size)
-        return low, high + self._tail * columns.power
+def largest(values: np.ndarray, count: int) -> np.ndarray:
+    """Return the indices of the ``count`` largest values, or of all, the largest first."""
+    chosen = np.argpartition(-values, min(count, len(values) - 1))[:count]
+    return chosen[np.argsort(-values[chosen])]
 
 
 @one_thread()
 def largest_power(problem: Problem) -> float:
     """Return the largest qᵢ at γ = 0, in float64."""
-    columns, probes = problem.dictionary.single, _Probes(problem.data_factor)
-    low, high = probes.bounds(columns, *columns.projected_power(probes.strong))
-    contenders = np.flatnonzero(high >= low.max())
-    exact = statistics(replace(problem, convex=True), np.zeros(len(low)), contenders)
+    low, high = _power_bounds(problem.dictionary.single, problem.data_factor)
+    exact = statistics(replace(problem, convex=True), np.zeros(len(low)), high >= low.max())
     return float(exact.power.max())
 
 
-def _rounded(columns: SingleColumns, power: np.ndarray, size: float) -> Bounds:
-    """Bound ‖PLᵢ‖² from its value in float32, where ‖P‖² is ``size``."""
-    norm, error = np.sqrt(power), SINGLE_ERROR * np.sqrt(columns.power * size)
+def _unit_fields(candidates: SingleColumns, residual: np.ndarray) -> np.ndarray:
+    """Return one unit row a component: for a block, the field that it would fit to the residual."""
+    blocks, fields = candidates.blocks, candidates.matrix.T
+    if blocks.width != 1:
+        correlation = fields @ (residual / np.abs(residual).max()).astype(np.float32)
+        strongest = blocks.spread(blocks.sum(correlation**2).argmax(axis=1))
+        moment = correlation[np.arange(len(strongest)), strongest]
+        moment /= blocks.spread(blocks.sum(np.abs(moment))) + np.finfo(np.float32).tiny
+        fields = blocks.sum(fields * moment[:, None])
+    return fields / (np.sqrt(column_power(fields.T)) + np.finfo(np.float32).tiny)[:, None]
+
+
+def _power_bounds(columns: SingleColumns, residual: np.ndarray) -> Bounds:
+    """Bound ‖RᵀLᵢ‖², from the strong columns of R alone."""
+    power = column_power(residual)
+    order = np.argsort(power)
+    weak, strong = np.split(order, [np.searchsorted(np.cumsum(power[order]), TAIL * power.sum())])
+    low, high = _bounds(columns, residual[:, strong].T)
+    return low, high + power[weak].sum() * columns.power
+
+
+def _sensitivity_bounds(columns: SingleColumns, point: WorkingPoint) -> Bounds:
+    """Bound λ tr(LᵢᵀΣ⁻¹Lᵢ) by the cheapest route."""
+    problem, n_active = point.members.problem, point.members.blocks.sizes[point.gamma > 0].sum()
+    if isinstance(point, GramPoint) and 2 * n_active < len(columns.matrix):
+        rest = columns.power - columns.projected_power(point.explained())
+        error = 2 * SINGLE_ERROR * columns.power
+        return np.maximum(rest - error, 0), rest + error
+    if len(columns.matrix) > 2 * max(n_active, columns.matrix.shape[1]):  # tall, with little noise
+        exact = statistics(problem, point.everywhere(), columns.indices).sensitivity
+        return exact * problem.noise_var, exact * problem.noise_var
+    whitener = lapack.dtrtri(regularized_root(point.loadings(), 1.0), lower=1)[0]
+    return _bounds(columns, whitener, lower=True)
+
+
+def _bounds(columns: SingleColumns, probes: np.ndarray, *, lower: bool = False) -> Bounds:
+    """Bound ‖PLᵢ‖² from its value in float32."""
+    norm = np.sqrt(columns.projected_power(probes, lower=lower))
+    error = SINGLE_ERROR * np.sqrt(columns.power * column_power(probes).sum())
     return np.maximum(norm - error, 0) ** 2, (norm + error) ** 2

@@ -7,21 +7,21 @@ from functools import cached_property
 
 import numpy as np
 
-from ...core.likelihood import DataCovariance
 from ...core.sources.data import error_variance
 from ...core.sources.model import EEG_GAIN_ERROR
 from ...core.sources.places import stand_ins
 from ...core.sources.posterior import Posterior
-from ...core.sources.scan import Places, shared_variance
+from ...core.sources.scan import Places
+from ...core.sources.waveforms import WaveformPosterior, leakage
 from ...core.threads import one_thread
 from ..result.source import ErrorBars, Source
 from ..space.regions import place_probability, ranked
-from .problem import Active, InverseProblem
+from .problem import InverseProblem
 
 #: The relative error in an amplitude that MEG cannot reveal. It comes from the source's depth under
 #: a displaced head, and from the part of its moment that points at the scalp.
 MEG_GAIN_ERROR = 0.15
-#: Stand-ins drawn for each source, to see what it leaks into the others.
+#: Other places drawn from each source's posterior, to see what it leaks into the others.
 _DRAWS = 30
 #: Under an explicit hyperprior, a source is tried at this many of the nearest candidates.
 _NEAREST = 600
@@ -50,24 +50,16 @@ class DefaultErrorBars:
     def __call__(self, index: int, sources: list[Source]) -> ErrorBars:
         """Add the noise, and what each source leaks into this one if it is not quite as fitted."""
         problem, source = self.problem, sources[index]
-        spatial_filter = source.readout @ source.kernel @ self._to_channels
-        variance = (
-            spatial_filter @ self.noise @ spatial_filter / problem.recording.weights[:, None] ** 2
-        )
+        row = source.readout @ source.kernel @ self._to_channels
+        variance = row @ self.noise @ row / problem.recording.weights[:, None] ** 2
         gain_error = EEG_GAIN_ERROR if np.all(problem.sensors.types == "eeg") else MEG_GAIN_ERROR
         for number, other in enumerate(sources):
             share = gain_error**2 * (number == index)
             if len(other.readout) == 1:
                 fitted = self.posterior.fields[self.posterior.parts[self.groups[number][0]]][0]
                 fitted = fitted / abs(other.readout[0])  # the field of 1 A·m
-                share += (
-                    error_variance(problem.grid.spacing)
-                    * (fitted @ fitted)
-                    * (spatial_filter @ spatial_filter)
-                )
-                others = self._drawn_fields(number)
-                others *= np.sign(others @ fitted)[:, None]
-                share += np.sum(((others - fitted) @ spatial_filter) ** 2) / max(len(others), 1)
+                error = error_variance(problem.grid.spacing)
+                share += leakage(row, fitted, self._drawn_fields(number), error)
             variance = variance + share * np.atleast_2d(other.time_course) ** 2
         std = np.sqrt(variance).reshape(source.time_course.shape)
         if source.kind == "diffuse":
@@ -83,6 +75,7 @@ class DefaultErrorBars:
         return np.linalg.pinv(focus / unit) / unit[:, None]
 
     def _stand_ins(self, index: int) -> list[tuple[Places, np.ndarray]]:
+        """Return the posterior over places of a source's strongest term."""
         if index not in self._found:
             terms = self.posterior.terms
             strongest = max(self.groups[index], key=lambda number: terms[number].gamma.sum())
@@ -90,7 +83,7 @@ class DefaultErrorBars:
         return self._found[index]
 
     def _drawn_fields(self, index: int) -> np.ndarray:
-        """Return the fields of 1 A·m in an even sample of a source's stand-ins."""
+        """Return the fields of 1 A·m in a systematic sample of the places where a source may be."""
         problem, model = self.problem, self.posterior.model
         fields = [np.empty((0, len(self.noise)))]
         for places, probability in self._stand_ins(index):
@@ -100,72 +93,39 @@ class DefaultErrorBars:
             for row in np.searchsorted(np.cumsum(probability)[:-1], marks):
                 at, factor = places.indices[row], places.factors[row]
                 pattern = problem.candidates[places.family - 1].pattern(at, problem.lead)[1]
-                moment = (
-                    np.linalg.norm(pattern @ factor[0], axis=1).sum()
-                    * self.units[places.family][at]
-                )
+                moment = np.linalg.norm(pattern @ factor[0], axis=1).sum()
+                moment *= self.units[places.family][at]
                 fields.append(factor @ model.families[places.family].gain[at] / moment)
         return model.gained(np.vstack(fields), self.posterior.state.eeg_gain)
 
 
 @dataclass(frozen=True, eq=False)
 class PosteriorErrorBars:
-    """The Gaussian posterior at the fitted γ, and the likelihood of moving one source at a time.
-
-    Attributes
-    ----------
-    data : ndarray, shape (rank, n_samples)
-        Whitened.
-    covariance : DataCovariance
-        The fitted covariance of the data.
-    posteriors : list of ndarray
-        The covariance of each source's waveforms.
-    """
+    """The Gaussian posterior at the fitted γ, and the likelihood of moving one source at a time."""
 
     problem: InverseProblem
-    data: np.ndarray
-    covariance: DataCovariance
-    active: list[Active]
-    posteriors: list[np.ndarray]
+    posterior: WaveformPosterior
 
     @one_thread()
     def __call__(self, index: int, sources: list[Source]) -> ErrorBars:
-        problem, source, whitener = self.problem, sources[index], self._whitener
-        # Everything is whitened by the whole fit once, and each source is then taken out of it.
-        own = whitener @ self.active[index].topographies
-        precision = np.eye(len(own)) + own @ np.linalg.solve(self.posteriors[index], own.T)
-        count = max(problem.noise.model.n_independent, 1)
-        pulls = precision @ self.covariance.whiten(self.data) * np.sqrt(count / self.data.shape[1])
-        options = []
-        for each, gain in zip(problem.candidates, self._gains, strict=True):
-            near = np.arange(each.count)
-            if each.centres is not None:
-                gaps = np.linalg.norm(
-                    problem.grid.positions[each.centres] - source.position, axis=1
-                )
-                near = np.argsort(gaps)[:_NEAREST]
-            options.append(
-                (each, near, shared_variance(gain[near], precision, pulls @ pulls.T, count)[2])
-            )
-        top = max(gains.max() for _, _, gains in options)
-        weights = [
-            (each, near[g > top - 12], np.exp(g[g > top - 12] - top)) for each, near, g in options
+        problem, source = self.problem, sources[index]
+        gaps = np.linalg.norm(problem.grid.positions - source.position, axis=1)
+        nearest = [
+            np.arange(c.count) if c.centres is None else gaps[c.centres].argsort()[:_NEAREST]
+            for c in problem.candidates
         ]
-        total = sum(w.sum() for _, _, w in weights)
-        places = place_probability(
-            [(e, n, w / total) for e, n, w in weights], problem.grid, problem.lead
-        )
-        std = np.sqrt(max(source.readout @ self.posteriors[index] @ source.readout, 0))
+        gains = [gain[near] for gain, near in zip(self._gains, nearest, strict=True)]
+        sets = zip(problem.candidates, nearest, self.posterior.relocated(index, gains), strict=True)
+        options = [(each, near[p > 0], p[p > 0]) for each, near, p in sets]
+        places = place_probability(options, problem.grid, problem.lead)
+        std = np.sqrt(max(source.readout @ self.posterior.spreads[index] @ source.readout, 0))
         std = std / problem.recording.weights[:, None] + np.zeros(source.time_course.shape[-1])
         return ErrorBars(std.reshape(source.time_course.shape), *places)
 
     @cached_property
-    def _whitener(self) -> np.ndarray:
-        return self.covariance.whiten(self.problem.noise.model.whitener)
-
-    @cached_property
     def _gains(self) -> list[np.ndarray]:
-        problem = self.problem
-        scale = np.linalg.norm(self._whitener @ problem.lead.sample(20)) or 1.0  # single precision
-        whitened = problem.lead.whiten(self._whitener / scale)
-        return [each.gain(whitened) for each in problem.candidates]
+        lead, sensors = self.problem.lead, self.problem.noise.model.whitener
+        whitener = self.posterior.covariance.whiten(sensors)
+        scale = np.linalg.norm(whitener @ lead.sample(20)) or 1.0  # for single precision
+        whitened = lead.whiten(whitener / scale)
+        return [each.gain(whitened) for each in self.problem.candidates]

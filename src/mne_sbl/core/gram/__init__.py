@@ -1,1 +1,0 @@
-"""Searches for one variance a column that work from cached columns of ΦᵀΦ."""
