@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...core.noise.whitening import type_scale
 from ..inputs.channels import GROUP_NAMES, Sensors
-from ..noise.ranks import type_scale
 
 #: The asymmetry, or the negative eigenvalue, that rounding may leave, as a share of the matrix's
 #: norm. Single precision leaves a hundredth of this.

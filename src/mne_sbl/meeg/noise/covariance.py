@@ -7,18 +7,12 @@ from dataclasses import dataclass
 import mne
 import numpy as np
 
-from ...core.noise.rank import complement, descending_eigh, numerical_rank
+from ...core.noise.whitening import from_channels, from_covariance, span
 from ..inputs.channels import Sensors, find_rows, listing
 from ..inputs.recording import Recording
 from ..notes import Notes
 from ..space.leadfield import LeadField
-from .ranks import ABRUPT, MAXWELL_SAMPLES, Rank, filled_rank, find_limit, type_scale
-
-#: Directions with less than this share of the data's mean variance are empty in the data too.
-EMPTY = 1e-6
-#: The weight of the lead fields against the data when both choose the directions to keep: far
-#: below any noise, and above the rounding error of single precision.
-COMPLETION = 1e-9
+from .ranks import Rank, find_limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +50,7 @@ def prewhiten(
     is_given = np.zeros(len(data), bool) if noise_cov is None else ~np.isnan(diagonal(noise_cov))
     blocks = []
     for kind, inside in sensors.groups().items():
-        removed = _span(sensors.removed[inside])
+        removed = span(sensors.removed[inside])
         n_full = inside.sum() - removed.shape[1]
         types = np.unique(sensors.types[inside], return_inverse=True)[1]
         limit = find_limit(rank, kind, info, data[inside], types, n_full, notes)
@@ -64,10 +58,11 @@ def prewhiten(
         if noise_cov is not None and is_given[inside].all():
             covariance = restricted(noise_cov, inside)
         if covariance is not None and covariance.ndim == 2:
-            block = _from_covariance(covariance, data[inside], removed, types, limit, notes)
+            block, count, is_cut = from_covariance(covariance, data[inside], removed, types, limit)
+            _report(count, len(block), is_cut, notes)
         else:
             gain = lead.background[inside]
-            block = _from_channels(covariance, data[inside], removed, types, limit, gain)
+            block = from_channels(covariance, data[inside], removed, types, limit, gain)
         blocks.append(np.zeros((len(block), len(inside))))
         blocks[-1][:, inside] = block
     if not sum(map(len, blocks)):
@@ -78,74 +73,16 @@ def prewhiten(
     return Prewhitener(np.vstack(blocks), bool(is_given.all()))
 
 
-def _from_covariance(
-    covariance: np.ndarray,
-    data: np.ndarray,
-    removed: np.ndarray,
-    types: np.ndarray,
-    limit: int,
-    notes: Notes,
-) -> np.ndarray:
-    """Whiten by a full covariance, in the directions that are not empty."""
-    scale = type_scale(np.diag(covariance), types)
-
-    def through(rows: np.ndarray) -> np.ndarray:
-        """Make rows on the scaled and projected channels act on the channels themselves."""
-        return rows / scale - (rows / scale) @ removed @ removed.T
-
-    projected = covariance - covariance @ removed @ removed.T
-    projected -= removed @ (removed.T @ projected)
-    values, vectors = descending_eigh(projected / np.outer(scale, scale))
-    n_full = len(data) - removed.shape[1]
-    count = min(numerical_rank(values), limit)
-    matrix = through(vectors[:, :count].T) / np.sqrt(values[:count, None])
-    if count == n_full > MAXWELL_SAMPLES and (filled := filled_rank(matrix, data)):
-        count, limit, matrix = filled, filled, matrix[:filled]
-        notes.tell(f"The data fill only {filled} of the dimensions of noise_cov. Those are fitted.")
-    if count < limit == n_full:
-        # A covariance from too few samples is empty where the data are not: keep those directions.
-        basis = _span(through(vectors[:, count:].T) * scale).T @ vectors[:, count:].T
-        outside = np.mean((through(basis) @ data) ** 2)
-        if outside > 100 * EMPTY * np.mean((data / scale[:, None]) ** 2):
-            notes.warn(
-                f"noise_cov has rank {count} where the data fill {n_full} dimensions, so the rest "
-                "were given its median noise. It comes from too few samples or from data that "
-                "were cleaned differently: recompute it, with method='shrunk'."
-            )
-            level = np.median(values[:count])
-            matrix = np.vstack([matrix, through(basis) / np.sqrt(level)])
-    return matrix
-
-
-def _from_channels(
-    variances: np.ndarray | None,
-    data: np.ndarray,
-    removed: np.ndarray,
-    types: np.ndarray,
-    limit: int,
-    gain: np.ndarray,
-) -> np.ndarray:
-    """Scale each channel by a diagonal covariance, or each type by the data."""
-    scale = type_scale(np.mean(data**2, axis=1), types) if variances is None else variances**0.5
-    projector = (np.eye(len(data)) - removed @ removed.T) / scale[:, None]
-    empty = np.linalg.qr(removed * scale[:, None])[0]
-    n_full = len(data) - removed.shape[1]
-    if limit < n_full or data.shape[1] > len(data):
-        scaled = projector @ data
-        scatter = scaled @ scaled.T
-        values, vectors = descending_eigh(scatter)
-        count = numerical_rank(values)
-        # Preprocessing of the channels ends the spectrum abruptly. A low-pass filter ends it
-        # gradually and noise-free data end it early, and neither says where the sensors are blind.
-        most = min(n_full, data.shape[1] - 1)
-        if limit // 2 < count < most and values[count - 1] > ABRUPT * values[count]:
-            empty = vectors[:, min(count, limit) :]
-        elif limit < n_full:
-            # The data do not fill a known rank. The directions that sources reach best complete it.
-            fields = projector @ gain
-            fields *= np.sqrt(COMPLETION * values[0] or 1.0) / np.linalg.norm(fields)
-            empty = descending_eigh(scatter + fields @ fields.T)[1][:, limit:]
-    return complement(empty).T @ projector if empty.size else projector
+def _report(count: int, n_rows: int, is_cut: bool, notes: Notes) -> None:
+    """Say where the data and their covariance differ in rank."""
+    if is_cut:
+        notes.tell(f"The data fill only {count} of the dimensions of noise_cov. Those are fitted.")
+    if count < n_rows:
+        notes.warn(
+            f"noise_cov has rank {count} where the data fill {n_rows} dimensions, so the rest "
+            "were given its median noise. It comes from too few samples or from data that "
+            "were cleaned differently: recompute it, with method='shrunk'."
+        )
 
 
 def read_covariance(noise_cov: mne.Covariance, sensors: Sensors) -> np.ndarray:
@@ -155,7 +92,7 @@ def read_covariance(noise_cov: mne.Covariance, sensors: Sensors) -> np.ndarray:
     """
     rows = find_rows(sensors.names, noise_cov.ch_names)
     is_given = rows >= 0
-    matrix = _read(noise_cov, rows[is_given], np.array(sensors.names)[is_given], allow_flat=True)
+    matrix = _read(noise_cov, rows[is_given], np.array(sensors.names)[is_given])
     if is_given.all():
         return matrix
     padded = np.full((len(rows),) * matrix.ndim, np.nan)
@@ -163,13 +100,11 @@ def read_covariance(noise_cov: mne.Covariance, sensors: Sensors) -> np.ndarray:
     return padded
 
 
-def _read(
-    noise_cov: mne.Covariance, rows: np.ndarray, names: np.ndarray, *, allow_flat: bool = False
-) -> np.ndarray:
+def _read(noise_cov: mne.Covariance, rows: np.ndarray, names: np.ndarray) -> np.ndarray:
     """Return the covariance of these rows, or its diagonal if that is all there is."""
     matrix = restricted(np.asarray(noise_cov.data, dtype=float), rows)
     variances = diagonal(matrix)
-    broken = ~np.isfinite(variances) | (variances < 0 if allow_flat else variances <= 0)
+    broken = ~np.isfinite(variances) | (variances < 0)
     if broken.any() or not np.isfinite(matrix).all():
         raise ValueError(
             f"noise_cov has a zero, negative or NaN entry for {listing(names[broken]) or 'a pair'}"
@@ -186,8 +121,3 @@ def diagonal(covariance: np.ndarray) -> np.ndarray:
 def restricted(covariance: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Return a copy of some channels of a covariance that is a matrix or only a diagonal."""
     return covariance[rows] if covariance.ndim == 1 else covariance[rows][:, rows]
-
-
-def _span(columns: np.ndarray) -> np.ndarray:
-    basis, strengths, _ = np.linalg.svd(columns, full_matrices=False)
-    return basis[:, strengths > 1e-3]

@@ -7,19 +7,12 @@ from collections.abc import Mapping
 import mne
 import numpy as np
 
-from ...core.noise.rank import numerical_rank
+from ...core.noise.whitening import type_scale as type_scale
+from ...core.noise.whitening import unrecorded_rank
 from ..inputs.channels import FITTED_TYPES, MEG_TYPES, removed_directions
 from ..notes import Notes
 
 Rank = str | Mapping[str, int] | None
-
-#: The ratio of neighbouring eigenvalues of the data that only an emptied direction shows.
-ABRUPT = 1e4
-#: The ranks that Maxwell filtering leaves, and the samples that are enough to show one.
-MAXWELL_RANKS = range(40, 96)
-MAXWELL_SAMPLES = 100
-#: The directions after an abrupt end that must all be empty.
-MAXWELL_MARGIN = 24
 
 
 def find_limit(
@@ -98,31 +91,3 @@ def _good_channels(info: mne.Info, kinds: tuple[str, ...]) -> list[str]:
 
 def _n_projected(info: mne.Info, meg: list[str]) -> int:
     return removed_directions(info["projs"], meg, np.full(len(meg), "meg")).shape[1]
-
-
-def unrecorded_rank(data: np.ndarray, types: np.ndarray) -> int | None:
-    """Find the rank of MEG data that have lost the record of their Maxwell filtering."""
-    if min(data.shape) < MAXWELL_SAMPLES:
-        return None
-    scaled = data / type_scale(np.mean(data**2, axis=1), types)[:, None]
-    some = scaled[:, np.linspace(0, data.shape[1] - 1, MAXWELL_SAMPLES).astype(int)]
-    values = np.linalg.eigvalsh(some.T @ some)[::-1]
-    count = numerical_rank(values)
-    if count not in MAXWELL_RANKS or values[count - 1] <= ABRUPT * abs(values[count]):
-        return None
-    # An interpolated stretch of time lowers the rank of a few samples too, but not that of all.
-    values = np.linalg.eigvalsh(scaled @ scaled.T)[::-1]
-    return count if values[count - 1] > ABRUPT * abs(values[count]) else None
-
-
-def filled_rank(whitener: np.ndarray, data: np.ndarray) -> int | None:
-    """Find where Maxwell-filtered data end in a covariance that regularizing made full again."""
-    power = np.mean((whitener @ data[:, :: max(data.shape[1] // 16, 1)]) ** 2, axis=1)
-    ends = (n for n in MAXWELL_RANKS if power[n - 1] > ABRUPT * power[n : n + MAXWELL_MARGIN].max())
-    return next(ends, None)
-
-
-def type_scale(variances: np.ndarray, types: np.ndarray) -> np.ndarray:
-    """Give each channel the median standard deviation of its type."""
-    medians = np.array([np.median(variances[types == kind]) for kind in range(types.max() + 1)])
-    return np.sqrt(np.where(medians > 0, medians, 1.0))[types]

@@ -7,7 +7,6 @@ import warnings
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
 
 import mne
 import nibabel as nib
@@ -16,7 +15,7 @@ from mne.io.constants import FIFF
 from mne.transforms import apply_trans, invert_transform
 from platformdirs import user_cache_path
 
-from .grid import STANDARD_SUBJECT, Grid
+from .grid import STANDARD_SUBJECT, Grid, Space
 
 #: Millimetres: more than the cortex is thick, so a source space on any of its layers passes.
 SURFACE_TOLERANCE = 5.0
@@ -95,7 +94,7 @@ class Anatomy:
             return None
         return apply_trans(self.mri_to_mni, self.to_mri(positions))
 
-    def vertex(self, location: int) -> tuple[dict[str, Any], int]:
+    def vertex(self, location: int) -> tuple[Space, int]:
         """Return the source space that holds a location, and its vertex number there."""
         number = int(np.searchsorted(self.grid.offsets, location, "right")) - 1
         space = self.grid.src[number]
@@ -118,7 +117,7 @@ class Anatomy:
         return f"{names[index].decode()}-{hemi}" if index >= 0 else None
 
     @cached_property
-    def _parcellations(self) -> dict[str, Any]:
+    def _parcellations(self) -> dict[str, tuple[np.ndarray, np.ndarray, list[bytes]]]:
         paths = {hemi: self.file(f"label/{hemi}.aparc.annot") for hemi in ("lh", "rh")}
         return {hemi: nib.freesurfer.read_annot(path) for hemi, path in paths.items() if path}
 
@@ -178,6 +177,6 @@ def _segment_numbers() -> dict[str, int]:
     return mne.read_freesurfer_lut()[0]
 
 
-def hemisphere(space: dict[str, Any]) -> str:
+def hemisphere(space: Space) -> str:
     """Return ``"lh"`` or ``"rh"`` for a cortical source space."""
     return "rh" if space["id"] == FIFF.FIFFV_MNE_SURF_RIGHT_HEMI else "lh"

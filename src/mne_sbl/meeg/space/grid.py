@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import mne
 import numpy as np
@@ -12,6 +12,17 @@ from mne.io.constants import FIFF
 from scipy.spatial import KDTree
 
 from ..limits import check_estimate_size
+
+#: One of MNE's source spaces, which holds arrays, numbers and text.
+Space: TypeAlias = dict[str, Any]
+Estimate: TypeAlias = (
+    mne.SourceEstimate
+    | mne.VectorSourceEstimate
+    | mne.VolSourceEstimate
+    | mne.VolVectorSourceEstimate
+    | mne.MixedSourceEstimate
+    | mne.MixedVectorSourceEstimate
+)
 
 #: The subject of ``standard_head`` where MNE's fsaverage is not installed.
 STANDARD_SUBJECT = "standard_head"
@@ -131,7 +142,7 @@ class Grid:
         tstep: float,
         *,
         active_only: bool = False,
-    ) -> Any:
+    ) -> Estimate:
         """Build the MNE estimate that fits this source space.
 
         Parameters
@@ -173,7 +184,7 @@ def check_pick_ori(src: mne.SourceSpaces, pick_ori: str | None) -> None:
         )
 
 
-def has_normals(space: dict[str, Any]) -> bool:
+def has_normals(space: Space) -> bool:
     """Tell whether a source space has real normals, not the one placeholder that MNE repeats."""
     if space["type"] != "discrete":
         return bool(space["type"] == "surf")
@@ -181,7 +192,7 @@ def has_normals(space: dict[str, Any]) -> bool:
     return len(normals) == 1 or not np.allclose(normals, normals[:1])
 
 
-def _normals(space: dict[str, Any]) -> np.ndarray:
+def _normals(space: Space) -> np.ndarray:
     """Average the normals over each location's patch of cortex, where patches are known."""
     normals = space["nn"]
     if space["type"] == "surf" and space.get("nearest") is not None:

@@ -12,7 +12,7 @@ from mne.io.constants import FIFF
 
 from ..inputs.channels import Sensors, find_rows, listing
 from ..notes import Notes
-from .grid import Grid, has_normals
+from .grid import Grid, Space, has_normals
 
 Loose = float | str | Mapping[str, float]
 
@@ -167,7 +167,7 @@ def frames(normals: np.ndarray) -> np.ndarray:
     return np.stack([first, np.cross(normals, first), normals], axis=1)
 
 
-def _loose_of(space: dict, grid: Grid, loose: Loose, is_fixed: bool) -> float:
+def _loose_of(space: Space, grid: Grid, loose: Loose, is_fixed: bool) -> float:
     kind = {"surf": "surface", "vol": "volume"}.get(space["type"], space["type"])
     if isinstance(loose, Mapping):
         if kind not in loose:
