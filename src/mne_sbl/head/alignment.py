@@ -124,7 +124,8 @@ def _fit(
     if marks is not None and not is_ideal:
         anchors["fiducials"] = marks, fiducials()
     if len(anchors) == 2:
-        by_names, by_marks = (apply_trans(similarity(*pair), given) for pair in anchors.values())
+        fits = (register(given, *pair, HEAD_STRETCH) for pair in anchors.values())
+        by_names, by_marks = (apply_trans(each, given) for each in fits)
         if (gap := _median_mm(by_names - by_marks)) > DISAGREEMENT:
             del anchors["fiducials"]
             notes.warn(

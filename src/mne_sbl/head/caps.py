@@ -44,12 +44,13 @@ def standard_places(names: Sequence[str], cap: str | None = None) -> tuple[np.nd
     plain = plain_names(names)
     if cap is None:
         cap, known = ten_five(), len(set(plain) & _labels(ten_five()).keys())
+        numbered = {name for name in plain if re.fullmatch(r"[a-h]\d+", name)}
         for each in NUMBERED_CAPS:
             count = len(set(plain) & _labels(each).keys())
-            if count > known and count >= WHOLE_CAP * len(_montage(each).ch_names):
+            is_whole = count >= WHOLE_CAP * len(_montage(each).ch_names)
+            if count > known and is_whole and numbered <= _labels(each).keys():
                 cap, known = each, count
-        numbered = sum(bool(re.fullmatch(r"[a-h]\d+", name)) for name in plain)
-        if known < numbered / 2:  # part of a numbered cap, whose C3 or F4 is not the 10-20 one
+        if known < len(numbered) / 2:  # part of a numbered cap, whose C3 or F4 is not the 10-20 one
             return np.full((len(names), 3), np.nan), cap
     elif cap not in (*mne.channels.get_builtin_montages(), ten_five()):
         known_caps = listing(mne.channels.get_builtin_montages(), 50)

@@ -73,10 +73,9 @@ def forward_from_gain(
             f"position_unit one of {list(_LENGTHS)}, not {gain_unit!r} and {position_unit!r}."
         )
     places = _LENGTHS[position_unit] * np.array(positions, dtype=float)
-    normals = np.array(
-        np.broadcast_to([0, 0, 1] if orientations is None else orientations, places.shape), float
-    )
-    if places.shape[1:] != (3,) or not np.isfinite([places, normals]).all():
+    upward = np.tile([0.0, 0.0, 1.0], (len(places), 1))  # MNE's placeholder for no normals
+    normals = upward if orientations is None else np.array(orientations, dtype=float)
+    if not (places.shape == normals.shape == upward.shape and np.isfinite([places, normals]).all()):
         raise ValueError("positions and orientations must be finite, with shape (n_locations, 3).")
     if (width := np.ptp(places, axis=0).max()) > MAX_WIDTH:
         raise ValueError(f"positions span {width:.3g} m, more than a head. State position_unit.")

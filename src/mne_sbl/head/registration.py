@@ -8,11 +8,13 @@ from scipy.optimize import least_squares
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from .template import shipped_surface
+from .template import fiducials, shipped_surface
 
 #: Metres, along each axis: how far a scaled head's scalp is from the template's, and how far a
 #: landmark or a named electrode is from its counterpart.
 SCALP_ERROR, LANDMARK_ERROR = 0.003, 0.008
+#: The same for an ear. Laboratories mark it anywhere from the tragus to the root of the helix.
+EAR_ERROR = 0.02
 #: Neighbouring points err together, so the scalp and the landmarks count as at most this many.
 SCALP_POINTS, LANDMARKS = 20, 12
 
@@ -60,6 +62,8 @@ def register(
     the landmarks. ``stretch`` is the prior standard deviation of the log of each axis's own scale.
     """
     start = similarity(landmarks, targets)
+    is_ear = (targets[:, None] == fiducials()[::2]).all(axis=2).any(axis=1, keepdims=True)
+    errors = np.where(is_ear, EAR_ERROR, LANDMARK_ERROR)
 
     def affine(values: np.ndarray) -> np.ndarray:
         step, scales = np.eye(4), np.exp(values[6] + stretch * values[7:])
@@ -67,14 +71,14 @@ def register(
         step[:3, 3] = values[3:6]
         return step @ start
 
-    def weighted(errors: np.ndarray, most: int) -> np.ndarray:
-        softened = errors / (1 + errors**2 / 4) ** 0.25  # quadratic up to 2, and linear beyond
-        return softened.ravel() * np.sqrt(most / max(len(errors), most))
+    def weighted(scores: np.ndarray, most: int) -> np.ndarray:
+        softened = scores / (1 + scores**2 / 4) ** 0.25  # quadratic up to 2, and linear beyond
+        return softened.ravel() * np.sqrt(most / max(len(scores), most))
 
     def residuals(values: np.ndarray) -> np.ndarray:
         moved = affine(values)
         heights = above_scalp(apply_trans(moved, surface))[0] / SCALP_ERROR
-        gaps = (apply_trans(moved, landmarks) - targets) / LANDMARK_ERROR
+        gaps = (apply_trans(moved, landmarks) - targets) / errors
         return np.r_[weighted(heights, SCALP_POINTS), weighted(gaps, LANDMARKS), values[7:]]
 
     return affine(least_squares(residuals, np.zeros(10), x_scale="jac", max_nfev=30).x)

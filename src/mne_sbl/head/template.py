@@ -64,11 +64,11 @@ def radius_towards(surface: np.ndarray, directions: np.ndarray) -> np.ndarray:
     return radius[neighbours].mean(axis=1)
 
 
-def boundaries(sizes: Sequence[int] = MESH_SIZES) -> list[Mesh]:
+def boundaries(sizes: Sequence[int] | None = None) -> list[Mesh]:
     """Return the inner skull, the outer skull and the scalp, with so many vertices each."""
     skull, scalp = (1e3 * shipped_surface(name)["rr"] for name in ("inner_skull-bem", "head"))
     centre, meshes = skull.mean(axis=0), []
-    for layer, size in enumerate(sizes):
+    for layer, size in enumerate(sizes or MESH_SIZES):
         outward, triangles = _sphere_mesh(size)
         radius = radius_towards(skull - centre, outward)
         shell = np.clip(radius_towards(scalp - centre, outward) - radius, *SHELL_THICKNESS)

@@ -33,7 +33,7 @@ def pool_runs(
     forwards: Sequence[mne.Forward],
     noise: RunNoise | Sequence[RunNoise],
     notes: Notes,
-) -> tuple[list[mne.Evoked], mne.Forward, RunNoise | list[mne.BaseEpochs]]:
+) -> tuple[list[mne.Evoked], mne.Forward, mne.Covariance | list[mne.BaseEpochs] | None]:
     """Return the runs as conditions, their one forward, and their noise."""
     noises = noise if isinstance(noise, list | tuple) else [noise] * len(forwards)
     for values, kind in ((evokeds, mne.Evoked), (forwards, mne.Forward), (noises, RunNoise)):
@@ -71,9 +71,9 @@ def pool_runs(
         own = _timed_as(evoked.info, info)
         moved.append(make_evoked(data, own, evoked.times[0], evoked.comment, evoked.nave))
         moved[-1].baseline, moved[-1].kind = evoked.baseline, evoked.kind
-    if noises is not noise or noises[0] is None:
-        return moved, base, noises[0]
-    if all(isinstance(each, mne.BaseEpochs) for each in noises):
+    if noises[0] is None:
+        return moved, base, None
+    if noises is noise and all(isinstance(each, mne.BaseEpochs) for each in noises):
         return moved, base, [_trials(*each, info) for each in zip(noises, good, moves, strict=True)]
     shares = np.array([evoked.nave for evoked in evokeds]) / sum(e.nave for e in evokeds)
     return moved, base, _pooled(covariances, good, moves, shares, target)
@@ -139,7 +139,8 @@ def _trials(
     if rows.min() < 0:
         raise ValueError("Each run's Epochs must have all the types of channel of its average.")
     data, own = move @ epochs.get_data(rows), _timed_as(epochs.info, info)
-    trials = mne.EpochsArray(data, own, epochs.events, proj=False, verbose="error")
+    labels = {"events": epochs.events, "event_id": epochs.event_id, "on_missing": "ignore"}
+    trials = mne.EpochsArray(data, own, proj=False, verbose="error", **labels)
     return trials.shift_time(epochs.tmin, relative=False)
 
 

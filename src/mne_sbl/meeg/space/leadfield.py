@@ -168,7 +168,7 @@ def frames(normals: np.ndarray) -> np.ndarray:
 
 
 def _loose_of(space: Space, grid: Grid, loose: Loose, is_fixed: bool) -> float:
-    kind = {"surf": "surface", "vol": "volume"}.get(space["type"], space["type"])
+    kind = {"surf": "surface", "vol": "volume"}.get(space["type"], str(space["type"]))
     if isinstance(loose, Mapping):
         if kind not in loose:
             raise ValueError(f"loose has no value for the {kind} source space: add {kind!r}.")

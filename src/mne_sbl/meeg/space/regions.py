@@ -13,7 +13,8 @@ from .leadfield import LeadField
 #: coregistration and the head model cause. The data cannot reveal it: it looks like a real shift.
 DISPLACEMENT = 0.003
 #: The same on a template, whose shape, skull and electrode places are not the person's.
-TEMPLATE_DISPLACEMENT = 0.008
+#: Set on MNE's sample subject, where sources come out 8 to 21 mm away, by how the cap is placed.
+TEMPLATE_DISPLACEMENT = 0.012
 #: The least probable places are dropped, up to this much probability in all.
 TAIL = 1e-4
 #: Probability this thin is too widely spread for the displacement to change it.
