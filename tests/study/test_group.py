@@ -180,7 +180,7 @@ def test_conditions_are_matched_by_name_and_times_by_value(fits):
 def test_a_fringe_is_no_site_but_a_second_source_is():
     def sites(**millimetres):
         sources = [
-            MorphedSource(subject, np.array([[x / 1e3, 0, 0]]), np.ones(1), {})
+            MorphedSource(subject, np.array([[x / 1e3, 0, 0]]), np.ones(1), {}, np.ones(3))
             for subject, places in millimetres.items()
             for x in places
         ]
@@ -233,7 +233,9 @@ def test_cortical_fits_are_mapped_on_the_cortex(fits, subjects_dir):
     from mne_sbl.study.figures import plot_prevalence
 
     for options in ({}, {"subjects_dir": subjects_dir, "subject_to": "target"}):
-        panels = plot_prevalence(group_result(fits, **options)).axes[:4]
-        pictures = [ax.images[0].get_array().astype(int) for ax in panels]
+        group = group_result(fits, **options)
+        panels = plot_prevalence(group.grid, group.prevalence.data[:, 0], np.empty((0, 3)), []).axes
+        assert [ax.get_title() for ax in panels[2:4]] == ["Left ventral", "Right lateral"]
+        pictures = [ax.images[0].get_array().astype(int) for ax in panels[:6]]
         is_coloured = [np.any(picture[..., 0] > picture[..., 2] + 50) for picture in pictures]
         assert is_coloured[0] and not is_coloured[3]

@@ -144,14 +144,14 @@ def test_joblib_gives_the_same_though_a_worker_is_killed(originals, patterns, se
 
 
 def test_a_subject_that_always_kills_its_worker_fails_alone(monkeypatch):
-    def pool(jobs, n_workers):
+    def pool(work, jobs, n_workers):
         for job in jobs:
             if job.subject == "c":
                 raise BrokenExecutor
             yield Outcome(job.subject, "fitted")
 
     monkeypatch.setattr(runners, "_in_processes", pool)
-    outcomes = runners.on_joblib([SimpleNamespace(subject=name) for name in "abcdef"], 2)
+    outcomes = runners.on_joblib(None, [SimpleNamespace(subject=name) for name in "abcdef"], 2)
     assert "".join(sorted(o.subject + "!" * (o.status == "failed") for o in outcomes)) == "abc!def"
 
 

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .arguments import add_model, add_output, model_options
+
+if TYPE_CHECKING:
+    from ..study import Study
 
 _DESCRIPTION = """Fit each subject's conditions together, then write a group map, table and report.
 Run it again to resume: only subjects that are new, changed or failed are fitted, unless
@@ -14,7 +17,7 @@ Run it again to resume: only subjects that are new, changed or failed are fitted
 _BIDS_OPTIONS = ("task", "session", "datatype", "acquisition")
 
 
-def register(commands: Any) -> None:
+def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     """Add the command's parser."""
     parser = commands.add_parser("batch", help="fit many subjects", description=_DESCRIPTION)
     add = parser.add_argument
@@ -51,6 +54,15 @@ def register(commands: Any) -> None:
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, such as tcp://host:8786")
 
     add = parser.add_argument_group("group").add_argument
+    add("--fit-group", action="store_true", help="fit the group as one model")
+    add(
+        "--test",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar="CONDITION",
+        help="test one condition against zero, or two against each other; may be repeated",
+    )
     add("--subjects-dir", type=Path, metavar="DIR", help="default: SUBJECTS_DIR")
     add("--subject-to", metavar="NAME", help="default: the anatomy all share, or else fsaverage")
     add("--radius", type=float, metavar="MM", help="how near sources agree (default: 15)")
@@ -61,31 +73,33 @@ def register(commands: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Fit the subjects, list those that failed, and combine the others."""
-    from ..study import group_result, run_study
+    from ..study import fit_group, group_result, run_study
     from ..study.group import RADIUS, check_radius, remove_saved
 
     radius = RADIUS if arguments.radius is None else arguments.radius / 1e3
     check_radius(radius)
-    result = run_study(
-        _study(arguments),
-        arguments.out,
-        n_jobs=arguments.jobs,
-        scheduler=arguments.scheduler,
-        overwrite=arguments.overwrite,
-        **model_options(arguments),
-    )
+    if any(len(names) > 2 for names in arguments.test):
+        raise ValueError("--test takes one condition or two. Repeat it for further tests.")
+    if arguments.no_morph and (arguments.fit_group or arguments.test):
+        raise ValueError("--fit-group and --test need a common anatomy. Leave out --no-morph.")
+    if arguments.fit_group and arguments.radius is not None:
+        raise ValueError("--fit-group learns how far sources scatter. Leave out --radius.")
+    workers = {"n_jobs": arguments.jobs, "scheduler": arguments.scheduler}
+    options = model_options(arguments) | {"overwrite": arguments.overwrite}
+    result = run_study(_study(arguments), arguments.out, **workers, **options)
     print(result, flush=True)
     folder, is_saved = arguments.out.expanduser() / "group", False
     try:
         if result.fits:
-            group = group_result(
-                result,
-                arguments.subjects_dir,
-                subject_to=arguments.subject_to,
-                radius=radius,
-                morph=not arguments.no_morph,
-            )
-            group.save(folder, overwrite=arguments.overwrite, update=True)
+            anatomy = {"subjects_dir": arguments.subjects_dir, "subject_to": arguments.subject_to}
+            if arguments.fit_group:
+                group = fit_group(result, **anatomy, **workers)
+            else:
+                group = group_result(result, **anatomy, radius=radius, morph=not arguments.no_morph)
+            effects = [group.test(*names) for names in arguments.test]
+            group.save(folder, effects, overwrite=arguments.overwrite, update=True)
+            for each in effects:
+                print(each)
             is_saved = True
             print(f"Report: {folder / 'report.html'}")
     finally:
@@ -95,7 +109,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if result.failed else 0
 
 
-def _study(arguments: argparse.Namespace) -> Any:
+def _study(arguments: argparse.Namespace) -> Study:
     from ..study import Study
 
     shared = {"subjects": arguments.subjects, "conditions": arguments.condition}

@@ -1,8 +1,19 @@
 """Many subjects: find their files, fit them in parallel, and combine the results."""
 
+from .effects import Effects
 from .group import GroupResult, group_result
+from .joint.group_fit import fit_group
 from .patterns import Study
 from .run import StudyRun, run_study
 from .sites import Site
 
-__all__ = ["GroupResult", "Site", "Study", "StudyRun", "group_result", "run_study"]
+__all__ = [
+    "Effects",
+    "GroupResult",
+    "Site",
+    "Study",
+    "StudyRun",
+    "fit_group",
+    "group_result",
+    "run_study",
+]

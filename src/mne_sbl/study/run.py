@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import joblib
 from mne.utils import logger
@@ -17,8 +17,11 @@ from tqdm.auto import tqdm
 from .._output import output_file, safe_name, write_table
 from ..meeg.inverse import fit_inverse
 from .patterns import Study
-from .runners import on_dask, on_joblib
-from .subject import Job, Outcome
+from .runners import run_jobs
+from .subject import Job, Outcome, process
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _COLUMNS = ("subject", "status", "reason", "left_out")
 
@@ -39,6 +42,8 @@ class StudyRun:
         For each subject that has any, the stored averages that combine others and were not fitted.
     digests : dict of str to str
         Identifies the inputs and options of each fit, to notice if a later run replaces it.
+    jobs : dict
+        Each subject's files and options, for :func:`fit_group`.
     """
 
     fits: dict[str, Path]
@@ -46,6 +51,7 @@ class StudyRun:
     failed: dict[str, str]
     left_out: dict[str, tuple[str, ...]]
     digests: dict[str, str]
+    jobs: dict[str, Job]
 
     def __repr__(self) -> str:
         return f"<StudyRun | {self._counts}>"
@@ -70,10 +76,10 @@ def run_study(
     out: str | Path,
     *,
     n_jobs: int = 1,
-    scheduler: Any = None,
+    scheduler: str | Client | None = None,
     overwrite: bool = False,
     progress: bool = True,
-    **options: Any,
+    **options: object,
 ) -> StudyRun:
     """Fit each subject's conditions together, and save the fit in ``out/subjects``.
 
@@ -100,8 +106,6 @@ def run_study(
     -------
     StudyRun
     """
-    if scheduler is not None and n_jobs != 1:
-        raise ValueError("With a scheduler, its workers do the work. Leave out n_jobs.")
     out = Path(out).expanduser().absolute()
     options = _with_defaults(options)
     digest = joblib.hash([study.conditions, options])
@@ -109,9 +113,9 @@ def run_study(
         Job(name, study.files(name), study.conditions, options, digest, _path(out, name), overwrite)
         for name in study.subjects
     ]
+    running = run_jobs(process, jobs, n_jobs, scheduler)
     # An interrupted run then leaves no stale list, and an unwritable folder fails before any fit.
     _write_outcomes(out, [Outcome(name, "unfinished") for name in study.subjects], overwrite)
-    running = on_joblib(jobs, n_jobs) if scheduler is None else on_dask(jobs, scheduler)
     outcomes: dict[str, Outcome] = {}
     with closing(running):
         for outcome in tqdm(running, total=len(jobs), unit="subject", disable=not progress):
@@ -129,6 +133,7 @@ def run_study(
         failed={o.subject: o.reason for o in ordered if o.status == "failed"},
         left_out={o.subject: o.left_out for o in ordered if o.left_out},
         digests={o.subject: o.digest for o in ordered if o.digest},
+        jobs={job.subject: job for job in jobs},
     )
 
 
@@ -145,7 +150,7 @@ def _path(out: Path, subject: str) -> Path:
     return out / "subjects" / safe_name(subject) / "fit-sbl.h5"
 
 
-def _with_defaults(options: dict[str, Any]) -> dict[str, Any]:
+def _with_defaults(options: dict[str, object]) -> dict[str, object]:
     """Fill in the defaults, so that stating one is not a change of settings."""
     defaults = {
         name: parameter.default

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
+import mne
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from ..core.group.signs import agreeing_signs, main_axis
+from ..meeg.space.anatomy import Anatomy
 from ..meeg.space.grid import Grid
 from .morph import places_of
+
+Estimate: TypeAlias = mne.SourceEstimate | mne.VolSourceEstimate | mne.MixedSourceEstimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,14 +30,25 @@ class MorphedSource:
         In the common subject's surface RAS, in metres.
     weights : ndarray, shape (n_vertices,)
         The share of the moment at each.
-    moments : dict of str to ndarray, shape (n_times,)
-        For each of the subject's conditions, the magnitude of the moment in A·m.
+    courses : dict of str to ndarray, shape (n_times,)
+        For each of the subject's conditions, the moment along ``orientation``, in A·m.
+    orientation : ndarray, shape (3,)
+        Outward, in the directions of the subject's MRI.
+    probability : float
+        That the subject has it. It is 1 for a source of their own fit.
     """
 
     subject: str
     places: np.ndarray
     weights: np.ndarray
-    moments: dict[str, np.ndarray]
+    courses: dict[str, np.ndarray]
+    orientation: np.ndarray
+    probability: float = 1.0
+
+    @property
+    def moments(self) -> dict[str, np.ndarray]:
+        """The magnitudes of ``courses``."""
+        return {name: np.abs(course) for name, course in self.courses.items()}
 
     @property
     def centre(self) -> np.ndarray:
@@ -47,12 +63,28 @@ class Site:
     Attributes
     ----------
     position : ndarray, shape (3,)
-        The mean of their centres, in the common subject's surface RAS, in metres.
+        In the common subject's surface RAS, in metres.
     sources : tuple of MorphedSource
+        In a group fit everyone has one, with its ``probability``.
+    log_bayes_factor : float | None
+        In a group fit, the natural log of the evidence for the site, given the earlier ones.
+    label : str | None
+        Its name in the common subject's atlas.
+    mni : ndarray, shape (3,) | None
+        Its MNI coordinates in mm, if the anatomy allows.
+    trials : dict
+        For every subject of the group, the number of trials in each condition.
+    aligned : tuple of MorphedSource
+        In a group fit, the sources fitted again along :attr:`axis`.
     """
 
     position: np.ndarray
     sources: tuple[MorphedSource, ...]
+    log_bayes_factor: float | None = None
+    label: str | None = None
+    mni: np.ndarray | None = None
+    trials: dict[str, dict[str, float]] = field(default_factory=dict)
+    aligned: tuple[MorphedSource, ...] = ()
 
     def __repr__(self) -> str:
         x, y, z = 1e3 * self.position
@@ -60,8 +92,68 @@ class Site:
 
     @property
     def subjects(self) -> list[str]:
-        """Those with a source here."""
-        return list(dict.fromkeys(source.subject for source in self.sources))
+        """Those who have a source here, more probably than not."""
+        return [name for name, probability in self.probabilities.items() if probability > 0.5]
+
+    @property
+    def probabilities(self) -> dict[str, float]:
+        """The probability of each subject's source here."""
+        return {source.subject: source.probability for source in self.sources}
+
+    @property
+    def prevalence(self) -> float:
+        """The expected share of the group's subjects who have a source here."""
+        return sum(self.probabilities.values()) / len(self.trials)
+
+    def time_courses(self, condition: str | None, along: str = "own") -> dict[str, np.ndarray]:
+        """Give every subject's signed moment here. If their own fit has no source here, it is zero.
+
+        Parameters
+        ----------
+        condition : str | None
+            None is the mean of all of each subject's trials.
+        along : "own" | "shared"
+            ``"own"`` is along each subject's own dipole, turned so that the mean of all their
+            trials is like the others'. That is blind to differences of conditions or of groups.
+            To test one condition against zero, use ``"shared"``: the moment along the one axis
+            that is nearest to everyone's dipole.
+
+        Returns
+        -------
+        dict of str to ndarray, shape (n_times,)
+            In A·m, for the subjects who have the condition.
+        """
+        if along not in ("own", "shared"):
+            raise ValueError(f"along must be 'own' or 'shared', not {along!r}.")
+        names = [n for n, counts in self.trials.items() if condition is None or condition in counts]
+        if not names:
+            raise ValueError(f"No subject has a condition {condition!r}.")
+        sources = self.sources if along == "own" else self.aligned or self.sources
+        counts = [list(self.trials[source.subject].values()) for source in sources]
+        courses = [list(source.courses.values()) for source in sources]
+        pooled = np.array([np.average(x, 0, n) for x, n in zip(courses, counts, strict=True)])
+        orientations = np.array([source.orientation for source in sources])
+        factors = (
+            agreeing_signs(orientations, pooled) if along == "own" else orientations @ self.axis
+        )
+        totals = {name: np.zeros(pooled.shape[1]) for name in names}
+        for source, mean, factor in zip(sources, pooled, factors, strict=True):
+            if source.subject in totals:
+                own = mean if condition is None else source.courses[condition]
+                totals[source.subject] += factor * own
+        return totals
+
+    @property
+    def axis(self) -> np.ndarray:
+        """The unit vector that is nearest to everyone's dipole, whichever way each one points."""
+        return main_axis(np.array([s.orientation * np.sqrt(s.probability) for s in self.sources]))
+
+    def described(self, anatomy: Anatomy, trials: dict[str, dict[str, float]]) -> Site:
+        """Return the site with its name and the group's trials."""
+        nearest = np.linalg.norm(places_of(anatomy.grid) - self.position, axis=1).argmin()
+        to_mni = anatomy.mri_to_mni
+        mni = None if to_mni is None else mne.transforms.apply_trans(to_mni, 1e3 * self.position)
+        return replace(self, label=anatomy.label(int(nearest)), mni=mni, trials=trials)
 
     def moments(self, condition: str) -> dict[str, np.ndarray]:
         """Give each subject's magnitude of the moment here, shape (n_times,), in A·m."""
@@ -70,6 +162,16 @@ class Site:
             if condition in source.moments:
                 moments[source.subject] = moments.get(source.subject, 0) + source.moments[condition]
         return moments
+
+
+def in_mri(grid: Grid, vectors: np.ndarray) -> np.ndarray:
+    """Turn directions, shape (..., 3), from the head's axes to the MRI's."""
+    return vectors @ grid.mri_head_t["trans"][:3, :3]
+
+
+def time_step(times: np.ndarray) -> float:
+    """Return the sampling interval, which MNE wants even for one sample."""
+    return float(times[1] - times[0]) if len(times) > 1 else 1.0
 
 
 def find_sites(sources: Sequence[MorphedSource], places: np.ndarray, radius: float) -> list[Site]:
@@ -108,7 +210,7 @@ def group_maps(
     times: np.ndarray,
     radius: float,
     diffuse: Mapping[str, np.ndarray],
-) -> tuple[Any, dict[str, Any], Any]:
+) -> tuple[Estimate, dict[str, Estimate], Estimate | None]:
     """Return the prevalence, each condition's mean moment, and the peak of its diffuse part.
 
     ``conditions`` lists those of every subject, also of one with no source. ``diffuse`` has the
@@ -123,7 +225,7 @@ def group_maps(
     shares = sparse.vstack(rows).T.tocsr()  # of each source's moment, near each location
     owners = np.array([source.subject for source in sources], dtype=object)
     prevalence = np.mean([shares @ (owners == name).astype(float) > 0 for name in conditions], 0)
-    step = times[1] - times[0] if len(times) > 1 else 1.0
+    step = time_step(times)
     moments, peaks = {}, []
     for name in dict.fromkeys(name for names in conditions.values() for name in names):
         courses = [source.moments.get(name, np.zeros(len(times))) for source in sources]

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from .. import __version__
 from ..meeg.inputs.files import choose_conditions, read_file
-from ..meeg.inverse import fit_inverse
+from ..meeg.inverse import NoiseInput, fit_inverse
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.storage import DamagedFitError, read_fit
 from .combinations import independent
@@ -39,6 +39,12 @@ class Job:
     path: Path
     overwrite: bool
 
+    def group_options(self, names: tuple[str, ...]) -> dict[str, object]:
+        """Return the options that a group fit takes too, unless a ``nave`` would be lost."""
+        if self.options["nave"] is not None:
+            raise ValueError("A group fit reads nave from the files. Correct it there.")
+        return {name: self.options[name] for name in names}
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -49,6 +55,7 @@ class Outcome:
     reason: str = ""
     left_out: tuple[str, ...] = ()
     digest: str = ""
+    value: object = None
 
 
 def process(job: Job) -> Outcome:
@@ -78,10 +85,21 @@ def process(job: Job) -> Outcome:
 
 def _fit(job: Job) -> tuple[InverseFit, tuple[str, ...]]:
     """Return the fit, and the names of the averages that were left out of it."""
+    evokeds, forward, noise, left_out = _read(job)
+    evoked = evokeds if len(evokeds) > 1 else evokeds[0]
+    return fit_inverse(evoked, forward, noise, **job.options, verbose="warning"), left_out
+
+
+def read_inputs(job: Job) -> tuple[list[mne.Evoked], mne.Forward, NoiseInput]:
+    """Read a subject's conditions, forward model and noise."""
+    return _read(job)[:3]
+
+
+def _read(job: Job) -> tuple[list[mne.Evoked], mne.Forward, NoiseInput, tuple[str, ...]]:
     data = read_data(job.files["evoked"], "evoked")
     kind = "a forward model (-fwd.fif)"
     forward = read_file(mne.read_forward_solution, job.files["forward"], "forward", kind)
-    noise: Any = None
+    noise: NoiseInput = None
     left_out: tuple[str, ...] = ()
     if isinstance(data, mne.BaseEpochs):
         evokeds, noise = average_trials(data, job.conditions, job.files["evoked"])
@@ -89,8 +107,7 @@ def _fit(job: Job) -> tuple[InverseFit, tuple[str, ...]]:
         evokeds, left_out = _choose(data, job)
     if "noise_cov" in job.files:
         noise = read_noise(job.files["noise_cov"], "noise_cov")
-    evoked = evokeds if len(evokeds) > 1 else evokeds[0]
-    return fit_inverse(evoked, forward, noise, **job.options, verbose="warning"), left_out
+    return evokeds, forward, noise, left_out
 
 
 def _choose(stored: list[mne.Evoked], job: Job) -> tuple[list[mne.Evoked], tuple[str, ...]]:

@@ -1,0 +1,216 @@
+"""Test what a group's sites do, and describe the effects."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from mne.utils import logger
+
+from ..core.group.permutation import Window, effect_size, scan_windows
+from ..meeg.inputs.channels import listing
+from ..meeg.result.summary import format_table, without_empty_columns
+from .sites import Site
+
+Cell = str | float | None
+EFFECT_COLUMNS = (
+    *("contrast", "site", "label", "x_mm", "y_mm", "z_mm", "mni_x", "mni_y", "mni_z"),
+    *("start_ms", "stop_ms", "effect", "ci_low", "ci_high", "unit", "cohens_d", "n", "p_value"),
+)
+#: Fewer people leave no degree of freedom for the interval of a slope.
+MIN_PEOPLE = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """What is tested.
+
+    Attributes
+    ----------
+    a, b : str, str | None
+        The condition, and the one that is subtracted from it.
+    subjects : list of str
+    regressor : ndarray, shape (n_subjects,) | None
+        The covariate, or 1 for the first of two ``groups`` and 0 for the second.
+    """
+
+    a: str
+    b: str | None
+    subjects: list[str]
+    regressor: np.ndarray | None
+    groups: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        conditions: Mapping[str, Sequence[str]],
+        a: str,
+        b: str | None,
+        groups: Mapping[str, str] | Sequence[str] | None,
+        covariate: Mapping[str, float] | Sequence[float] | None,
+    ) -> Design:
+        """Check the arguments of :meth:`GroupResult.test`, given each subject's conditions."""
+        known = list(dict.fromkeys(name for names in conditions.values() for name in names))
+        wanted = {a} if b is None else {a, b}
+        if a == b or not wanted <= set(known):
+            raise ValueError(f"Name one condition, or two that differ, among {known}.")
+        if groups is not None and covariate is not None:
+            raise ValueError("Give groups or a covariate, not both.")
+        subjects = [name for name, own in conditions.items() if wanted <= set(own)]
+        if len(subjects) < MIN_PEOPLE:
+            raise ValueError(f"{len(subjects)} subjects have these conditions. A test needs 3.")
+        if lacking := [name for name in conditions if name not in subjects]:
+            logger.warning(f"Left out of the test, for lack of a condition: {listing(lacking)}.")
+        if (given := covariate if groups is None else groups) is None:
+            return cls(a, b, subjects, None)
+        if hasattr(given, "items"):
+            entries = {str(name): value for name, value in given.items()}
+        else:
+            entries = (
+                dict(zip(conditions, given, strict=False)) if len(given) == len(conditions) else {}
+            )
+        if missing := [name for name in subjects if name not in entries]:
+            raise ValueError(f"Give one value for each subject. {listing(missing)} have none.")
+        values = [entries[name] for name in subjects]
+        if groups is None:
+            if not 0 < np.ptp(regressor := np.array(values, float)) < np.inf:
+                raise ValueError("The covariate must be finite, and differ among the subjects.")
+            return cls(a, b, subjects, regressor)
+        labels, which, sizes = np.unique(list(map(str, values)), False, True, True)
+        if len(labels) != 2 or sizes.min() < 2:
+            raise ValueError(f"groups must make two groups of two or more, not {sizes.tolist()}.")
+        return cls(a, b, subjects, 1.0 - which, tuple(labels.tolist()))
+
+    def __str__(self) -> str:
+        contrast = self.a if self.b is None else f"{self.a} − {self.b}"
+        if self.regressor is None:
+            return contrast
+        return f"{contrast}, {' − '.join(self.groups) or 'slope on the covariate'}"
+
+    @property
+    def along(self) -> str:
+        """The time courses whose signs are blind to it: see :meth:`Site.time_courses`."""
+        return "shared" if self.b is None and self.regressor is None else "own"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Effects:
+    """The result of :meth:`GroupResult.test`. ``print(effects)`` lists them.
+
+    Attributes
+    ----------
+    design : Design
+    contrasts : ndarray, shape (n_subjects, n_sites, n_times)
+        What was tested, in ``unit``, for ``design.subjects``.
+    times : ndarray
+        In seconds.
+    methods : str
+        A paragraph for a paper.
+    """
+
+    design: Design
+    sites: list[Site]
+    contrasts: np.ndarray
+    times: np.ndarray
+    unit: str
+    windows: list[Window]
+    methods: str
+
+    @classmethod
+    def of(
+        cls,
+        design: Design,
+        sites: list[Site],
+        times: np.ndarray,
+        samples: np.ndarray,
+        n_permutations: int,
+        seed: int,
+    ) -> Effects:
+        """Test these samples of every site."""
+        contrasts = np.zeros((len(design.subjects), len(sites), len(samples)))
+        responses = contrasts.copy()
+        names, windows = design.subjects, []
+        for number, site in enumerate(sites):
+            a, b, pooled = (site.time_courses(c, design.along) for c in (design.a, design.b, None))
+            courses = [a[name] if design.b is None else a[name] - b[name] for name in names]
+            contrasts[:, number] = 1e9 * np.array(courses)[:, samples]
+            responses[:, number] = [1e9 * pooled[name][samples] for name in names]
+        if sites:
+            windows = scan_windows(contrasts, responses, design.regressor, n_permutations, seed)
+        times = times[samples]
+        permuted = "the signs of the participants' contrasts"
+        if design.regressor is not None:
+            permuted = "the group labels" if design.groups else "the covariate"
+        methods = (
+            f"The contrast {design} was tested in {len(design.subjects)} participants at "
+            f"{len(sites)} sites, in windows of every length between {1e3 * times[0]:z.0f} and "
+            f"{1e3 * times[-1]:z.0f} ms. The statistic was a noise-normalised pseudo-t, with "
+            "more of the error rate given to windows in which the mean of all trials was strong. "
+            "The family-wise error over sites and windows was controlled by the distribution of "
+            f"the largest statistic under up to {n_permutations} permutations of {permuted} "
+            "(Nichols and Holmes, 2002). Effect sizes and their 95% intervals are unweighted, "
+            "and are not corrected for the choice of the window."
+        )
+        return cls(design, sites, contrasts, times, "nAm", windows, methods)
+
+    def __repr__(self) -> str:
+        count = sum(window.p_value <= 0.05 for window in self.windows)
+        return f"<Effects | {self.design}: {count} with p ≤ 0.05, at {len(self.sites)} sites>"
+
+    def __str__(self) -> str:
+        rows = self.readable()
+        return f"{self.design}\n{format_table(rows) if rows else 'There is no site to test.'}"
+
+    @property
+    def values(self) -> list[dict[str, float]]:
+        """For each row of the table, each subject's mean contrast in its time span."""
+        means = (self.contrasts[:, w.site, w.samples].mean(axis=1) for w in self.windows)
+        return [dict(zip(self.design.subjects, each.tolist(), strict=True)) for each in means]
+
+    def table(self) -> list[dict[str, Cell]]:
+        """Give each site's strongest effect, and any further one with p ≤ 0.05, in order of p.
+
+        Returns
+        -------
+        list of dict
+            - ``contrast``, ``site`` (from 1), and ``label``: the atlas's name of the place.
+            - ``x_mm``, ``y_mm``, ``z_mm``: the common subject's surface RAS.
+            - ``mni_x``, ``mni_y``, ``mni_z``: MNI305, if the anatomy allows.
+            - ``start_ms``, ``stop_ms``: the window that shows the effect best.
+            - ``effect``: the mean, the difference of groups or the slope, in ``unit``. ``ci_low``
+              and ``ci_high``: its 95% interval.
+            - ``cohens_d``: the effect, or that of a standard deviation of the covariate, over the
+              spread between people.
+            - ``n``: the subjects. ``p_value``: two-sided, corrected over sites and time.
+        """
+        rows, regressor = [], self.design.regressor
+        for window, values in zip(self.windows, self.values, strict=True):
+            site, span = self.sites[window.site], 1e3 * self.times[window.samples][[0, -1]]
+            sample = np.array(list(values.values()))
+            effect, margin, spread = effect_size(sample, regressor)
+            step = 1.0 if regressor is None or self.design.groups else float(regressor.std())
+            cells = (
+                *(str(self.design), window.site + 1, site.label, *(1e3 * site.position).tolist()),
+                *([None] * 3 if site.mni is None else site.mni.tolist()),
+                *(*span.tolist(), effect, effect - margin, effect + margin, self.unit),
+                *(effect * step / (spread or np.nan), len(values), window.p_value),
+            )
+            rows.append(dict(zip(EFFECT_COLUMNS, cells, strict=True)))
+        return rows
+
+    def readable(self) -> list[dict[str, str]]:
+        """Round the table for reading."""
+        templates = {
+            "site": "{site}",
+            "label": "{label}",
+            "x y z (mm)": "{x_mm:z.0f} {y_mm:z.0f} {z_mm:z.0f}",
+            "ms": "{start_ms:z.0f} to {stop_ms:z.0f}",
+            f"effect ({self.unit})": "{effect:.3g}",
+            "95% interval": "{ci_low:.3g} to {ci_high:.3g}",
+            "d": "{cohens_d:.2f}",
+            "p": "{p_value:.2g}",
+        }
+        rows = [row | {"label": row["label"] or ""} for row in self.table()]
+        cells = [{name: text.format(**row) for name, text in templates.items()} for row in rows]
+        return without_empty_columns(cells) if cells else []

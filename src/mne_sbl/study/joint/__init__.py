@@ -1,0 +1,1 @@
+"""Fit a group as one model, in passes over its people."""

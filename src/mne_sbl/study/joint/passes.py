@@ -1,0 +1,166 @@
+"""What is done for one person of a group fit. Between passes, their model waits in a file."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import mne
+import numpy as np
+from scipy.spatial import KDTree
+
+from ...core.group.member import DIPOLES, Member, Progress
+from ...core.noise.frame import Frame
+from ...core.sources.estimate import SpatialFilter
+from ...core.sources.model import Model
+from ...core.sources.posterior import Posterior
+from ...core.sources.search import search
+from ...meeg.checks.offsets import without_offsets
+from ...meeg.engines.default import DefaultEngine, whitened_columns
+from ...meeg.inputs.channels import find_rows
+from ...meeg.inverse import NoiseInput
+from ...meeg.notes import Notes
+from ...meeg.prepare import check_types, prepare
+from ...meeg.verbosity import log_level
+from ..combinations import independent
+from ..morph import CommonSubject
+from ..sites import MorphedSource, in_mri
+
+T = TypeVar("T")
+#: The most tiles that are surveyed. The others are the briefest, and least probable.
+_TILES = 300
+#: A person's conditions, forward model and noise.
+Inputs = tuple[Sequence[mne.Evoked], mne.Forward, NoiseInput]
+
+
+@dataclass(frozen=True, eq=False)
+class Posed:
+    """What the group keeps of a person: their tiles, their own fit, and their row of its table."""
+
+    shapes: np.ndarray
+    log_prior: np.ndarray
+    progress: Progress
+    nave: list[float]
+    window: tuple[float, float]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Person:
+    """A person's model, and what turns its terms into dipoles.
+
+    Attributes
+    ----------
+    data : ndarray, shape (n_conditions, n, n_times)
+        In the model's coordinates.
+    axes : ndarray, shape (m, n_axes, 3)
+        The moment of each candidate's columns, in A·m, and ``outward`` its side of the cortex,
+        both in the directions of the MRI.
+    """
+
+    member: Member
+    frame: Frame
+    shapes: np.ndarray
+    data: np.ndarray
+    times: np.ndarray
+    axes: np.ndarray
+    outward: np.ndarray
+
+
+def on_member(path: Path, shapes: np.ndarray, method: Callable[..., T], *arguments: object) -> T:
+    """Call a method of a person's model, with its tiles matched to the group's ``shapes``."""
+    person: Person = pickle.loads(path.read_bytes())
+    return method(replace(person.member, tiles=KDTree(person.shapes).query(shapes)[1]), *arguments)
+
+
+def site_sources(
+    path: Path,
+    subject: str,
+    progress: Progress,
+    conditions: Sequence[str],
+    times: np.ndarray,
+    axes: Sequence[np.ndarray],
+) -> list[MorphedSource]:
+    """Give a person's dipole at each site, with its generalised least-squares time courses.
+
+    With ``axes``, one for each site, the dipoles are first turned as near to those as they can be.
+    """
+    person: Person = pickle.loads(path.read_bytes())
+    model, terms = person.member.model, list(progress.state.terms)
+    for number, axis in zip(progress.terms, axes, strict=False):
+        index = terms[number].index
+        factor = axis[None] @ np.linalg.pinv(person.axes[index])
+        size = np.linalg.norm(factor @ model.families[DIPOLES].gain[index])
+        terms[number] = replace(terms[number], factor=factor / size) if size else terms[number]
+    posterior = Posterior(model, replace(progress.state, terms=tuple(terms)))
+    rows = SpatialFilter.of(posterior, person.frame).rows
+    sources = []
+    for number in progress.terms:
+        term = terms[number]
+        moment = term.factor[0] @ person.axes[term.index]
+        size = np.copysign(np.linalg.norm(moment), moment @ person.outward[term.index])
+        pairs = zip(conditions, size * rows[number][0] @ person.data, strict=True)
+        courses = {name: np.interp(times, person.times, each) for name, each in pairs}
+        place = person.member.places[[term.index]]
+        sources.append(MorphedSource(subject, place, np.ones(1), courses, moment / size))
+    return sources
+
+
+def pose(
+    inputs: Inputs | Callable[[], Inputs],
+    options: Mapping[str, Any],
+    common: CommonSubject,
+    path: Path,
+) -> Posed:
+    """Fit the mean of all a person's trials, which no contrast of conditions is correlated with."""
+    with log_level("warning"):
+        evokeds, forward, noise = inputs() if callable(inputs) else inputs
+        check_types(list(evokeds), forward, noise)
+        pooled = mne.combine_evoked([evokeds[i] for i in independent(list(evokeds))], "nave")
+        problem = prepare(pooled, forward, noise, trust_covariance=False, **options)
+        sensors, recording, grid = problem.sensors, problem.recording, problem.grid
+        quiet = None if recording.quiet is None else _within(recording.span, recording.quiet)
+        evokeds = [without_offsets(e, sensors, problem.lead, quiet, Notes()) for e in evokeds]
+    columns = whitened_columns(problem)
+    if not columns.values.any():
+        raise ValueError("The conditions are all zero, or cancel. Leave this subject out.")
+    engine, frame = DefaultEngine.of(problem, columns), problem.measured.frame
+    alone = search(replace(engine.model, allowed=(DIPOLES,)))[0]
+    data = [sensors.project(e.data[find_rows(sensors.names, e.ch_names)]) for e in evokeds]
+    shapes = _shapes(engine.model, frame, pooled.times[recording.span][0])
+    person = Person(
+        Member.of(alone, common.places(grid, np.arange(len(grid))), np.empty(0, int)),
+        frame,
+        shapes,
+        problem.measured.focus @ np.array(data),
+        pooled.times,
+        in_mri(grid, problem.lead.axes * engine.built.units[DIPOLES][:, None, None]),
+        in_mri(grid, grid.outward(np.arange(len(grid)))),
+    )
+    path.write_bytes(pickle.dumps(person))
+    tiles = engine.model.tiles
+    likely = np.lexsort([-tiles.log_prior, tiles.is_ongoing])[: min(_TILES, sum(~tiles.is_ongoing))]
+    start, stop = pooled.times[recording.window][[0, -1]].tolist()
+    progress, nave = Progress(alone.state), [evoked.nave for evoked in evokeds]
+    return Posed(
+        shapes[likely], tiles.log_prior[likely], progress, nave, (start, stop), problem.notes
+    )
+
+
+def _within(span: slice, part: slice) -> slice:
+    return slice(span.start + part.start, span.start + part.stop)
+
+
+def _shapes(model: Model, frame: Frame, start: float) -> np.ndarray:
+    """Describe each tile by the mean and the spread of its time and of its octave."""
+    columns, tiles, duration = model.columns, model.tiles, frame.n_times / frame.sfreq
+    octaves = np.log2([frame.frequencies[band].mean() + 1 / duration for band in frame.bands])
+    cells = np.column_stack([start + duration * columns.time, octaves[columns.band]])
+    widths = np.column_stack([duration * columns.width, np.ones(len(cells))])
+    mean, square = (tiles.profiles @ x / tiles.size[:, None] for x in (cells, cells**2 + widths**2))
+    spread = np.sqrt(square - mean**2)
+    # A shift counts relative to the tile's own spread. No response is matched to ongoing activity.
+    return np.column_stack([mean / [0.05, 1], 3 * np.log(spread), 1e3 * tiles.is_ongoing])
