@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import mne
 import numpy as np
@@ -14,16 +13,17 @@ from scipy.spatial.distance import cdist
 from .._output import output_folder, safe_names, write_table
 from ..meeg.inputs.conditions import common_names
 from ..meeg.result.dipoles import diffuse_source, is_focal
+from ..meeg.result.estimate import Estimate
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.storage import read_fit
-from ..meeg.result.summary import COLUMNS
+from ..meeg.result.summary import COLUMNS, Row
 from ..meeg.space.anatomy import Anatomy
 from ..meeg.space.grid import Grid
 from .diffuse import DiffuseSum
 from .effects import EFFECT_COLUMNS, Design, Effects
 from .morph import CommonSubject, places_of
 from .run import StudyRun
-from .sites import Estimate, MorphedSource, Site, find_sites, group_maps, in_mri, time_step
+from .sites import MorphedSource, Site, find_sites, group_maps, in_mri, time_step
 from .subject import DIGEST
 
 #: Metres: about the error of a location plus the variation of a functional area between people.
@@ -38,7 +38,6 @@ ROUNDING = 1e-6
 _WRITTEN = ".mne-sbl-files"
 COMMON_COLUMNS = ("common_x_mm", "common_y_mm", "common_z_mm")
 _COLUMNS = ("subject", "condition", *COLUMNS, *COMMON_COLUMNS, "site", "probability")
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,13 +9,13 @@ import mne
 import numpy as np
 
 from .. import __version__
-from ..meeg.result.summary import DIFFUSE, SILENCE, coordinates, number, without_empty_columns
+from ..meeg.result.summary import DIFFUSE, SILENCE, Row, coordinates, number, without_empty_columns
 from ..viz.markup import Section, image, paragraph, table
 from .effects import Effects
 from .figures import plot_diffuse, plot_effects, plot_prevalence, plot_sites
 
 if TYPE_CHECKING:
-    from .group import GroupResult, Row
+    from .group import GroupResult
 
 #: Rows of the table of sources. ``sources.csv`` has them all.
 MAX_ROWS = 1000
@@ -33,7 +33,7 @@ _JOINT_METHODS = (
     "Sources were estimated with mne-sbl {version}, by sparse Bayesian learning with a prior on "
     "locations that was learned across participants. Each site had a common centre, around which "
     "each participant could have a dipole with their own location, orientation and time course. "
-    "Sites were added while their Bayes factor exceeded 20, using only each participant's mean of "
+    "Sites were added while their Bayes factor exceeded 3, using only each participant's mean of "
     "all trials. Time courses were estimated by generalised least squares."
 )
 _SEPARATE_METHODS = (

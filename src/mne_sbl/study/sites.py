@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
 
 import mne
 import numpy as np
@@ -12,11 +11,10 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from ..core.group.signs import agreeing_signs, main_axis
+from ..meeg.result.estimate import Estimate
 from ..meeg.space.anatomy import Anatomy
 from ..meeg.space.grid import Grid
 from .morph import places_of
-
-Estimate: TypeAlias = mne.SourceEstimate | mne.VolSourceEstimate | mne.MixedSourceEstimate
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,8 +33,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Conditions = Mapping[str, mne.Evoked | mne.BaseEpochs]
 
-#: Nats: the evidence that a site needs. Odds of 20 are strong (Kass and Raftery, 1995).
-LEAST_EVIDENCE = 3.0
+#: Nats: the evidence that a site needs. A factor of 3 is positive (Kass and Raftery, 1995).
+LEAST_EVIDENCE = np.log(3)
 #: More sites than this cannot be told apart in one person's data.
 MAX_SITES = 12
 #: Metres between the centres that are surveyed, and between those of a site's posterior.
