@@ -29,6 +29,7 @@ from .meeg.noise.estimate import NoiseModel as NoiseModel
 from .meeg.result.evidence import LogEvidence as LogEvidence
 from .meeg.result.fit import InverseFit as InverseFit
 from .meeg.result.maps import to_nifti as to_nifti
+from .meeg.result.rhythm import Rhythm as Rhythm
 from .meeg.result.source import ErrorBars as ErrorBars
 from .meeg.result.source import Source as Source
 from .meeg.result.storage import read_fit as read_fit
@@ -41,6 +42,7 @@ from .meeg.space.components.weighted import LocationPrior as LocationPrior
 from .meeg.space.components.weighted import MinimumNorm as MinimumNorm
 from .meeg.tools.lasso_path import LassoPath as LassoPath
 from .meeg.tools.lasso_path import sbl_lasso_path as sbl_lasso_path
+from .meeg.tools.power import fit_power as fit_power
 from .meeg.tools.sensor_design import SensorSelection as SensorSelection
 from .meeg.tools.sensor_design import select_sensors as select_sensors
 from .nonnegative import nonnegative_code as nonnegative_code

@@ -64,9 +64,7 @@ def prepare(
     recorded = NoiseData.of(noise_cov, insts) if is_recorded(noise_cov) else None
     stated = noise_cov if recorded is None else recorded.covariance()
     sensors = match_channels([inst.info for inst in insts], forward, stated, exclude, notes)
-    sensors, lead, covariance = _usable_channels(
-        insts, sensors, forward, stated, grid, loose, notes
-    )
+    sensors, lead, covariance = usable_channels(insts, sensors, forward, stated, grid, loose, notes)
     if projectors:
         more = removed_directions(projectors, sensors.names, sensors.types)
         sensors = replace(sensors, removed=orth(np.hstack([sensors.removed, more]), 1e-6))
@@ -140,7 +138,7 @@ def _is_loud(insts: list[Data], sensors: Sensors, quiet: slice) -> bool:
     return any(holds_response(data[sensors.types == kind], quiet) for kind in set(sensors.types))
 
 
-def _usable_channels(
+def usable_channels(
     insts: list[Data],
     sensors: Sensors,
     forward: mne.Forward,

@@ -243,7 +243,7 @@ class Probes:
         match, sensitivity = rest.probe(self.fields, self.squares)
         scores = self.weights @ (match**2 / sensitivity) + self.offsets
         is_ongoing = self.model.tiles.is_ongoing
-        chosen = [scores[rows].max(axis=0).argmax() for rows in (~is_ongoing, is_ongoing)]
+        chosen = [scores[is_ongoing == kind].max(axis=0).argmax() for kind in self.model.kinds]
         return [
             Term(f, index, u, (), np.empty(0)) for f, index, u in (self.terms[n] for n in chosen)
         ]

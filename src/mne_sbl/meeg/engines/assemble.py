@@ -87,6 +87,7 @@ def assemble(problem: InverseProblem, solution: Solution, settings: Settings) ->
         evidence=solution.evidence,
         cost=solution.cost,
         warnings=problem.warnings,
+        lead=problem.lead,
     )
 
 

@@ -15,6 +15,7 @@ class Fitted(StrEnum):
     CONDITIONS = "conditions"
     EPOCHS = "epochs"
     RAW = "raw"
+    POWER = "power"
 
     @property
     def is_average(self) -> bool:
@@ -29,11 +30,16 @@ class Fitted(StrEnum):
     @property
     def has_times(self) -> bool:
         """Whether the data are locked to an event, so that a source has a latency."""
-        return self is not Fitted.RAW
+        return self not in (Fitted.RAW, Fitted.POWER)
 
     @property
     def has_trials(self) -> bool:
         """Whether single trials were fitted, while their average is shown."""
         return self is Fitted.EPOCHS
+
+    @property
+    def is_contrast(self) -> bool:
+        """Whether the sources are changes of power between two states, with no time course."""
+        return self is Fitted.POWER
 
     __repr__ = str.__repr__

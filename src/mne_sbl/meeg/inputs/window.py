@@ -24,10 +24,14 @@ def choose_samples(
 ) -> tuple[slice, slice | None]:
     """Return the fitted samples and the baseline's. They never overlap."""
     times = inst.times
-    window = _span(times, tmin, tmax, "tmin and tmax")
+    window = samples_between(times, tmin, tmax, "tmin and tmax")
     if baseline is None:
         return window, None
-    quiet = _automatic(inst) if isinstance(baseline, str) else _span(times, *baseline, "baseline")
+    quiet = (
+        _automatic(inst)
+        if isinstance(baseline, str)
+        else samples_between(times, *baseline, "baseline")
+    )
     if baseline != "auto" and _length(quiet) == len(times) and tmin is None and tmax is None:
         raise ValueError(
             f"baseline={baseline!r} covers every sample and leaves none to fit. Shorten it, or "
@@ -106,7 +110,8 @@ def _recorded(inst: Data) -> slice:
     return slice(*np.searchsorted(inst.times, [start - half_step, stop + half_step]).tolist())
 
 
-def _span(times: np.ndarray, start: float | None, stop: float | None, what: str) -> slice:
+def samples_between(times: np.ndarray, start: float | None, stop: float | None, what: str) -> slice:
+    """Return the samples from ``start`` to ``stop``, or refuse ``what`` if there are none."""
     half_step = (times[1] - times[0]) / 2 if len(times) > 1 else 1e-9
     low, high = -np.inf if start is None else start, np.inf if stop is None else stop
     first, last = np.searchsorted(times, [low - half_step, high + half_step])

@@ -47,7 +47,8 @@ class InverseFit(FitRecord):
         A copy of each condition, in the fitted channels, with the projectors applied. For Epochs
         it is their average and for Raw its first seconds.
     fitted : str
-        What was fitted: ``"evoked"``, ``"conditions"`` (a list of them), ``"epochs"`` or ``"raw"``.
+        What was fitted: ``"evoked"``, ``"conditions"`` (a list of them), ``"epochs"``,
+        ``"raw"`` or ``"power"``.
     window : tuple of float
         The times of the first and last fitted sample, in seconds.
     sensors : Sensors
@@ -62,6 +63,8 @@ class InverseFit(FitRecord):
         :attr:`log_evidence`, or None for the Lasso limit.
     cost : float | None
         The γ-MAP cost, or the Lasso's objective. None with ``hyperprior="auto"``.
+    lead : LeadField | None
+        A view of the forward's gain, for :meth:`region_time_courses`. It is not saved.
     """
 
     def __repr__(self) -> str:
@@ -101,6 +104,7 @@ class InverseFit(FitRecord):
               ``explained_variance`` (a fraction): as in :class:`~mne_sbl.Source`. Raw has no peak.
             - ``p_value``, ``p_difference`` and ``stability``: the same, if the trials were given as
               the noise. The first call then resamples them, which takes some seconds.
+            - ``change`` and ``band``: for ``fit_power``, the ratio of the powers, and its band.
 
         Examples
         --------

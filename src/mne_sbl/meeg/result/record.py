@@ -13,6 +13,7 @@ from ..inputs.channels import Sensors
 from ..inputs.fitted import Fitted
 from ..noise.estimate import NoiseModel
 from ..space.grid import Grid
+from ..space.leadfield import LeadField
 from .estimate import Estimate
 from .evidence import LogEvidence
 from .source import ErrorBars, Source
@@ -41,6 +42,7 @@ class FitRecord:
     evidence: LogEvidence | None
     cost: float | None
     warnings: tuple[str, ...] = ()
+    lead: LeadField | None = None
 
     @property
     def times(self) -> np.ndarray:
@@ -70,13 +72,16 @@ class FitRecord:
         """
         if self.evidence is None:
             raise ValueError(
-                "The Lasso limit is a point estimate: it has no evidence. Use hyperprior='auto'."
+                "The Lasso limit is a point estimate: it has no evidence. Use hyperprior='auto'. "
+                "A fit of power has it only for each source, as log_bayes_factor."
             )
         return self.evidence
 
     @property
     def residual(self) -> Any:
         """The data minus the field of the sources, as an Evoked with the projectors applied."""
+        if self.fitted.is_contrast:
+            raise ValueError("A fit of power has no time courses, and so no residual.")
         residuals = [evoked.copy() for evoked in self.evokeds]
         for index, residual in enumerate(residuals):
             residual.data -= self.topographies @ self._waveforms(index)
@@ -127,6 +132,9 @@ class FitRecord:
     def to_stc(self, pick_ori: str | None = None, active_only: bool = False) -> Any:
         """Give the source estimate, in A·m, in the MNE class that fits the source space.
 
+        For ``fit_power`` it has one sample for each band: the rms of the power that a source
+        gains, or minus that of what it loses.
+
         Parameters
         ----------
         pick_ori : None | "normal" | "vector"
@@ -135,6 +143,8 @@ class FitRecord:
             Keep only the active locations, as MNE's sparse solvers do. By default all are there,
             which morphing, arithmetic, labels and volumes need.
         """
+        if self.fitted.is_contrast:
+            return self._signed_map(pick_ori, active_only)
         if not self.fitted.has_times:
             raise ValueError("This is a fit of Raw data. Use fit.apply(raw) for its estimate.")
         self.grid.check_pick_ori(pick_ori)
@@ -155,6 +165,15 @@ class FitRecord:
         """Filter an array in the fitted channels, (n_channels, n_times), as ``apply`` does."""
         self.grid.check_pick_ori(pick_ori)
         return self._estimate(self.kernel @ data, tmin, sfreq, pick_ori, active_only)
+
+    def _signed_map(self, pick_ori: str | None, active_only: bool) -> Estimate:
+        if pick_ori is not None:
+            raise ValueError("The sign of a power map is that of the change. Leave out pick_ori.")
+        values = np.zeros((len(self.grid), len(self.times)))
+        for source in self.sources:
+            values[source.vertices] += source.time_course
+        locations = np.flatnonzero(values.any(axis=1))
+        return self.grid.estimate(locations, values[locations], 0.0, 1.0, active_only=active_only)
 
     def _waveforms(self, index: int) -> np.ndarray:
         """Return all the sources' waveforms in one condition."""

@@ -12,6 +12,7 @@ from scipy.special import ndtri
 
 from ..space.grid import Grid
 from .estimate import Estimate
+from .rhythm import Rhythm
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,15 @@ class TrialAnswers(Protocol):
 
     @property
     def stability(self) -> Stability | None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """:class:`TrialAnswers` that are known already."""
+
+    p_value: float
+    p_difference: float | None
+    stability: Stability | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,6 +124,10 @@ class Source:
     answers : object | None
         Computes :attr:`p_value`, :attr:`p_difference` and :attr:`stability` on first use. None if
         the fit had no trials to resample.
+    rhythm : Rhythm | None
+        For ``fit_power``: the power in each band, the spectra and the time-frequency map. Such a
+        source's ``rms`` is that of the power that it gains or loses, and its ``time_course`` holds
+        the same, with its sign, for each band.
     """
 
     kind: str
@@ -137,6 +151,7 @@ class Source:
     rms_course: np.ndarray | None = None
     smoothed: np.ndarray | None = None
     answers: TrialAnswers | None = None
+    rhythm: Rhythm | None = None
 
     def __repr__(self) -> str:
         x, y, z = self.position * 1e3
@@ -145,6 +160,8 @@ class Source:
             size += " rms"
         if not np.isnan(self.latency):
             size += f" at {self.latency * 1e3:z.0f} ms"
+        if self.rhythm is not None:
+            size = f"power × {self.change:.2f}"
         return f"<Source | {self.kind} at ({x:z.0f}, {y:z.0f}, {z:z.0f}) mm, {size}>"
 
     @property
@@ -190,10 +207,21 @@ class Source:
         )
 
     @property
+    def change(self) -> float:
+        """The power in the data over that in the reference, so below 1 is a decrease.
+
+        Of several bands, it is the one with the most evidence. ``rhythm.changes`` has them all.
+        """
+        if self.rhythm is None:
+            raise ValueError("Only the sources of fit_power have a change.")
+        return float(self.rhythm.changes[self.rhythm.band])
+
+    @property
     def p_value(self) -> float:
         """How often noise alone gives a source with this much evidence, anywhere in the search.
 
-        The trials' signs are flipped 200 times, so the least value is 0.005.
+        The trials' signs are flipped 200 times, so the least value is 0.005. For ``fit_power`` the
+        trials or stretches are permuted 999 times.
         """
         return self._answers.p_value
 
@@ -234,7 +262,7 @@ class Source:
             raise ValueError(
                 "p-values and stability come from the trials. Pass the Epochs behind the average "
                 "as the third argument, with the default hyperprior: "
-                "fit_inverse(epochs.average(), forward, epochs)."
+                "fit_inverse(epochs.average(), forward, epochs). fit_power needs Epochs or Raw."
             )
         return self.answers
 

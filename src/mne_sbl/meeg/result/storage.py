@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import json
-from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
@@ -20,8 +19,9 @@ from ..noise.estimate import NoiseModel
 from ..space.grid import Grid
 from .evidence import LogEvidence
 from .fit import InverseFit
+from .rhythm import Rhythm
 from .saving import BODY, ERROR_BARS, FORMAT_VERSION, HEADER, SOURCE_ARRAYS, SOURCE_NUMBERS
-from .source import ErrorBars, Source, Stability
+from .source import Answers, ErrorBars, Source, Stability
 from .storage_parts import (
     Packed,
     pack_ragged,
@@ -33,13 +33,6 @@ from .storage_parts import (
 
 class DamagedFitError(ValueError):
     """A saved fit is truncated or otherwise unreadable."""
-
-
-@dataclass(frozen=True, eq=False)
-class _SavedAnswers:
-    p_value: float
-    p_difference: float | None
-    stability: Stability | None
 
 
 def read_fit(path: str | Path) -> InverseFit:
@@ -148,17 +141,19 @@ def _unpack_sources(body: Packed, description: Packed, grid: Grid) -> list[Sourc
     courses = list(body["sources"]["rms_course"])
     columns["rms_course"] = courses or [None] * len(columns["kind"])
     columns["answers"] = _unpack_answers(body.get("answers")) or [None] * len(columns["kind"])
+    rhythms = [Rhythm(**each) for each in body.get("rhythms", ())]
+    columns["rhythm"] = rhythms or [None] * len(columns["kind"])
     return [
         Source(grid=grid, **dict(zip(columns, row, strict=True)))
         for row in zip(*columns.values(), strict=True)
     ]
 
 
-def _unpack_answers(packed: Packed | None) -> list[_SavedAnswers]:
+def _unpack_answers(packed: Packed | None) -> list[Answers]:
     if packed is None:  # before version 3
         return []
     maps = (unpack_ragged(packed[key]) for key in ("locations", "shares"))
     stabilities = map(Stability, packed["stability"].tolist(), *maps)
     differences = [None if np.isnan(p) else p for p in packed["p_difference"].tolist()]
     rows = zip_longest(packed["p_value"].tolist(), differences, stabilities)
-    return [_SavedAnswers(*row) for row in rows]
+    return [Answers(*row) for row in rows]

@@ -28,6 +28,7 @@ COLUMNS = (
     *("source", "kind", "name", "x_mm", "y_mm", "z_mm", "mni_x", "mni_y", "mni_z", "label"),
     *("region_mm", "area_cm2", "peak_nAm", "latency_ms", "rms_nAm"),
     *("log_bayes_factor", "explained_variance", "p_value", "p_difference", "stability"),
+    *("change", "band"),
 )
 
 SILENCE = (
@@ -60,6 +61,7 @@ def source_table(
             None if np.isnan(source.log_bayes_factor) else source.log_bayes_factor,
             source.explained_variance,
             *_answers(source),
+            *_change(source),
         )
         rows.append(dict(zip(COLUMNS, values, strict=True)))
     return rows
@@ -98,6 +100,10 @@ def count_sources(fit: FitRecord) -> str:
 def headline(fit: FitRecord) -> str:
     """Say in one sentence what was found."""
     count, (start, stop) = len(fit.sources), fit.window
+    if fit.fitted.is_contrast:
+        rises = sum(source.change > 1 for source in fit.sources)
+        places = f"rises in {rises} and falls in {count - rises}" if count else "changes in no"
+        return f"The power at {fit.evokeds[0].comment} {places} source{'s' * (count > 0 and count - rises != 1)}."
     span = f"from {1e3 * start:z.0f} to {1e3 * stop:z.0f} ms"
     if not fit.fitted.has_times:
         span = "of the raw recording"
@@ -122,7 +128,7 @@ def remarks(fit: FitRecord) -> list[str]:
         lines.insert(0, DIFFUSE)
     if not fit.converged:
         lines.append("The solver did not converge: the sources may not be the best ones.")
-    if fit.evidence is None:
+    if fit.evidence is None and not fit.fitted.is_contrast:
         lines.append("This is a point estimate: amplitudes are shrunk, and it has no error bars.")
     return [*lines, SILENCE]
 
@@ -142,6 +148,8 @@ def readable(rows: Sequence[Row], fit: FitRecord) -> list[dict[str, str]]:
             "peak nAm": number(row["peak_nAm"] if is_average else None, ".1f"),
             "at ms": number(row["latency_ms"] if is_average else None, ".0f"),
             "rms nAm": number(None if is_average else row["rms_nAm"], ".1f"),
+            "band": row["band"] or "",
+            "change": number(row["change"], ".2f"),
             "log BF": number(row["log_bayes_factor"], ".1f"),
             "variance": number(row["explained_variance"], ".0%"),
             "p": number(row["p_value"], ".3f"),
@@ -187,6 +195,17 @@ def _answers(source: Source) -> list[float | None]:
         return [None] * 3
     stability = answers.stability
     return [answers.p_value, answers.p_difference, None if stability is None else stability.share]
+
+
+def _change(source: Source) -> list[float | str | None]:
+    if (rhythm := source.rhythm) is None:
+        return [None] * 2
+    return [source.change, band_name(*rhythm.bands[rhythm.band])]
+
+
+def band_name(low: float, high: float) -> str:
+    """Name a band, such as ``"8-13 Hz"``."""
+    return f"{low:g} Hz" if low == high else f"{low:g}-{high:g} Hz"
 
 
 def _reach(source: Source) -> float:

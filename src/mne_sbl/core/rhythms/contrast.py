@@ -1,0 +1,133 @@
+"""Two states in shared coordinates, and the default model of one against the other.
+
+A rhythm that rises is a source in the data, with the reference as the noise. One that falls is a
+source in the reference, with the data as the noise.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import eigh
+
+from ..noise.pattern import KEPT_POWER, capped
+from ..noise.rank import principal_fields
+from ..sources.data import MOST_REPLICATES, Columns
+from ..sources.families import Family
+from ..sources.model import Model, diagonalised
+from ..sources.tiles import Tiles
+from .spectra import Spectra
+
+#: White noise that is added to both states, as a share of their mean power. The background reaches
+#: the sensors through the real head, so it cannot be cancelled better than the forward is known.
+WHITE = 0.05
+#: A piece with more than this many times the usual whitened power counts for that much less.
+LOUD = 1.5
+#: Along one rhythm, log power varies this many times as much as across all directions, which is
+#: all that two covariances show.
+OVERDISPERSION = 8.0
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """The data and the reference, whitened by both together.
+
+    Attributes
+    ----------
+    focus : ndarray, shape (n, n_channels)
+        The whitener, in the directions that lead fields reach.
+    states : tuple of Spectra
+        The data and the reference in those coordinates.
+    recorded, covariances : ndarray, shape (2, n_bands, n, n)
+        Their covariances, without the white noise and with it.
+    counts : ndarray, shape (n_bands,)
+        The independent samples that their difference is worth.
+    """
+
+    focus: np.ndarray
+    states: tuple[Spectra, Spectra]
+    recorded: np.ndarray
+    covariances: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, data: Spectra, reference: Spectra, *, background: np.ndarray) -> "Contrast":
+        """``background``, shape (n_channels, k), is a sample of the lead fields."""
+        pooled, identity = (
+            (data.covariances() + reference.covariances()) / 2,
+            np.eye(len(background)),
+        )
+        powers = np.einsum("bii->b", pooled) / len(identity)
+        mean = np.mean(pooled / powers[:, None, None], axis=0) + WHITE * identity
+        root = np.linalg.inv(np.linalg.cholesky(mean * powers.mean()))
+        focus = principal_fields(capped(root @ background), KEPT_POWER)[0].T @ root
+        states = data.mixed(focus), reference.mixed(focus)
+        sizes = [np.array([np.sum(b**2, axis=(1, 2)) for b in state.bands]) for state in states]
+        usual = LOUD * np.median(np.hstack(sizes), axis=1, keepdims=True)
+        own = [s.covariances(1 / np.maximum(x, usual)) for s, x in zip(states, sizes, strict=True)]
+        if np.isfinite(data.dof).all():
+            counts = 1 / (1 / data.dof + 1 / reference.dof)
+        else:
+            counts = np.array([_count(*pair) for pair in zip(*own, strict=True)])
+        white = WHITE * powers[:, None, None] * (focus @ focus.T)
+        return cls(focus, states, np.array(own), own + white, np.minimum(counts, MOST_REPLICATES))
+
+    def model(self, louder: int, dipoles: Family, unit: float) -> Model:
+        """Pose the sources that state ``louder`` has more of."""
+        counts = self.counts
+        n_bands, n = self.covariances.shape[1:3]
+        levels = np.einsum("sbii->b", self.covariances) / (2 * n)
+        signal, noise = self.covariances[[louder, 1 - louder]] / levels[:, None, None]
+        values = np.linalg.cholesky(signal * counts[:, None, None]).transpose(0, 2, 1)
+        band = np.repeat(np.arange(n_bands), n)
+        ones = np.ones(len(band))
+        columns = Columns(
+            values.reshape(-1, n), counts[band] / n, band, ones / 2, ones, ones < 0, band
+        )
+        # A tile is one band. A source may have several.
+        profiles = sparse.csr_array(np.eye(n_bands)[:, band])
+        flat = np.full(n_bands, -np.log(n_bands))
+        tiles = Tiles(profiles, counts, levels / counts, flat, np.zeros(n_bands, bool), counts)
+        coarse = dipoles.gain[dipoles.coarse].reshape(-1, n).astype(float)
+        spread = coarse.T @ coarse / np.sum(coarse**2)
+        bases, spreads = diagonalised(noise, spread)
+        return Model(
+            columns=columns,
+            tiles=tiles,
+            bases=bases,
+            spreads=spreads,
+            known=2.0,
+            spread=spread,
+            white=1.0,
+            families=[dipoles, dipoles],
+            allowed=(1,),
+            unit=unit,
+            is_fast=ones < 0,
+        )
+
+    def filters(self, fields: np.ndarray, *, together: bool = False) -> np.ndarray:
+        """Return each band's filter with unit gain for each field, (n_bands, k, n).
+
+        It passes as little as it can of all else that the two states hold (Capon). Fields that are
+        taken ``together`` are nulled in each other's filters, so coherent ones do not cancel.
+        """
+        rows = fields @ np.linalg.inv(self.covariances.mean(axis=0)).astype(fields.dtype)
+        if together:
+            return np.asarray(np.linalg.pinv(rows @ fields.T, hermitian=True) @ rows)
+        return np.asarray(rows / (np.sum(rows * fields, axis=2, keepdims=True) + 1e-30))
+
+    def standard_scores(self, powers: np.ndarray) -> np.ndarray:
+        """Return the log ratio of powers, (k, 2, n_bands), over its standard error."""
+        return np.asarray(
+            np.log(powers[:, 0] / powers[:, 1]) * np.sqrt(self.counts / 2 / OVERDISPERSION)
+        )
+
+
+def _count(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the independent samples that would spread two covariances' log eigenvalues as far.
+
+    By Wigner's semicircle law their quartiles are 1.616 standard deviations apart, and their
+    variance is the dimension over that count.
+    """
+    quartiles = np.quantile(np.log(eigh(first, second, eigvals_only=True).clip(1e-9)), (0.25, 0.75))
+    return float(len(first) * (1.616 / (np.ptp(quartiles) + 1e-9)) ** 2)

@@ -1,0 +1,114 @@
+"""The Fourier coefficients of one state of the brain, in pieces as in Welch's method."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.fft import rfft
+from scipy.signal.windows import hann
+
+#: A Hann window spreads a sinusoid over this many bins on each side.
+GUARD_BINS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Spectra:
+    """Pieces of data in each band.
+
+    Attributes
+    ----------
+    bands : list of ndarray, shape (n_pieces, k, n)
+        Real and imaginary parts. A piece's summed outer product is its covariance in that band.
+    unit : ndarray of int, shape (n_pieces,)
+        The trial or the stretch that each piece is from, in order from 0.
+    dof : ndarray, shape (n_bands,)
+        The independent samples that stationary Gaussian data would have.
+    """
+
+    bands: list[np.ndarray]
+    unit: np.ndarray
+    dof: np.ndarray
+
+    @classmethod
+    def of(cls, units: Iterable[np.ndarray], length: int, bins: Sequence[np.ndarray]) -> "Spectra":
+        """Transform each of ``units``, shape (n, n_times), and keep each band's ``bins``."""
+        bands: list[list[np.ndarray]] = [[] for _ in bins]
+        counts, duration = [], 0.0
+        for data in units:
+            coefficients = piece_coefficients(data, length)
+            counts.append(len(coefficients))
+            duration += data.shape[1] / length
+            for band, kept in zip(bands, bins, strict=True):
+                values = coefficients[:, :, kept].transpose(0, 2, 1)
+                band.append(np.concatenate([values.real, values.imag], axis=1, dtype=np.float32))
+        dof = 2 * duration * np.array([len(kept) for kept in bins])
+        unit = np.repeat(np.arange(len(counts)), counts)
+        return cls([np.concatenate(band) for band in bands], unit, dof)
+
+    @classmethod
+    def from_covariances(cls, covariances: Sequence[np.ndarray], dof: np.ndarray) -> "Spectra":
+        """Make one piece that has these covariances."""
+        parts = map(np.linalg.eigh, covariances)
+        bands = [(axes * np.sqrt(powers.clip(0))).T[None] for powers, axes in parts]
+        return cls(bands, np.zeros(1, int), dof)
+
+    @property
+    def n_units(self) -> int:
+        """The number of trials or stretches."""
+        return int(self.unit[-1]) + 1
+
+    def mixed(self, matrix: np.ndarray) -> "Spectra":
+        """Return the spectra of ``matrix @ data``."""
+        matrix = matrix.T.astype(self.bands[0].dtype)
+        return replace(self, bands=[band @ matrix for band in self.bands])
+
+    def covariances(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """Return each band's covariance, with these weights, (n_bands, n_pieces), on the pieces."""
+        weights = np.ones((len(self.bands), len(self.unit))) if weights is None else weights
+        covariances = []
+        for band, own in zip(self.bands, weights, strict=True):
+            scaled = band * np.sqrt(own / own.sum()).astype(band.dtype)[:, None, None]
+            covariances.append(np.tensordot(scaled, scaled, ((0, 1), (0, 1))))
+        return np.array(covariances, dtype=float)
+
+    def unit_means(self, values: np.ndarray) -> np.ndarray:
+        """Average (n_pieces, k) over the pieces of each unit."""
+        starts = np.searchsorted(self.unit, np.arange(self.n_units))
+        return np.add.reduceat(values, starts) / np.bincount(self.unit)[:, None].astype(
+            values.dtype
+        )
+
+
+def piece_coefficients(data: np.ndarray, length: int, count: int | None = None) -> np.ndarray:
+    """Return the spectra of ``count`` tapered pieces, shape (count, n, n_bins).
+
+    By default they overlap by about half. The squares of a piece's coefficients add up to its
+    variance, less its linear trend.
+    """
+    count = count or max(round(2 * data.shape[1] / length) - 1, 1)
+    starts = np.linspace(0, data.shape[1] - length, count).astype(int)
+    pieces = np.stack([data[:, start : start + length] for start in starts])
+    trend = np.linalg.qr(np.vander(np.arange(length), 2))[0]
+    taper = hann(length, sym=False)
+    pieces -= pieces @ trend @ trend.T
+    return np.asarray(rfft(pieces * (taper * np.sqrt(2 / length) / np.linalg.norm(taper))))
+
+
+def flank_bins(bins: np.ndarray) -> np.ndarray:
+    """Return as many bins as a band has, or one more, half from below it and half from above."""
+    steps = GUARD_BINS + np.arange((len(bins) + 1) // 2)
+    return np.concatenate([bins[0] - steps[::-1], bins[-1] + steps])
+
+
+def as_background(flanks: Spectra, bins: Sequence[np.ndarray]) -> Spectra:
+    """Scale the flanks of each band to what a power law through them predicts within it."""
+    bands = []
+    for values, own in zip(flanks.bands, bins, strict=True):
+        beside = np.tile(flank_bins(own), 2)
+        power, is_below = np.mean(values**2, axis=0), beside < own[0]
+        logs = [np.log(power[side].mean(axis=0) + 1e-30) for side in (is_below, ~is_below)]
+        span = np.log(beside[~is_below]).mean() - np.log(beside[is_below]).mean()
+        slope = np.median(logs[1] - logs[0]) / span
+        factors = np.sum(own**slope) / (len(beside) / 2 * beside**slope)
+        bands.append(values * np.sqrt(factors).astype(np.float32)[:, None])
+    return replace(flanks, bands=bands)

@@ -1,0 +1,221 @@
+"""Check the inputs of ``fit_power``, and pose the contrast of its two states."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import mne
+import numpy as np
+from mne.time_frequency import CrossSpectralDensity
+
+from ...core.noise.rank import descending_eigh, numerical_rank
+from ...core.rhythms.contrast import Contrast
+from ...core.rhythms.permutation import PowerTests
+from ...core.rhythms.spectra import GUARD_BINS, Spectra, as_background, flank_bins
+from ...core.sources.families import Family
+from ...core.threads import one_thread
+from ..checks.screening import peek
+from ..engines.families import Families
+from ..inputs.channels import Sensors, match_channels
+from ..inputs.states import Recorded, Span, StateInput, Summarised, read_bands
+from ..noise.ranks import type_scale
+from ..notes import Notes
+from ..prepare import usable_channels
+from ..space.components.candidates import Candidates
+from ..space.components.context import Context
+from ..space.grid import Grid
+from ..space.leadfield import LeadField, Loose
+
+Bands = float | Sequence[float] | Sequence[Sequence[float]]
+
+#: A piece is long enough for this many frequencies in the narrowest band, if the windows are. It
+#: lasts at least the first of these times, in seconds, and at most the second.
+BINS_A_BAND, PIECE = 4, (1.0, 4.0)
+
+
+@dataclass(frozen=True, eq=False)
+class PowerProblem:
+    """Two states of one person, ready for the search.
+
+    Attributes
+    ----------
+    bands : ndarray, shape (n_bands, 2)
+    states : tuple
+        The data and the reference, as they were read.
+    length : int
+        The samples in a piece, if the states are recordings.
+    whitener : ndarray, shape (n, n_channels)
+        From the channels to the coordinates of ``contrast``.
+    family : Family
+        The whitened ``dipoles``. ``units`` turn the factor of each into A·m.
+    tests : PowerTests | None
+        Student's t at any place, if there are trials or stretches.
+    has_reference : bool
+        If not, the reference is the 1/f background of the data.
+    """
+
+    sensors: Sensors
+    grid: Grid
+    lead: LeadField
+    bands: np.ndarray
+    states: tuple[Recorded | Summarised, Recorded | Summarised]
+    length: int
+    whitener: np.ndarray
+    contrast: Contrast
+    dipoles: Candidates
+    family: Family
+    units: np.ndarray
+    tests: PowerTests | None
+    has_reference: bool
+    notes: Notes
+
+
+@one_thread()
+def pose_power(
+    data: StateInput,
+    forward: mne.Forward,
+    reference: StateInput | None = None,
+    *,
+    band: Bands = (8, 13),
+    tmin: float | None = None,
+    tmax: float | None = None,
+    baseline: Span | None = None,
+    loose: Loose = "auto",
+) -> PowerProblem:
+    """Unpack the arguments of :func:`~mne_sbl.fit_power`."""
+    bands, notes = read_bands(band), Notes()
+    has_reference = reference is not None or baseline is not None
+    states = _read_states(data, forward, reference, bands, (tmin, tmax), baseline)
+    insts, grid = [state.inst for state in states], Grid.from_forward(forward)
+    sensors = match_channels([inst.info for inst in insts], forward, None, notes=notes)
+    sensors, lead, _ = usable_channels(insts, sensors, forward, None, grid, loose, notes)
+    types = np.unique(sensors.types, return_inverse=True)[1]
+    scale = type_scale(np.mean(peek(insts[0], sensors) ** 2, axis=1), types)
+
+    length, spectra = _spectra(states, bands, sensors.names, scale, has_reference)
+    # Each sensor type gets the same power in the bands, and empty directions are left out.
+    rows = sensors.project(np.diag(scale))
+    pooled = sum(each.covariances().sum(axis=0) for each in spectra)
+    rows /= type_scale(np.sum(rows @ pooled * rows, axis=1), types)[:, None]
+    powers, axes = descending_eigh(rows @ pooled @ rows.T)
+    if not (rank := numerical_rank(powers)):
+        raise ValueError("The data have no power in this band. Check them, and their filter.")
+    rows = axes[:, :rank].T @ rows
+    mixed = (each.mixed(rows) for each in spectra)
+    contrast = Contrast.of(*mixed, background=rows / scale @ lead.background)
+    whitener = contrast.focus @ (rows / scale)
+
+    dipoles = Context(grid, lead, whitener, 1.0).dipoles()
+    built, tests = Families.build([], dipoles, lead, grid, whitener, 0.0), None
+    first, second = states
+    if isinstance(first, Recorded) and isinstance(second, Recorded):
+        is_paired = first.is_paired_with(second) and spectra[0].n_units == spectra[1].n_units
+        tests = PowerTests(contrast, built.families[0], is_paired)
+    else:
+        notes.tell("With no trials there are no p-values, and only clear changes are reported.")
+    return PowerProblem(
+        *(sensors, grid, lead, bands, states, length, whitener, contrast),
+        *(dipoles, built.families[0], built.units[0], tests, has_reference, notes),
+    )
+
+
+def _read_states(
+    data: StateInput,
+    forward: mne.Forward,
+    reference: StateInput | None,
+    bands: np.ndarray,
+    window: Span,
+    baseline: Span | None,
+) -> tuple[Recorded | Summarised, Recorded | Summarised]:
+    other = data if reference is None else reference
+    for name, value in (("data", data), ("reference", other)):
+        if not isinstance(value, StateInput):
+            raise TypeError(
+                f"{name} must be Epochs, Raw, a Covariance or a CrossSpectralDensity, not "
+                f"{type(value).__name__}. The order is fit_power(data, forward, reference)."
+            )
+    if not isinstance(forward, mne.Forward):
+        raise TypeError("forward must be an mne.Forward: fit_power(data, forward, reference).")
+    if baseline is not None and (isinstance(baseline, str) or len(baseline) != 2):
+        raise ValueError(f"baseline must be None or (start, stop), not {baseline!r}.")
+    kinds = (mne.BaseEpochs | mne.io.BaseRaw, mne.Covariance, CrossSpectralDensity)
+    if not any(isinstance(data, kind) and isinstance(other, kind) for kind in kinds):
+        raise TypeError(
+            "data and reference must be alike, or their power would differ by how it was "
+            "measured. Pass two recordings (Epochs or Raw), two Covariances of data that were "
+            "filtered to the band, or two CrossSpectralDensity objects."
+        )
+    if not isinstance(data, kinds[0]):
+        if reference is None or baseline is not None or window != (None, None):
+            raise ValueError(
+                f"A {type(data).__name__} needs a reference, and has no times for tmin, tmax or "
+                "baseline. Pass the Epochs or the Raw instead."
+            )
+        return Summarised.of(data, bands, forward), Summarised.of(other, bands, forward)
+
+    if data.info["sfreq"] != other.info["sfreq"]:
+        raise ValueError("data and reference have different sampling rates. Resample them alike.")
+    if baseline is not None and other is data and window[0] is None:
+        window = (baseline[1], window[1])
+    is_alike = reference is None or all(isinstance(x, mne.BaseEpochs) for x in (data, other))
+    span = baseline if baseline is not None else window if is_alike else (None, None)
+    first = Recorded.of(data, window, "(tmin, tmax)")
+    second = Recorded.of(other, span, "The reference's window")
+    shared = min(first.window.stop, second.window.stop) - max(
+        first.window.start, second.window.start
+    )
+    if other is data and (reference is not None or baseline is not None) and shared > 1:
+        raise ValueError(
+            "The data and the reference share samples. Choose windows apart, such as tmin=0.5, "
+            "tmax=1.5, baseline=(-1, 0)."
+        )
+    return first, second
+
+
+def _spectra(
+    states: tuple[Recorded | Summarised, Recorded | Summarised],
+    bands: np.ndarray,
+    names: Sequence[str],
+    scale: np.ndarray,
+    has_reference: bool,
+) -> tuple[int, list[Spectra]]:
+    """Return the length of a piece, and the spectra of both states."""
+    first, second = states
+    if not (isinstance(first, Recorded) and isinstance(second, Recorded)):
+        return 0, [each.spectra(names, scale) for each in states if isinstance(each, Summarised)]
+    sfreq = first.inst.info["sfreq"]
+    seconds = np.clip(BINS_A_BAND / max(np.ptp(bands, axis=1).min(), 1e-9), *PIECE)
+    length = min(round(seconds * sfreq), first.length, second.length)
+    edges = np.round(bands * length / sfreq).astype(int)
+    if edges.min() < GUARD_BINS:
+        raise ValueError(
+            f"A window of {length / sfreq:.3g} s holds under {GUARD_BINS} cycles of "
+            f"{bands.min():g} Hz. Use longer windows, or a higher band."
+        )
+    bins = [np.arange(low, high + 1) for low, high in edges]
+    beside = bins if has_reference else [flank_bins(each) for each in bins]
+    _check_pass_band([first, second], np.concatenate(beside) * sfreq / length, has_reference)
+    data = first.spectra(names, scale, length, bins)
+    reference = second.spectra(names, scale, length, beside)
+    return length, [data, reference if has_reference else as_background(reference, bins)]
+
+
+def _check_pass_band(states: list[Recorded], used: np.ndarray, has_reference: bool) -> None:
+    """Refuse frequencies whose power a filter would decide."""
+    sfreq = states[0].inst.info["sfreq"]
+    (low, high), other = ((s.inst.info["highpass"], s.inst.info["lowpass"]) for s in states)
+    span = f"{max(used.min(), 0):.3g} to {used.max():.3g} Hz"
+    if used.max() >= sfreq / 2:
+        raise ValueError(f"This needs {span}, but the data end at {sfreq / 2:g}. Lower the band.")
+    is_inside = used.min() >= max(low, other[0], 1e-9) and used.max() <= min(high, other[1])
+    if not is_inside and not has_reference:
+        raise ValueError(
+            f"The 1/f background is measured beside the band, from {span}, but the data hold "
+            f"{low:g} to {high:g}. Pass unfiltered data, a narrower band, or a reference."
+        )
+    if used.min() > high or used.max() < low or (not is_inside and (low, high) != other):
+        raise ValueError(
+            f"The band is {span}, but the data were filtered to {low:g}-{high:g} Hz and the "
+            f"reference to {other[0]:g}-{other[1]:g}. Pass them unfiltered."
+        )
