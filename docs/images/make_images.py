@@ -56,7 +56,7 @@ def main():
     save(viz.plot_brain(fit, view="head"), "head")
     save(viz.plot_residual(fit), "residual")
     save(viz.plot_noise(fit), "noise")
-    path = sbl_lasso_path(truth.evoked, head.forward, truth.noise_cov, truth=truth)
+    path = sbl_lasso_path(truth.evoked, head.forward, truth.noise_cov, truth=truth, n_points=10)
     save(path.plot(**anatomy), "path")
 
     truth = simulate(head, 3 * PEAKS, radius=[0.012, 0, 0.02])

@@ -127,3 +127,9 @@ def test_trials_are_held_out_only_if_they_are_those_behind_the_average(case):
     assert unit(case.epochs.average().crop(0, 0.3), case.epochs) == "trials"
     assert unit(halves[0].average(), halves[1]) == "sensors"
     assert len(case.epochs.times) == len(case.truth.evoked.times)
+
+
+def test_the_default_may_have_left_out_a_channel(case):
+    fewer = case.truth.evoked.copy().drop_channels(case.truth.evoked.ch_names[0])
+    fit = fit_inverse(fewer, case.forward, case.truth.noise_cov, **WINDOW)
+    assert case.path._setup.measure(fit)["explained_variance"] == fit.explained_variance

@@ -68,8 +68,6 @@ def run(arguments: argparse.Namespace) -> None:
             texts.append(f"== {name} ==\n{path}\n")
         for table, rows in zip(_TABLES, (points, methods), strict=True):
             write_table(draft / table, rows)
-        write_table(
-            draft / TABLE, sources, [*dict.fromkeys(["condition", "method", *COLUMNS, "stability"])]
-        )
+        write_table(draft / TABLE, sources, ["condition", "method", *COLUMNS])
         report.save(draft / REPORT, open_browser=False)
     print(*texts, f"Wrote {arguments.out / REPORT} and the files beside it.", sep="\n")

@@ -8,7 +8,7 @@ from pathlib import Path
 import mne
 
 from ..meeg.result.fit import InverseFit
-from ..meeg.result.summary import N_LISTED, number, readable, remarks
+from ..meeg.result.summary import N_LISTED, readable, remarks
 from ..meeg.tools.lasso_path import LassoPath
 from .markup import Section, image, paragraph, png, table
 from .path import TUNED, plot_path
@@ -62,14 +62,14 @@ def add_path(
     is_meeg = isinstance(first, InverseFit)
     add = Section(report, section or (", ".join(condition_names(first)) if is_meeg else "Path"))
     picture = png(plot_path(path, subjects_dir=subjects_dir, show=False))
-    parts = [paragraph(path.conclusion, "lead"), image(picture, "SBL against the Lasso limit")]
+    warnings = path.default.warnings if path.default else ()
+    parts = [paragraph(f"Warning: {text}", "alert alert-warning") for text in warnings]
+    parts += [paragraph(path.conclusion, "lead"), image(picture, "SBL against the Lasso limit")]
     add("SBL against the Lasso limit", *parts, table(path.readable()), paragraph(_METHODS_KEY))
     sources, parts = path.sources(subjects_dir) if is_meeg else [], []
     for name in TUNED:
         if rows := [row for row in sources if row["method"] == name]:
             cells = readable(rows[:N_LISTED], path.methods[name])
-            for cell, row in zip(cells, rows, strict=False):
-                cell["stability"] = number(row["stability"], ".0%")
             parts += [paragraph(f"{name}: the strongest {len(cells)} of {len(rows)}"), table(cells)]
     if parts:
         add("Sources", *parts, paragraph(_SOURCES_KEY))

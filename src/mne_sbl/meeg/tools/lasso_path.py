@@ -177,7 +177,7 @@ class LassoPath:
         return conclude(rows, self._folds[0].unit)
 
     def sources(self, subjects_dir: str | Path | None = None) -> list[dict[str, Any]]:
-        """List every method's sources: ``method``, the columns of ``fit.table``, ``stability``.
+        """List every method's sources: ``method``, and the columns of ``fit.table``.
 
         ``stability`` is the share of ten refits, to random halves of the data, that find the source
         again within 20 mm. ``subjects_dir`` is FreeSurfer's folder, for MNI coordinates and labels.
@@ -188,8 +188,8 @@ class LassoPath:
         for name, fit in self.methods.items():
             refits = [fits[name] for fits in self._halves if name in fits]
             for source, row in zip(fit.sources, fit.table(subjects_dir), strict=True):
-                share = stability(source, fit, refits) if refits else None
-                rows.append({"method": name, **row, "stability": share})
+                row |= {"stability": stability(source, fit, refits)} if refits else {}
+                rows.append({"method": name, **row})
         return rows
 
     def rows(self) -> list[dict[str, float]]:

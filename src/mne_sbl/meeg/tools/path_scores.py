@@ -34,12 +34,14 @@ class Truth(Protocol):
 
 def describe_fit(fit: InverseFit, whitened: Whitened, truth: Truth | None) -> dict[str, float]:
     """Measure a fit. The variance is that of the path's data, whatever noise the fit assumed."""
-    problem, data = whitened.problem, whitened.data
-    fields = problem.noise.model.whitener @ fit.topographies
+    problem, explained = whitened.problem, fit.explained_variance
+    if fit.sensors.names == problem.sensors.names:  # the default may have left out a faulty one
+        fields = problem.noise.model.whitener @ fit.topographies
+        explained = _explained(whitened.data, fields @ (fit.kernel @ problem.recording.samples))
     peaks = [1e9 * source.peak for source in fit.sources if is_focal(source)]
     row = {
         "n_sources": len(peaks),
-        "explained_variance": _explained(data, fields @ (fit.kernel @ problem.recording.samples)),
+        "explained_variance": explained,
         "peak_nAm": max(peaks, default=0.0),
         "total_nAm": float(sum(peaks)),
     }

@@ -16,11 +16,11 @@ from mne.io.constants import FIFF
 from scipy.ndimage import distance_transform_edt, gaussian_filter
 
 from ...meeg.result.dipoles import diffuse_source, is_focal
+from ...meeg.result.estimate import Estimate
 from ...meeg.result.fit import InverseFit
 from ...meeg.result.maps import ActiveMap, sample_at
 from ...meeg.result.source import Source
 from ...meeg.result.summary import LEVEL, centre
-from ...meeg.space.components.maps import Estimate
 from ...meeg.space.grid import Grid
 from ...meeg.tools.path_scores import Truth
 from ..style import AMPLITUDE_COLORS, COLORS, GREY, colorbar

@@ -13,8 +13,9 @@ from mne.utils import logger
 from ...inputs.channels import listing
 from ..grid import Grid
 
-Estimate: TypeAlias = mne.SourceEstimate | mne.VolSourceEstimate | mne.MixedSourceEstimate
-WeightMap: TypeAlias = Estimate | np.ndarray
+WeightMap: TypeAlias = (
+    mne.SourceEstimate | mne.VolSourceEstimate | mne.MixedSourceEstimate | np.ndarray
+)
 ESTIMATES = (mne.SourceEstimate, mne.VolSourceEstimate, mne.MixedSourceEstimate)
 LABELS = (mne.Label, mne.BiHemiLabel)
 #: A volume map shares at least this part of its vertices with a forward on the same grid, which
@@ -67,7 +68,7 @@ def weights_of(source: WeightMap, grid: Grid) -> np.ndarray:
     return weights / weights.mean()
 
 
-def _from_estimate(stc: Estimate, grid: Grid) -> np.ndarray:
+def _from_estimate(stc: mne.SourceEstimate, grid: Grid) -> np.ndarray:
     _check_subject(stc.subject, grid, "The map", "mne.compute_source_morph")
     if stc.data.shape[1] != 1:
         raise ValueError(
