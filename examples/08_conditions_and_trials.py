@@ -34,7 +34,10 @@ for seed, name in enumerate(amplitudes):
 
 # Even trials choose the sources, which both conditions share, and give the noise.
 even = [trials[::2] for trials in epochs.values()]
-fit = fit_inverse([trials.average() for trials in even], head.forward, even)
+evokeds = [trials.average() for trials in even]
+for evoked, name in zip(evokeds, epochs, strict=True):
+    evoked.comment = name
+fit = fit_inverse(evokeds, head.forward, even)
 print(fit)
 
 with TemporaryDirectory() as folder:

@@ -146,7 +146,8 @@ def _draw_contest(figure: SubFigure, path: LassoPath) -> None:
         scores.plot(*points.T, ".-", c=TUNED[f"{name}, best"][0], lw=1, ms=3)
     scores.set_xscale("symlog", linthresh=1, linscale=0.3)
     scores.xaxis.set_major_formatter("{x:g}")
-    scores.set_xlim(left=0)
+    low, high = scores.get_ylim()  # the densest fits can score so badly as to flatten the rest
+    scores.set(xlim=(0, None), ylim=(max(low, -abs(high)), high))
     tidy(scores, "Sources", "Held-out variance (%)", "Prediction")
     fits = {name: path.methods[name] for name in TUNED if name in path.methods}
     strongest = next((fit for fit in fits.values() if fit.sources), fits["SBL, best"]).sources
