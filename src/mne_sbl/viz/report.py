@@ -8,15 +8,15 @@ from typing import Any
 
 import mne
 
-from .. import __version__
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.summary import LEVEL, headline, readable, remarks, source_table, split_rows
 from ..meeg.space.anatomy import Anatomy
 from ..meeg.tools.lasso_path import LassoPath
 from .brain import plot_brain, plot_fit
 from .markup import Section, image, paragraph, png, table
-from .path import plot_path
-from .sensors import plot_noise, plot_residual, residual_power
+from .path_report import add_path
+from .report_parts import noise_checks, settings_table
+from .sensors import plot_residual
 from .traces import condition_names, plot_time_courses
 
 #: Rows of the table of sources. ``fit.table()`` has them all.
@@ -30,10 +30,6 @@ _TRIALS_KEY = (
     "“p” is how often resampled noise gives as much evidence anywhere in the brain. “p differs” "
     "tests the difference between the conditions. “stability” is the share of random halves of "
     "the trials that find the source again within 20 mm."
-)
-_PATH_KEY = (
-    "“Matched” rows tune SBL by its noise variance, and the Lasso by its penalty, to the default's "
-    "number of sources. Every row's variance is measured with the same whitener."
 )
 
 
@@ -123,56 +119,6 @@ def add_fit(
         residual = plot_residual(fit, condition=index, show=False)
         add(f"Data and fit{suffix}", image(residual, "Data, fit and residual"))
         if not fit.fitted.has_trials:
-            add(f"Noise checks{suffix}", *_noise_checks(fit, index))
-    add("Settings", _settings(fit, inputs))
+            add(f"Noise checks{suffix}", *noise_checks(fit, index))
+    add("Settings", settings_table(fit, inputs))
     return picture
-
-
-def add_path(
-    report: mne.Report,
-    path: LassoPath,
-    *,
-    section: str | None = None,
-    subjects_dir: str | Path | None = None,
-    inputs: Mapping[str, Any] | None = None,
-) -> bytes:
-    """Add the comparison of SBL with the Lasso limit. Arguments and result are as in `add_fit`."""
-    first, last = path.fits[0], path.fits[-1]
-    is_meeg = isinstance(first, InverseFit)
-    add = Section(report, section or (", ".join(condition_names(first)) if is_meeg else "Path"))
-    picture = png(plot_path(path, subjects_dir=subjects_dir, show=False))
-    parts = [image(picture, "SBL against the Lasso limit"), table(path.readable())]
-    add("SBL against the Lasso limit", *parts, *([paragraph(_PATH_KEY)] if is_meeg else []))
-    rows = [{name: f"{value:.4g}" for name, value in row.items()} for row in path.rows()]
-    add("The path", table(rows))
-    if is_meeg:
-        checks = [] if first.fitted.has_trials else _noise_checks(first, 0)
-        add("Noise checks, for SBL", *checks, *map(paragraph, remarks(first)))
-        add("Settings", _settings(last, inputs))
-    return picture
-
-
-def _noise_checks(fit: InverseFit, condition: int) -> list[str]:
-    text = (
-        f"In the fitted window the whitened residual has a power of "
-        f"{residual_power(fit, condition):.2f}. Near 1, what is left looks like the assumed noise. "
-        "Well above 1, the sources miss some activity or the noise is understated. Well below 1, "
-        "the noise is overstated or the sources have fitted some of it."
-    )
-    return [
-        image(plot_noise(fit, condition=condition, show=False), "Noise checks"),
-        paragraph(text),
-    ]
-
-
-def _settings(fit: InverseFit, inputs: Mapping[str, Any] | None) -> str:
-    types = fit.sensors.types.tolist()
-    facts = {
-        **(inputs or {}),
-        **fit.settings,
-        "channels": ", ".join(f"{types.count(kind)} {kind}" for kind in dict.fromkeys(types)),
-        "trials": ", ".join(f"{evoked.nave:g}" for evoked in fit.evokeds),
-        "source space": f"{fit.grid.kind}, {len(fit.grid)} locations",
-        "versions": f"mne-sbl {__version__}, MNE-Python {mne.__version__}",
-    }
-    return table([{"setting": name, "value": str(value)} for name, value in facts.items()])
