@@ -20,6 +20,15 @@ def _one_blas_thread():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Keep standard heads out of the user's cache, and on a mesh that is quick to solve."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MNE_SBL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setattr("mne_sbl.head.template.MESH_SIZES", (400, 400, 400))
+        yield
+
+
 @pytest.fixture(scope="session")
 def recordings():
     """The folder of real recordings and their forward models."""

@@ -23,6 +23,9 @@ from .core.priors import Jeffreys as Jeffreys
 from .core.priors import Laplace as Laplace
 from .core.priors import StudentT as StudentT
 from .core.solvers.driver import ConvergenceWarning as ConvergenceWarning
+from .head.gain import forward_from_gain as forward_from_gain
+from .head.standard import StandardHead as StandardHead
+from .head.standard import standard_head as standard_head
 from .meeg.inverse import fit_inverse as fit_inverse
 from .meeg.inverse import solve_inverse as solve_inverse
 from .meeg.noise.estimate import NoiseModel as NoiseModel

@@ -31,6 +31,7 @@ from .prepare import check_types, prepare
 from .result.fit import InverseFit
 from .result.record import Settings
 from .result.summary import headline
+from .runs import pool_runs
 from .space.grid import check_pick_ori
 from .space.leadfield import Loose
 from .verbosity import log_level
@@ -41,7 +42,7 @@ MAX_REPAIRS = 4
 
 def solve_inverse(
     evoked: mne.Evoked | Sequence[mne.Evoked],
-    forward: mne.Forward,
+    forward: mne.Forward | Sequence[mne.Forward],
     noise_cov: NoiseInput = None,
     *,
     hyperprior: str | Hyperprior = "auto",
@@ -114,9 +115,10 @@ def solve_inverse(
             f"solve_inverse takes an Evoked, not {type(evoked).__name__}. Average the epochs, or "
             "use fit_inverse(data, forward, noise_cov).apply(data)."
         )
-    insts, _ = check_types(evoked, forward, noise_cov)
-    check_pick_ori(forward["src"], pick_ori)
-    n_rows = forward["nsource"] * (3 if pick_ori == "vector" else 1)
+    first: mne.Forward = forward[0] if isinstance(forward, list | tuple) and forward else forward
+    insts, _ = check_types(evoked, first, None)
+    check_pick_ori(first["src"], pick_ori)
+    n_rows = first["nsource"] * (3 if pick_ori == "vector" else 1)
     check_estimate_size(n_rows * len(insts) * len(insts[0].times))
     fit = fit_inverse(
         evoked,
@@ -139,7 +141,7 @@ def solve_inverse(
 
 def fit_inverse(
     evoked: Data | Sequence[mne.Evoked],
-    forward: mne.Forward,
+    forward: mne.Forward | Sequence[mne.Forward],
     noise_cov: NoiseInput = None,
     *,
     hyperprior: str | Hyperprior = "auto",
@@ -164,8 +166,10 @@ def fit_inverse(
     evoked : mne.Evoked | list of mne.Evoked | mne.Epochs | mne.io.Raw
         A list of conditions shares one set of sources, each weighted by its ``nave``. Epochs and
         Raw are fitted by their covariance, for induced and resting activity.
-    forward : mne.Forward
-        On any source space, with free or fixed orientations.
+    forward : mne.Forward | list of mne.Forward
+        On any source space, with free or fixed orientations. Runs or visits with different head
+        positions are a list of Evokeds with the forward of each, on one source space. Their noise
+        is one for all, or a list.
     noise_cov : mne.Epochs | list of mne.Epochs | mne.Covariance | mne.io.Raw | None
         Where the noise is measured. Best are the Epochs behind the average, a list for a list of
         conditions. A Covariance is that of a single trial, and a Raw is a recording of noise that
@@ -226,9 +230,12 @@ def fit_inverse(
     options: dict[str, Any] = {"components": components, "loose": loose, "tmin": tmin, "tmax": tmax}
     options |= {"baseline": baseline, "rank": rank, "nave": nave}
     settings = describe(hyperprior=hyperprior, depth=depth, solver=solver, **options)
-    pose = partial(prepare, evoked, forward, noise_cov, trust_covariance=not is_auto, **options)
     with log_level(verbose):
-        problem, notes = pose(), Notes()
+        notes = Notes()
+        if isinstance(forward, list | tuple):
+            evoked, forward, noise_cov = pool_runs(evoked, forward, noise_cov, notes)
+        pose = partial(prepare, evoked, forward, noise_cov, trust_covariance=not is_auto, **options)
+        problem = pose()
         if prior is None:
             problem, fit = _repaired(problem, pose, forward, exponent or 0.0, settings, notes)
         else:

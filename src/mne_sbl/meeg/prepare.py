@@ -16,7 +16,7 @@ from .checks.offsets import without_offsets
 from .checks.screening import broken_channels, peek
 from .checks.units import check_units
 from .engines.problem import InverseProblem
-from .inputs.channels import Sensors, find_rows, match_channels, removed_directions
+from .inputs.channels import GROUP_NAMES, Sensors, find_rows, match_channels, removed_directions
 from .inputs.fitted import Data, Fitted
 from .inputs.recording import read_recording
 from .inputs.window import Baseline, check_baseline, choose_samples, holds_response, lead_in
@@ -69,7 +69,7 @@ def prepare(
         more = removed_directions(projectors, sensors.names, sensors.types)
         sensors = replace(sensors, removed=orth(np.hstack([sensors.removed, more]), 1e-6))
     if covariance is not None and np.isnan(diagonal(covariance)).any():
-        lacking = "EEG" if np.isnan(diagonal(covariance)[sensors.types == "eeg"]).any() else "MEG"
+        lacking = GROUP_NAMES.get(sensors.types[np.isnan(diagonal(covariance))][0], "MEG")
         notes.tell(
             f"noise_cov has no {lacking}, so it is only a start: the noise of all channels is "
             "learned from the data, whatever the hyperprior."

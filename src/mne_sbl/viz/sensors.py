@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
+from ..meeg.inputs.channels import ELECTRODE_TYPES, GROUP_NAMES
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.maps import sample_at
 from .style import (
@@ -26,7 +27,7 @@ from .style import (
 
 #: Each kind of channel's name, its unit, and that unit's number in one SI unit.
 _UNITS = {"mag": ("MEG", "fT", 1e15), "grad": ("Gradiometers", "fT/cm", 1e13)}
-_UNITS["eeg"] = ("EEG", "µV", 1e6)
+_UNITS |= {kind: (GROUP_NAMES[kind], "µV", 1e6) for kind in ELECTRODE_TYPES}
 _PARTS = ("Data", "Fit", "Residual")
 
 

@@ -10,13 +10,13 @@ from ...core.noise.frame import Frame, side_by_side
 from ...core.noise.measure import MeasuredNoise, Stretches, measure_noise
 from ...core.noise.pattern import Layout, left_out
 from ...core.noise.rank import complement, principal_fields
+from ...core.noise.whitening import type_scale
 from ...core.threads import one_thread
 from ..inputs.channels import Sensors
 from ..inputs.recording import Recording
 from ..notes import Notes
 from ..space.leadfield import LeadField
 from .covariance import Prewhitener
-from .ranks import type_scale
 from .recorded import KeptTrials, sampling_of
 
 #: A stated noise variance that is off by more than this factor earns a warning.

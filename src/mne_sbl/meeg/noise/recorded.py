@@ -11,7 +11,13 @@ import numpy as np
 
 from ...core.noise.frame import Sampling
 from ...core.noise.measure import Stretches
-from ..inputs.channels import Sensors, check_compensation, check_potentials, find_rows
+from ..inputs.channels import (
+    Sensors,
+    check_compensation,
+    check_potentials,
+    find_rows,
+    fitted_channels,
+)
 from ..inputs.conditions import find_conditions, pooled_name
 from ..inputs.fitted import Data
 from ..inputs.moments import check_finite
@@ -82,8 +88,7 @@ class NoiseData:
         """Read Epochs less each condition's mean, or these ``samples`` of Raw in pieces."""
         items = list(noise) if isinstance(noise, Sequence) else [noise]
         infos = [item.info for item in items]
-        types = zip(items[0].ch_names, items[0].get_channel_types(), strict=True)
-        names = [name for name, kind in types if kind in ("mag", "grad", "eeg")]
+        names = fitted_channels(infos[0])
         for info in infos:
             check_potentials(info)
             if set(info.get_channel_types()) & set(insts[0].get_channel_types()) & {"mag", "grad"}:

@@ -186,7 +186,7 @@ def _match(fit: FitRecord, inst: Data) -> np.ndarray:
             f"The data have projectors that the fit lacks: {listing(new)}. They change the field "
             "of every source. Add them to the fitted data with add_proj, and fit again."
         )
-    if np.any(sensors.types != "eeg"):
+    if sensors.is_meg.any():
         fitted = fit.evokeds[0].info
         check_compensation(info, fitted.compensation_grade, "the fit")
         _check_position(info, fitted)
