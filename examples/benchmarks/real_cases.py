@@ -81,7 +81,7 @@ def averages(kind):
 
 def cued_trials(name):
     """Return the responses to the visual cues of "attention" or of a "motor" recording."""
-    raw = _filtered(name, CUED.highpass, CUED.lowpass)
+    raw = filtered(name, CUED.highpass, CUED.lowpass)
     events, _ = mne.events_from_annotations(raw, dict.fromkeys(("square", "left", "right"), 1))
     epochs = mne.Epochs(raw, events, tmin=CUED.tmin, tmax=CUED.tmax, preload=True)
     return Trials(name, _reject(epochs, 0.05), inverted_head(name, raw.info))
@@ -94,8 +94,8 @@ def null_trials(seed, bands="broad", people=EVERYONE):
     kinds = sorted(set(map(kind_of, names)))
     name = str(rng.choice([name for name in names if kind_of(name) == kinds[seed % len(kinds)]]))
     analysis = BANDS[bands][rng.integers(len(BANDS[bands]))]
-    raw = _filtered(name, analysis.highpass, analysis.lowpass)
-    events = _random_events(raw, analysis.tmax - analysis.tmin, rng)
+    raw = filtered(name, analysis.highpass, analysis.lowpass)
+    events = random_events(raw, analysis.tmax - analysis.tmin, rng)
     epochs = mne.Epochs(raw, events, tmin=analysis.tmin, tmax=analysis.tmax, preload=True)
     epochs.pick(rng.choice(["meg", "data"]) if name == "meg" else "eeg", exclude="bads")
     epochs = _reject(epochs, 0.15)
@@ -233,12 +233,12 @@ def _raw_file(name):
 
 
 @lru_cache(maxsize=8)
-def _filtered(name, highpass, lowpass):
+def filtered(name, highpass, lowpass):
     raw = mne.io.read_raw_fif(_raw_file(name), preload=True).filter(highpass, lowpass)
     return raw.set_eeg_reference(projection=True)
 
 
-def _random_events(raw, duration, rng):
+def random_events(raw, duration, rng):
     """Draw onsets from a randomly placed comb, so that no two trials overlap."""
     gap = int(duration * raw.info["sfreq"]) + 2
     comb = np.arange(gap + rng.integers(gap), raw.n_times - 2 * gap, gap)

@@ -32,6 +32,7 @@ from .meeg.noise.estimate import NoiseModel as NoiseModel
 from .meeg.result.evidence import LogEvidence as LogEvidence
 from .meeg.result.fit import InverseFit as InverseFit
 from .meeg.result.maps import to_nifti as to_nifti
+from .meeg.result.region_courses import RegionCourses as RegionCourses
 from .meeg.result.rhythm import Rhythm as Rhythm
 from .meeg.result.source import ErrorBars as ErrorBars
 from .meeg.result.source import Source as Source

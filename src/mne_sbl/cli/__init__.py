@@ -20,6 +20,7 @@ from .. import __version__
 COMMANDS = [
     "demo",
     "solve",
+    "power",
     "compare",
     "batch",
 ]

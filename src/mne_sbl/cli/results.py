@@ -97,6 +97,8 @@ def write_fit_files(stem: Path, fit: InverseFit, subjects_dir: Path | None) -> N
     else:
         fit.to_stc().save(f"{stem}-stc.h5", ftype="h5")
     to_nifti(fit, subjects_dir=subjects_dir).to_filename(f"{stem}-peak.nii.gz")
+    if not fit.fitted.has_times:
+        return
     if any(map(is_focal, fit.sources)):
         _peak_dipoles(fit).save(f"{stem}.dip")
     if fit.sources:

@@ -14,11 +14,12 @@ from matplotlib.figure import Figure
 
 from ..meeg.result.estimate import Estimate
 from ..meeg.result.fit import InverseFit
-from ..meeg.result.summary import LEVEL
+from ..meeg.result.summary import LEVEL, headline
 from ..meeg.space.anatomy import Anatomy
 from ..meeg.tools.path_scores import Truth
 from .drawing.cortex import CortexView
 from .drawing.planes import GlassView, HeadView, SliceView
+from .drawing.rhythms import draw_rhythms
 from .drawing.scene import RMS, Mark, Scene
 from .style import COLORS, FONT, GREY, Panels, finish, given_axes, heading, new_axes, new_stack
 from .traces import add_diffuse_courses, add_source_legend, condition_names, draw_time_courses
@@ -127,7 +128,8 @@ def plot_fit(
 ) -> Figure:
     """Draw the sources on the brain, above their time courses in the same colours.
 
-    This is ``fit.plot()``. Samples that were not fitted have a grey background.
+    This is ``fit.plot()``. Samples that were not fitted have a grey background. For
+    ``fit_power``, spectra and time-frequency maps take the place of the time courses.
 
     Parameters
     ----------
@@ -153,6 +155,19 @@ def plot_fit(
     anatomy = Anatomy.find(scene.grid, subjects_dir)
     painter = choose_view(view, anatomy)
     rows, columns, height = painter.layout(scene)
+    if isinstance(fit, InverseFit) and fit.fitted.is_contrast:
+        if axes is not None:
+            raise ValueError("To draw a fit of power in your own axes, use plot_brain.")
+        marks = [
+            m for m in scene.numbered if m.source and m.source.rhythm and m.source.rhythm.map.size
+        ]
+        top, bottom = new_stack(height, 3.0 if marks else 0.01, 0.45)
+        panels = list(top.subplots(rows, columns, squeeze=False).flat)
+        _add_key(panels[0], scene, painter.draw(panels, scene), level, bands=False)
+        if marks:
+            draw_rhythms(bottom, marks, anatomy)
+        finish(panels[0], False).suptitle(title or headline(fit), fontsize=FONT, parse_math=False)
+        return finish(panels[0], show)
     is_joint = isinstance(fit, InverseFit) and fit.fitted.is_joint
     names = condition_names(fit) if is_joint else [""]
     if axes is None:
@@ -233,6 +248,8 @@ def _add_key(ax: Axes, scene: Scene, drawn: list[Mark], level: float | None, ban
     if any(mark.region is not None for mark in scene.marks):
         parts.append(f"Outlines: {level:.0%} regions.")
         parts += [f"Bands: {level:.0%}."] if bands and not scene.is_over_trials else []
+    if any(mark.source and mark.source.rhythm for mark in scene.marks):
+        parts.append("Red: power rises. Blue: it falls.")
     parts += ["Tints: extents."] if any(mark.extent for mark in scene.marks) else []
     if scene.diffuse:
         quantity = scene.quantity if scene.quantity == RMS else scene.quantity.lower()

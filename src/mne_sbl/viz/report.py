@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import mne
+import numpy as np
 
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.summary import LEVEL, headline, readable, remarks, source_table, split_rows
 from ..meeg.space.anatomy import Anatomy
 from ..meeg.tools.lasso_path import LassoPath
+from ..meeg.tools.path_scores import Truth
 from .brain import plot_brain, plot_fit
 from .markup import Section, image, paragraph, png, table
 from .path_report import add_path
@@ -29,7 +30,8 @@ _TABLE_KEY = (
 _TRIALS_KEY = (
     "“p” is how often resampled noise gives as much evidence anywhere in the brain. “p differs” "
     "tests the difference between the conditions. “stability” is the share of random halves of "
-    "the trials that find the source again within 20 mm."
+    "the trials that find the source again within 20 mm. “change” is the power over that of "
+    "the reference."
 )
 
 
@@ -70,8 +72,8 @@ def add_fit(
     *,
     section: str | None = None,
     subjects_dir: str | Path | None = None,
-    truth: Any = None,
-    inputs: Mapping[str, Any] | None = None,
+    truth: Truth | np.ndarray | None = None,
+    inputs: Mapping[str, object] | None = None,
 ) -> bytes:
     """Add a fit's sources, brain maps, time courses, residual, noise checks and settings.
 
@@ -93,8 +95,7 @@ def add_fit(
     """
     names = condition_names(fit)
     add = Section(report, section or ", ".join(names))
-    drawing = {"subjects_dir": subjects_dir, "truth": truth, "show": False}
-    picture = png(plot_fit(fit, **drawing))
+    picture = png(plot_fit(fit, subjects_dir=subjects_dir, truth=truth, show=False))
     rows = source_table(fit, subjects_dir)
     parts = [paragraph(f"Warning: {text}", "alert alert-warning") for text in fit.warnings]
     parts += [paragraph(headline(fit)), image(picture, "Brain map and time courses")]
@@ -107,14 +108,16 @@ def add_fit(
         count = MAX_ROWS + len(rest)
         parts.append(paragraph(f"These are the strongest {MAX_ROWS} of {count} sources."))
     add("Sources", *parts, *map(paragraph, remarks(fit)))
-    if rows:
+    if rows and not fit.fitted.is_contrast:
         add("Time courses", image(plot_time_courses(fit, show=False), "Time courses"))
+    if rows:
         anatomy = Anatomy.find(fit.grid, subjects_dir)
         has_mni = anatomy.mri_to_mni is not None
         if fit.grid.kind == "surface" or (fit.grid.kind == "volume" and anatomy.mri):
-            brain = plot_brain(fit, view="glass" if has_mni else "head", **drawing)
+            view = "glass" if has_mni else "head"
+            brain = plot_brain(fit, view=view, subjects_dir=subjects_dir, truth=truth, show=False)
             add("Projections", image(brain, "The sources in three projections"))
-    for index, name in enumerate(names):
+    for index, name in enumerate([] if fit.fitted.is_contrast else names):
         suffix = f": {name}" if len(names) > 1 else ""
         residual = plot_residual(fit, condition=index, show=False)
         add(f"Data and fit{suffix}", image(residual, "Data, fit and residual"))

@@ -37,4 +37,6 @@ def settings_table(fit: InverseFit, inputs: Mapping[str, object] | None) -> str:
         "source space": f"{fit.grid.kind}, {len(fit.grid)} locations",
         "versions": f"mne-sbl {__version__}, MNE-Python {mne.__version__}",
     }
+    if fit.fitted.is_contrast:
+        del facts["trials"]  # the remarks give those of both states
     return table([{"setting": name, "value": str(value)} for name, value in facts.items()])

@@ -123,3 +123,13 @@ def smoothed_diffuse(
             pulls = posterior.solve(part[band] @ basis.T, rows[band])
             total[band] += variance[rows[band], None, None] * pulls @ basis
     return frame.synthesise(total.transpose(1, 2, 0)) / weights[:, None, None]
+
+
+def unit_gain_filters(fields: np.ndarray, loadings: np.ndarray) -> np.ndarray:
+    """Return the least-variance filter with unit gain for each column of ``fields``.
+
+    The covariance is the fitted one, I + loadings loadingsᵀ. It has no correlations between the
+    sources, so coherent ones do not cancel as they do in a beamformer (Wipf and Nagarajan, 2007).
+    """
+    rows = np.linalg.solve(np.eye(len(fields)) + loadings @ loadings.T, fields).T
+    return np.asarray(rows / (np.sum(rows * fields.T, axis=1, keepdims=True) + 1e-300))

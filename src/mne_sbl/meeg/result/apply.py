@@ -13,7 +13,7 @@ from mne.utils import logger
 from ...core.checks import check_unmasked
 from ..inputs.channels import check_compensation, check_potentials, find_rows, listing
 from ..inputs.fitted import Data
-from ..inputs.reading import each_epoch, each_piece, surviving
+from ..inputs.reading import SAMPLES_A_READ, each_epoch, each_piece, surviving
 from ..limits import MAX_RESULT
 from .dipoles import diffuse_source, is_focal
 from .estimate import Estimate
@@ -35,16 +35,17 @@ def apply_fit(
     fit: FitRecord,
     inst: Data | Sequence[mne.Evoked],
     *,
-    pick_ori: str | None,
-    active_only: bool,
-    compact: bool,
-    diffuse: bool,
-    return_generator: bool,
-    start: int | None,
-    stop: int | None,
-    buffer_size: int,
+    pick_ori: str | None = None,
+    active_only: bool = False,
+    compact: bool = False,
+    diffuse: bool = True,
+    return_generator: bool = False,
+    start: int | None = None,
+    stop: int | None = None,
+    buffer_size: int = SAMPLES_A_READ,
+    filters: np.ndarray | None = None,
 ) -> Applied:
-    """Do the work of :meth:`InverseFit.apply`."""
+    """Do the work of :meth:`InverseFit.apply`. ``filters`` replace those of the sources."""
     fit.grid.check_pick_ori(pick_ori)
     if compact and (pick_ori is not None or active_only):
         raise ValueError(
@@ -59,7 +60,7 @@ def apply_fit(
     n_active = min(sum(len(source.vertices) for source in fit.sources), len(fit.grid))
     n_axes = 3 if pick_ori == "vector" else 1
     readout = np.array([source.readout @ source.kernel for source in fit.sources])
-    readout = readout.reshape(len(fit.sources), len(fit.sensors.names))
+    readout = readout.reshape(-1, len(fit.sensors.names)) if filters is None else filters
 
     def filtered(data: np.ndarray, tmin: float, sfreq: float) -> Filtered:
         if compact:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -31,7 +30,7 @@ class LogEvidence(float):
         evidence.model, evidence.fingerprint = model, tuple(map(float, fingerprint))
         return evidence
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (float(self), self.model, self.fingerprint)
 
     def __sub__(self, other: float) -> float:

@@ -13,6 +13,7 @@ from ..inputs.reading import SAMPLES_A_READ
 from .apply import Applied, apply_fit
 from .dipoles import make_dipoles
 from .record import FitRecord
+from .region_courses import RegionCourses, Regions, region_courses
 from .saving import write_fit
 from .summary import LEVEL, N_LISTED, Row, count_sources, source_table, summarize
 
@@ -197,6 +198,40 @@ class InverseFit(FitRecord):
             stop=stop,
             buffer_size=buffer_size,
         )
+
+    def region_time_courses(
+        self,
+        data: Data | Sequence[mne.Evoked],
+        labels: Regions,
+        *,
+        forward: mne.Forward | None = None,
+    ) -> RegionCourses:
+        """Give a signed time course for every label or point, whether it has a source or not.
+
+        Each region's filter has unit gain for its own field, and suppresses the noise and the
+        fit's other sources. A region that holds a fitted source takes that source's field.
+
+        Parameters
+        ----------
+        data : mne.Evoked | mne.Epochs | mne.io.Raw | list of mne.Evoked
+            As for :meth:`apply`. They are not filtered in time.
+        labels : list of mne.Label | array, shape (n, 3)
+            Points are in head coordinates, in metres.
+        forward : mne.Forward | None
+            The fit's own. Only a fit that was read from a file needs it.
+
+        Returns
+        -------
+        RegionCourses
+            With ``data``, ``names`` and the ``leakage`` between the regions.
+
+        Examples
+        --------
+        >>> regions = fit.region_time_courses(epochs, forward["source_rr"][[0, 100]])
+        >>> regions.data.shape == (len(epochs), 2, len(epochs.times))
+        True
+        """
+        return region_courses(self, data, labels, forward)
 
     def to_dipoles(self) -> list[mne.Dipole]:
         """Give one :class:`mne.Dipole` for each source that is not diffuse.

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import mne
 import nibabel as nib
@@ -15,6 +15,7 @@ from scipy.spatial import KDTree
 
 from ..space.anatomy import Anatomy, hemisphere
 from ..space.grid import Grid
+from .estimate import Estimate
 from .fit import InverseFit
 from .source import Source
 
@@ -58,7 +59,7 @@ class ActiveMap:
     times: np.ndarray
 
     @classmethod
-    def of(cls, result: Any, forward: mne.Forward | None = None) -> ActiveMap:
+    def of(cls, result: InverseFit | Estimate, forward: mne.Forward | None = None) -> ActiveMap:
         """Read a fit of one condition, or a source estimate in A·m and its forward model."""
         if isinstance(result, InverseFit):
             if result.fitted.is_joint:
@@ -130,11 +131,11 @@ def locations_of(grid: Grid, vertices: list[np.ndarray]) -> np.ndarray:
 
 
 def to_nifti(
-    result: Any,
+    result: InverseFit | Estimate,
     forward: mne.Forward | None = None,
     *,
     subjects_dir: str | Path | None = None,
-    time: Any = None,
+    time: float | Sequence[float] | None = None,
     space: str = "mri",
     voxel_size: float = 2.0,
 ) -> nib.Nifti1Image:
@@ -209,7 +210,7 @@ def to_nifti(
     return image
 
 
-def _record_times(header: Any, sampled: np.ndarray, asked: np.ndarray) -> None:
+def _record_times(header: nib.Nifti1Header, sampled: np.ndarray, asked: np.ndarray) -> None:
     """List the volumes' times, and give them an axis if a start and a step can describe them."""
     listed = json.dumps({"times_s": sampled.tolist()})
     header.extensions.append(nib.nifti1.Nifti1Extension("comment", listed.encode()))
@@ -222,7 +223,7 @@ def _record_times(header: Any, sampled: np.ndarray, asked: np.ndarray) -> None:
             return
 
 
-def shown_estimate(fit: InverseFit, *, active_only: bool = False) -> Any:
+def shown_estimate(fit: InverseFit, *, active_only: bool = False) -> Estimate:
     """Give ``fit.to_stc()`` or, for Epochs, the sources' rms over the trials."""
     if not fit.sources or fit.sources[0].rms_course is None:
         return fit.to_stc(active_only=active_only)
@@ -239,7 +240,8 @@ def shown_estimate(fit: InverseFit, *, active_only: bool = False) -> Any:
 def _rms_map(fit: InverseFit) -> ActiveMap:
     values = np.zeros((len(fit.grid), 1))
     for source in fit.sources:
-        values[source.vertices, 0] += 1e9 * source.rms * source.weights
+        sign = -1 if source.rhythm and source.change < 1 else 1
+        values[source.vertices, 0] += sign * 1e9 * source.rms * source.weights
     locations = np.flatnonzero(values)
     return ActiveMap(fit.grid, locations, values[locations], np.zeros(1))
 

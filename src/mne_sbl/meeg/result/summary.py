@@ -103,7 +103,8 @@ def headline(fit: FitRecord) -> str:
     if fit.fitted.is_contrast:
         rises = sum(source.change > 1 for source in fit.sources)
         places = f"rises in {rises} and falls in {count - rises}" if count else "changes in no"
-        return f"The power at {fit.evokeds[0].comment} {places} source{'s' * (count > 0 and count - rises != 1)}."
+        plural = "s" if count and count - rises != 1 else ""
+        return f"The power at {fit.evokeds[0].comment} {places} source{plural}."
     span = f"from {1e3 * start:z.0f} to {1e3 * stop:z.0f} ms"
     if not fit.fitted.has_times:
         span = "of the raw recording"

@@ -109,7 +109,7 @@ class LeadField:
                 turned = mixing[chunk] @ np.asarray(self.gain[chunk, :, span], dtype=np.float32)
                 np.matmul(turned.reshape(len(out), -1), padded, out=out)
             if not np.isfinite(out[:, 0]).all():
-                gain = self._in_use(np.arange(len(axes))[chunk])
+                gain = self.in_use(np.arange(len(axes))[chunk])
                 whitened[chunk] = mixing[chunk] @ gain @ whitener.T
         return whitened
 
@@ -119,7 +119,7 @@ class LeadField:
         It has every stored orientation, so that it does not depend on ``loose``.
         """
         chosen = np.unique(np.linspace(0, len(self.gain) - 1, most).astype(int))
-        return self._in_use(chosen).reshape(-1, len(self.rows)).T
+        return self.in_use(chosen).reshape(-1, len(self.rows)).T
 
     @cached_property
     def background(self) -> np.ndarray:
@@ -132,11 +132,11 @@ class LeadField:
         fields = np.zeros((len(self.rows), pattern.shape[2]))
         for start in range(0, len(locations), _CHUNK):
             chunk = slice(start, start + _CHUNK)
-            gain = self._in_use(locations[chunk])
+            gain = self.in_use(locations[chunk])
             fields += gain.reshape(-1, len(fields)).T @ stored[chunk].reshape(-1, fields.shape[1])
         return fields
 
-    def _in_use(self, locations: np.ndarray) -> np.ndarray:
+    def in_use(self, locations: np.ndarray) -> np.ndarray:
         """Copy the gain of these locations in the channels in use, with zeros where undefined."""
         gain = np.asarray(self.gain[locations].take(self.rows, axis=2), dtype=float)
         if not np.isfinite(gain).all():

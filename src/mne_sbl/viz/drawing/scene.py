@@ -36,6 +36,8 @@ MAX_GAP = 0.02
 MAX_MARKS = 2000
 #: What the amplitudes of a fit of Epochs or Raw are.
 RMS = "RMS amplitude"
+#: The colours of a source whose power rises, and of one whose power falls.
+RISE, FALL = "#B2182B", "#2166AC"
 _LANDMARKS = {
     FIFF.FIFFV_POINT_LPA: "LPA",
     FIFF.FIFFV_POINT_NASION: "nasion",
@@ -153,6 +155,8 @@ class Scene:
             marks = [replace(m, amplitude=np.abs(m.time_course[..., sample]).max()) for m in marks]
         for index, mark in enumerate(marks[:n_sources]):
             source, tint = mark.source, COLORS[index % len(COLORS)]
+            if source and source.rhythm:
+                tint = RISE if source.change > 1 else FALL
             has_region = source and source.uncertainty and not mark.is_everywhere
             region = source.region(level) if level and source and has_region else None
             marks[index] = replace(mark, color=tint, number=index + 1, region=region)
