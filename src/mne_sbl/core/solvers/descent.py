@@ -24,8 +24,9 @@ MIN_POOL = 500
 RENEWAL = 0.1
 #: Below this violation the next full scan is likely the last, so the pool is solved to the end.
 NEARLY_DONE = 0.3
-#: Above this violation, this share of the pool is spread evenly over the dictionary.
-FAR = 1.0
+#: Above this violation the worst violators all lie near a few sources, so this share of the pool is
+#: spread evenly over the dictionary instead.
+FAR = 3.0
 SPREAD = 0.7
 #: A Newton step holds about six square matrices of the working set's size: 5 GB at this one.
 MAX_SIDE = 10_000
@@ -64,7 +65,7 @@ class Descent(Solver):
                 target = max(tol, RENEWAL * scan.violation if scan.violation > NEARLY_DONE else 0)
                 if len(gamma) > 2 * pool_size and max(inside, scan.violation) > tol:
                     promise = np.where(gamma > 0, np.inf, scan.ratio)
-                    if scan.violation > FAR:  # the worst violators all lie near a few sources
+                    if scan.violation > FAR:
                         promise[:: int(len(gamma) / (SPREAD * pool_size))] = np.inf
                     pool = everything.take(np.sort(largest(promise, pool_size)))
             yield Iterate(gamma, point.cost(), max(inside, scan.violation))
