@@ -1,0 +1,1 @@
+"""Single events, their clusters, moving dipoles and maps with no time."""
