@@ -131,9 +131,3 @@ def test_spikes_in_a_real_recording(recordings):
     assert result.found[1::2].sum() <= 3
     (cluster,) = result.clusters
     assert np.linalg.norm(cluster.sources[0].position - true["source_rr"][location]) < 0.012
-
-
-def test_channels_in_the_wrong_order_earn_a_warning(head, planted):
-    raw, order = planted[0].copy().crop(0, 20), np.random.default_rng(0).permutation(64)
-    with pytest.warns(RuntimeWarning, match="wiring"):
-        fit_events(raw.apply_function(lambda data: data[order], channel_wise=False), head.forward)

@@ -13,7 +13,6 @@ from ...core.events.linkage import aligned_average, cluster_labels
 from ...core.sources.posterior import Posterior
 from ...core.sources.scan import Probes
 from ...core.threads import one_thread
-from ..checks.wiring import check_wiring
 from ..engines.assemble import assemble
 from ..engines.default import DefaultEngine, whitened_columns
 from ..engines.problem import InverseProblem, Solution
@@ -21,7 +20,6 @@ from ..inputs.channels import find_rows
 from ..inputs.moments import check_finite
 from ..inputs.recording import make_evoked
 from ..noise.estimate import AssumedNoise
-from ..noise.recorded import sampling_of
 from ..notes import Notes
 from ..prepare import prepare
 from ..result.fit import InverseFit
@@ -170,7 +168,6 @@ def fit_events(
         every = np.concatenate([segments.events, segments.background[is_null]])[:, rows]
         segments = replace(segments, events=segments.events[:, rows])
         check_finite(every.sum(axis=0), problem.sensors.names)
-        check_wiring(every[-8:], sampling_of(segments.info), problem.sensors, problem.lead, notes)
         probes, count, fitted = Probes(engine.model), len(segments.events), []
         for values in noise.frame.analyse(noise.focus @ every * segments.taper):
             columns = replace(engine.columns, values=values.T).limited(engine.error)
