@@ -35,6 +35,10 @@ def read_inputs(arguments: argparse.Namespace) -> Inputs:
     if is_cut or not isinstance(data, list):
         data = make_trials(data, arguments, steps)
     noise = read_noise(arguments.cov, "--cov") if arguments.cov else None
+    if "band" in steps and isinstance(noise, mne.io.BaseRaw | mne.BaseEpochs):
+        info = (data[0] if isinstance(data, list) else data).info
+        high = info["lowpass"] if info["lowpass"] < noise.info["lowpass"] else None
+        noise.load_data().filter(info["highpass"] or None, high)
     forward, subjects_dir, head = read_head(data, arguments, steps)
     if isinstance(data, list):
         chosen = choose_conditions(data, arguments.condition, path)

@@ -132,6 +132,13 @@ def simulate_response(
     Returns
     -------
     Simulation
+
+    Examples
+    --------
+    >>> head = mne_sbl.simulation.template_head("10-20", spacing="ico2")
+    >>> sim = mne_sbl.simulation.simulate_response(head.forward, head.info, head.noise_cov, seed=0)
+    >>> sim.positions.shape
+    (2, 3)
     """
     _check_objects(forward, info, noise_cov)
     rng = np.random.default_rng(seed)
