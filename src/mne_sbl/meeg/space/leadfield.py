@@ -174,7 +174,8 @@ def _loose_of(space: Space, grid: Grid, loose: Loose, is_fixed: bool) -> float:
             raise ValueError(f"loose has no value for the {kind} source space: add {kind!r}.")
         loose = loose[kind]
     if isinstance(loose, str) and loose == "auto":
-        return 0.0 if is_fixed else SURFACE_LOOSE if grid.kind == "surface" else 1.0
+        has_folds = grid.kind == "surface" and not grid.is_template  # the person's own
+        return 0.0 if is_fixed else SURFACE_LOOSE if has_folds else 1.0
     if not isinstance(loose, int | float | np.number) or not 0 <= loose <= 1:
         raise ValueError(f"loose must be 'auto', a number from 0 to 1 or a dict, not {loose!r}.")
     if loose < 1 and not is_fixed and not has_normals(space):
