@@ -115,6 +115,14 @@ def test_fsaverage_is_fetched_when_asked_and_then_used(case, tmp_path, monkeypat
     assert_allclose(found.forward["sol"]["data"], head.forward["sol"]["data"], atol=1e-3)
 
 
+def test_a_sphere_that_was_never_aligned_earns_a_warning(case):
+    evoked = case[0].evoked.copy()
+    sphere = mne.channels.make_standard_montage("biosemi32").get_positions()["ch_pos"]
+    evoked.set_montage(mne.channels.make_dig_montage(sphere, coord_frame="head"))
+    with pytest.warns(RuntimeWarning, match=r"among its sources, up to \d+ mm"):
+        fit_inverse(evoked, template_head(evoked.info).forward)
+
+
 def test_the_nerve_is_found_in_the_hand_area_and_named(recordings):
     evoked = mne.read_evokeds(recordings / "averages/nerve-A0206-ave.fif.gz")[0]
     head = standard_head(evoked.info, spacing="ico4", subjects_dir=recordings)

@@ -27,7 +27,8 @@ BRAIN_WIDTH = 0.09
 #: Metres. An array narrower than this, of at least this many sensors, is on no human head.
 MIN_WIDTH, MIN_SENSORS = 0.03, 8
 #: It earns a warning if this share of the sensors lie this many metres below the outermost sources.
-BURIED_SHARE, BURIED_DEPTH = 0.25, 0.01
+#: On a head none does. A spherical layout that was never aligned has a sixth of them there.
+BURIED_SHARE, BURIED_DEPTH = 0.05, 0.01
 #: Distances are measured to about this many of the locations.
 _SAMPLED = 1000
 
@@ -95,4 +96,7 @@ def check_distances(modelled: np.ndarray, sensors: Sensors, grid: Grid, notes: N
         elif len(places) >= MIN_SENSORS and width < MIN_WIDTH:
             notes.warn(f"{start} span only {width * 1e3:.2g} mm. {remedy}")
         elif (share := np.mean(depths > BURIED_DEPTH)) > BURIED_SHARE:
-            notes.warn(f"{start} put {share:.0%} of them among its sources. {remedy}")
+            notes.warn(
+                f"{start} put {share:.0%} of them among its sources, up to {1e3 * depths.max():.0f}"
+                f" mm deep. {remedy} With no MRI, mne_sbl.standard_head aligns them."
+            )
