@@ -14,7 +14,7 @@ import nibabel as nib
 import numpy as np
 import rhythm_cases as cases
 from mne.beamformer import apply_dics_csd, apply_lcmv_cov, make_dics, make_lcmv
-from mne.time_frequency import csd_fourier
+from mne.time_frequency import CrossSpectralDensity, csd_fourier
 from real_cases import continuous_names
 from real_heads import from_mni
 from setups import data_folder
@@ -43,8 +43,8 @@ def lcmv(data, forward, reference, band):
 
 def dics(data, forward, reference, band):
     states = [csd_fourier(each, *band).mean() for each in (data, reference)]
-    both = states[0].copy()
-    both._data = (states[0]._data + states[1]._data) / 2
+    mean = (states[0].get_data() + states[1].get_data())[np.triu_indices(len(data.ch_names))] / 2
+    both = CrossSpectralDensity(mean[:, None], data.ch_names, states[0].frequencies, 1)
     filters = make_dics(data.info, forward, both, real_filter=True, depth=None, **FILTER)
     return np.divide(*(apply_dics_csd(each, filters)[0].data[:, 0] for each in states))
 

@@ -8,12 +8,9 @@ from ..sources.families import Family
 from ..sources.posterior import Posterior
 from ..sources.resampling import p_values
 from ..sources.search import search
+from ..sources.single_trials import STANDARD_ERRORS
 from .contrast import Contrast
 from .permutation import PowerTests
-
-#: With no trials, a source must be this many standard errors from no change: about what the
-#: permutations of recorded trials ask.
-WITHOUT_TRIALS = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +67,7 @@ def find_changes(
         if tests is None:
             scores = sign * contrast.standard_scores(powers)
             evidence, p = scores.max(axis=1) ** 2 / 2, [None] * len(scores)
-            is_kept = scores.max(axis=1) > WITHOUT_TRIALS
+            is_kept = scores.max(axis=1) > STANDARD_ERRORS
         else:
             # Nulling a near neighbour costs signal, and not nulling a coherent one does too.
             both = (filters, contrast.filters(best.fields))

@@ -52,11 +52,19 @@ class Columns:
     restoring: np.ndarray | None = None
 
     @classmethod
-    def of(cls, frame: Frame, segments: Iterable[np.ndarray], *, locked: bool) -> "Columns":
+    def of(
+        cls,
+        frame: Frame,
+        segments: Iterable[np.ndarray],
+        *,
+        locked: bool,
+        noise_samples: float = np.inf,
+    ) -> "Columns":
         """Gather segments with unit noise, each (n, n_times).
 
         If they are ``locked`` to one event, their mean has columns of its own. The rest are
-        Helmert's contrasts, which are pooled in memory that does not grow with their number.
+        Helmert's contrasts, which are pooled in memory that does not grow with their number. They
+        count for less if the noise was measured on only ``noise_samples`` samples in time.
         """
         stretch = np.minimum(frame.time * _STRETCHES, _STRETCHES - 1).astype(int) * locked
         key = frame.band * _STRETCHES + stretch
@@ -83,7 +91,9 @@ class Columns:
             if locked
             else []
         )
-        share = 1 / (1 + n_contrasts * len(ones) / MOST_REPLICATES)
+        share = 1 / (
+            1 + n_contrasts * (len(ones) / MOST_REPLICATES + frame.n_times / noise_samples)
+        )
         for pool, cell in zip(pools, cells, strict=True) if n_contrasts else ():
             values = _compressed(np.vstack(pool)) * np.sqrt(share)
             each, count = np.ones(len(values)), share * n_contrasts * len(cell) / len(values)

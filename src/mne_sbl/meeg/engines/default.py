@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from ...core.sources.estimate import SpatialFilter, smoothed_diffuse, unlimited
 from ...core.sources.model import DIFFUSE, Model, diagonalised
 from ...core.sources.posterior import Posterior
 from ...core.sources.search import log_bayes_factor, search_with_error
+from ...core.sources.single_trials import PowerCheck
 from ...core.sources.tiles import Tiles
 from ...core.threads import one_thread
 from ..inputs.recording import Recording
@@ -95,18 +97,32 @@ class DefaultEngine:
     @one_thread()
     def solve(self) -> Solution:
         """Find the state with the highest log posterior, and describe it."""
-        return self.solution(*search_with_error(self.model, self.columns, self.error))
+        best, empty, converged = search_with_error(self.model, self.columns, self.error)
+        recording, reference = self.problem.recording, self.problem.noise.reference
+        hidden: set[int] = set()
+        if reference is not None and not recording.fitted.is_average:
+            focus, (noise, n_noise) = self.problem.measured.focus, reference
+            samples, excerpt = focus @ recording.samples, focus @ recording.fitted_excerpt
+            matrices = samples @ samples.T, focus @ noise @ focus.T
+            hidden = PowerCheck(*matrices, excerpt, recording.n_samples, n_noise).unconfirmed(best)
+        return self.solution(best, empty, converged, hidden)
 
     @one_thread()
-    def solution(self, best: Posterior, empty: Posterior, converged: bool) -> Solution:
-        """Put a state's sources back in the brain, with the filters of their time courses."""
+    def solution(
+        self, best: Posterior, empty: Posterior, converged: bool, hidden: Set[int] = frozenset()
+    ) -> Solution:
+        """Put a state's sources back in the brain, with the filters of their time courses.
+
+        The ``hidden`` terms stay in the model, as noise, and are not reported.
+        """
         problem, built, diffuse, model = self.problem, self.built, self.diffuse, best.model
-        if all(model.is_ongoing(term) for term in best.terms):
+        groups = [group for group in model.sources(best.terms) if not hidden >= set(group)]
+        if not groups:
             return _nothing(problem, self.columns, converged)
         is_shrunk = any(term.family == DIFFUSE or len(term.factor) > 1 for term in best.terms)
         whole = unlimited(best, self.columns) if is_shrunk else best
         filters = SpatialFilter.of(whole, problem.measured.frame)
-        sets, groups = [problem.dipoles, *problem.candidates], model.sources(best.terms)
+        sets = [problem.dipoles, *problem.candidates]
         active, kernels = [], []
         for group in groups:
             terms = [best.terms[number] for number in group]
@@ -148,7 +164,11 @@ def whitened_columns(problem: InverseProblem) -> Columns:
     """Return the problem's data as time-frequency coefficients with unit noise."""
     noise, recording = problem.measured, problem.recording
     segments = (noise.focus @ segment for segment in recording.each_segment())
-    return Columns.of(noise.frame, segments, locked=recording.fitted.has_times)
+    reference = None if recording.fitted.is_average else problem.noise.reference
+    samples = reference[1] if reference else np.inf
+    return Columns.of(
+        noise.frame, segments, locked=recording.fitted.has_times, noise_samples=samples
+    )
 
 
 def _evidence(value: float, problem: InverseProblem, columns: Columns) -> LogEvidence:

@@ -53,6 +53,8 @@ class Recording:
         For Epochs, reads them again whole, less their offsets and not projected.
     independent : tuple of int
         The ``evokeds`` that are fitted: those that are no sum or difference of earlier ones.
+    baseline_moment : tuple | None
+        For Epochs, the second moment of all their baselines, and the number of samples in it.
     """
 
     fitted: Fitted
@@ -69,6 +71,13 @@ class Recording:
     each_segment: Callable[[], Iterable[np.ndarray]]
     each_trial: Callable[[], Iterator[np.ndarray]] | None = None
     independent: tuple[int, ...] = (0,)
+    baseline_moment: tuple[np.ndarray, int] | None = None
+
+    @property
+    def fitted_excerpt(self) -> np.ndarray:
+        """The excerpt without its baseline."""
+        start, stop = self.window.start - self.span.start, self.window.stop - self.span.start
+        return self.excerpt[:, :, start:stop]
 
     @property
     def active(self) -> tuple[float, float]:
@@ -98,13 +107,15 @@ def read_recording(
             baseline = slice(baseline.start, baseline.stop - 1)
         quiet = slice(baseline.start - span.start, baseline.stop - span.start)
     gathered, each_trial = _Gathered(len(sensors.names), window, len(insts[0].times)), None
-    offset, mean_nave = np.zeros(len(sensors.names)), float(naves[0])
+    offset, mean_nave, moment = np.zeros(len(sensors.names)), float(naves[0]), None
     if fitted.has_trials:
-        epochs, total = insts[0], 0.0
+        epochs, total, quiets = insts[0], 0.0, Moments(len(offset))
         for trial in each_epoch(epochs, rows[0]):
             check_finite(trial, sensors.names)
             gathered.add(trial)
             total += trial
+            if baseline is not None:
+                quiets.add(trial[:, baseline])
         if not gathered.count:
             raise ValueError("Every epoch was dropped. See epochs.drop_log for the reasons.")
         average = np.asarray(total / gathered.count)
@@ -112,6 +123,9 @@ def read_recording(
             # Nothing has removed the amplifiers' offsets, which would pass for sources.
             before = epochs.times < 0
             offset = average[:, baseline or (before if before.any() else slice(None))].mean(axis=1)
+        if quiets.count > len(offset):
+            factor = sensors.project(quiets.factor(offset))
+            moment = factor @ factor.T, quiets.count
         evokeds = [_shown(epochs, sensors, average, epochs.times[0], gathered.count)]
         weights, used = np.sqrt([gathered.count]), [0]
 
@@ -156,6 +170,7 @@ def read_recording(
         each_segment,
         each_trial,
         tuple(used),
+        moment,
     )
 
 

@@ -63,11 +63,16 @@ class NoiseModel:
 
 @dataclass(frozen=True, eq=False)
 class AssumedNoise:
-    """The noise that a fit will assume and, unless a covariance is used as it stands, its parts."""
+    """The noise that a fit will assume and, unless a covariance is used as it stands, its parts.
+
+    ``reference`` is the covariance of the noise as it was recorded, at any scale, with the number
+    of samples behind it.
+    """
 
     model: NoiseModel
     measured: MeasuredNoise | None
     trials: KeptTrials | None = None
+    reference: tuple[np.ndarray, float] | None = None
 
 
 @one_thread()
@@ -105,6 +110,11 @@ def estimate_noise(
     unit = type_scale(np.mean(excerpt**2, axis=(0, 2)), types)[:, None]
     rows = prewhitener.matrix * unit.T
     empty = complement((rows / np.linalg.norm(rows, axis=1, keepdims=True)).T)
+    reference = None
+    if covariance is not None and covariance.ndim == 2 and prewhitener.is_complete:
+        reference = covariance, nfree if nfree > len(covariance) else np.inf
+    elif covariance is None and recording.baseline_moment is not None:
+        covariance, nfree = reference = recording.baseline_moment
     if covariance is not None:
         covariance = np.nan_to_num(np.diag(covariance) if covariance.ndim == 1 else covariance)
         covariance = covariance / (unit * unit.T)
@@ -129,7 +139,8 @@ def estimate_noise(
         description += f", adjusted to the data, whose noise is {scale:.2g} × that"
     count = measured.frame.independent_share * recording.n_samples
     whitener = measured.whitener / np.sqrt(measured.variance)
-    return AssumedNoise(NoiseModel(whitener, origin, description, scale, count, baseline), measured)
+    model = NoiseModel(whitener, origin, description, scale, count, baseline)
+    return AssumedNoise(model, measured, reference=reference)
 
 
 def _described(
