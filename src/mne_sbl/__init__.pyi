@@ -44,11 +44,17 @@ from .meeg.space.components.labels import Labels as Labels
 from .meeg.space.components.patches import Patches as Patches
 from .meeg.space.components.weighted import LocationPrior as LocationPrior
 from .meeg.space.components.weighted import MinimumNorm as MinimumNorm
+from .meeg.tools.events import EventFits as EventFits
+from .meeg.tools.events import fit_events as fit_events
 from .meeg.tools.lasso_path import LassoPath as LassoPath
 from .meeg.tools.lasso_path import sbl_lasso_path as sbl_lasso_path
+from .meeg.tools.movement import Movement as Movement
+from .meeg.tools.movement import fit_movement as fit_movement
 from .meeg.tools.power import fit_power as fit_power
 from .meeg.tools.sensor_design import SensorSelection as SensorSelection
 from .meeg.tools.sensor_design import select_sensors as select_sensors
+from .meeg.tools.topographies import Topographies as Topographies
+from .meeg.tools.topographies import fit_topographies as fit_topographies
 from .nonnegative import nonnegative_code as nonnegative_code
 from .study.transfer import morph_estimate as morph_estimate
 

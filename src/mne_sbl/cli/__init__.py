@@ -23,6 +23,7 @@ COMMANDS = [
     "power",
     "compare",
     "batch",
+    "event_commands",
 ]
 
 #: The shell's exit status for a command stopped with Ctrl-C.

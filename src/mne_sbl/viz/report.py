@@ -16,6 +16,7 @@ from ..meeg.tools.path_scores import Truth
 from .brain import plot_brain, plot_fit
 from .markup import Section, image, paragraph, png, table
 from .path_report import add_path
+from .places import EventFits, Located, add_places
 from .report_parts import noise_checks, settings_table
 from .sensors import plot_residual
 from .traces import condition_names, plot_time_courses
@@ -36,7 +37,7 @@ _TRIALS_KEY = (
 
 
 def make_report(
-    result: InverseFit | LassoPath | Sequence[InverseFit | LassoPath],
+    result: InverseFit | LassoPath | Located | Sequence[InverseFit | LassoPath | Located],
     *,
     title: str = "Source localization",
     subjects_dir: str | Path | None = None,
@@ -48,7 +49,7 @@ def make_report(
 
     Parameters
     ----------
-    result : InverseFit | LassoPath | list of them
+    result : InverseFit | LassoPath | EventFits | Movement | Topographies | list of them
     title : str
     subjects_dir : path | None
         FreeSurfer's folder. The default is MNE's SUBJECTS_DIR.
@@ -61,6 +62,10 @@ def make_report(
     for each in result if isinstance(result, Sequence) else [result]:
         if isinstance(each, LassoPath):
             add_path(report, each, subjects_dir=subjects_dir)
+        elif isinstance(each, Located):
+            add_places(report, each, subjects_dir)
+            for fit in each.clusters if isinstance(each, EventFits) else ():
+                add_fit(report, fit, subjects_dir=subjects_dir)
         else:
             add_fit(report, each, subjects_dir=subjects_dir)
     return report

@@ -92,7 +92,7 @@ def plot_residual(
             xlabel = "Time (ms)" if row == len(kinds) - 1 else ""
             tidy(ax, xlabel, "" if column else f"{name}\n({unit})", "" if row else title)
             ax.tick_params(labelleft=not column)
-            _topography(
+            draw_topography(
                 map_ax, part[:, sample], info, np.abs(parts[..., sample]).max() or 1.0, unit
             )
             heading(map_ax, "" if row else f"{1e3 * times[sample]:.0f} ms")
@@ -174,7 +174,7 @@ def _fitted(fit: InverseFit) -> np.ndarray:
     return (fit.times >= fit.window[0]) & (fit.times <= fit.window[1])
 
 
-def _topography(ax: Axes, values: np.ndarray, info: mne.Info, limit: float, unit: str) -> None:
+def draw_topography(ax: Axes, values: np.ndarray, info: mne.Info, limit: float, unit: str) -> None:
     is_paired = info.get_channel_types()[0] == "grad"
     scale = {"cmap": "Reds", "vlim": (0, limit)} if is_paired else {"vlim": (-limit, limit)}
     try:
