@@ -183,7 +183,8 @@ def fit_inverse(
         :class:`LocationPrior`.
     loose : "auto" | float | dict
         The prior variance of a moment along the cortex, relative to that along the normal: 0 is
-        fixed and 1 is free. ``"auto"`` is 0.2 on a surface, 0 for a fixed forward and otherwise 1.
+        fixed and 1 is free. ``"auto"`` is 0.2 on a person's own cortex, 0 for a fixed forward, and
+        otherwise 1, on a template's cortex too.
         A dict gives one value for each kind of source space, as in MNE.
     depth : "auto" | float | None
         The exponent of depth weighting, as in MNE's ``mixed_norm``; None is 0. ``"auto"`` is 0 for

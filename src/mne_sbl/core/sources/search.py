@@ -10,7 +10,7 @@ import numpy as np
 from ..gamma_map import TOLERANCE
 from ..threads import one_thread
 from .data import Columns
-from .model import DIFFUSE, Model, Term
+from .model import DIFFUSE, EEG_GAIN_ERROR, Model, Term
 from .posterior import Posterior
 from .scan import PlaceScan, Probes, best_tile, further_tile
 from .variances import solve_gammas, update_noise
@@ -60,6 +60,11 @@ def search(model: Model) -> tuple[Posterior, Posterior, bool]:
     best = _grown(_best([empty, obvious]), probes)
     if not best.terms and any(term.family > 0 for term in obvious.terms):
         best = _best([best, _grown(obvious, probes)])  # the risen noise may have hidden them
+    for gain in np.exp([-2 * EEG_GAIN_ERROR, 2 * EEG_GAIN_ERROR]) if model.eeg is not None else ():
+        if not best.terms:  # the gain is learned from sources, and a wrong one can hide them all
+            start = Posterior(model, replace(model.empty(), eeg_gain=float(gain)))
+            if (obvious := _obvious(start, probes)).terms:
+                best = _best([best, _grown(obvious, probes)])
     for _ in range(MAX_TERMS):
         other = _reconsidered(best, probes)
         if other is None:

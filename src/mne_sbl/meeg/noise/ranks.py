@@ -7,7 +7,6 @@ from collections.abc import Mapping
 import mne
 import numpy as np
 
-from ...core.noise.whitening import type_scale as type_scale
 from ...core.noise.whitening import unrecorded_rank
 from ..inputs.channels import FITTED_TYPES, MEG_TYPES, removed_directions
 from ..notes import Notes

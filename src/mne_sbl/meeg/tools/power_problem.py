@@ -10,6 +10,7 @@ import numpy as np
 from mne.time_frequency import CrossSpectralDensity
 
 from ...core.noise.rank import descending_eigh, numerical_rank
+from ...core.noise.whitening import type_scale
 from ...core.rhythms.contrast import Contrast
 from ...core.rhythms.permutation import PowerTests
 from ...core.rhythms.spectra import GUARD_BINS, Spectra, as_background, flank_bins
@@ -19,7 +20,6 @@ from ..checks.screening import peek
 from ..engines.families import Families
 from ..inputs.channels import Sensors, match_channels
 from ..inputs.states import Recorded, Span, StateInput, Summarised, read_bands
-from ..noise.ranks import type_scale
 from ..notes import Notes
 from ..prepare import usable_channels
 from ..space.components.candidates import Candidates
