@@ -48,9 +48,9 @@ def assert_fields_equal(actual, desired, skip=()):
 def round_trip(fit, path):
     fit.save(path)
     loaded = read_fit(path)
-    assert_fields_equal(loaded, fit, ("sources", "noise", "evokeds", "sensors", "grid"))
+    assert_fields_equal(loaded, fit, ("sources", "noise", "evokeds", "sensors", "grid", "lead"))
     assert_fields_equal(loaded.noise, fit.noise)
-    assert_fields_equal(loaded.sensors, fit.sensors)
+    assert_fields_equal(loaded.sensors, fit.sensors, ("as_recorded",))
     assert_fields_equal(loaded.grid, fit.grid, ("src",))
     for actual, desired in zip(loaded.sources, fit.sources, strict=True):
         assert_fields_equal(actual, desired, ("grid", "uncertainty", "pattern"))

@@ -57,6 +57,10 @@ def make_report(
     Returns
     -------
     mne.Report
+
+    Examples
+    --------
+    >>> report = mne_sbl.viz.make_report(fit, title="Auditory")
     """
     report = mne.Report(title=title, verbose=False)
     for each in result if isinstance(result, Sequence) else [result]:
@@ -97,6 +101,10 @@ def add_fit(
     -------
     bytes
         The brain map, as a PNG file.
+
+    Examples
+    --------
+    >>> png = mne_sbl.viz.add_fit(mne.Report(), fit, section="Auditory")
     """
     names = condition_names(fit)
     add = Section(report, section or ", ".join(names))

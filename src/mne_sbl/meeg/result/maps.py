@@ -153,9 +153,10 @@ def to_nifti(
         FreeSurfer's folder. The default is MNE's SUBJECTS_DIR.
     time : None | float | array of float
         None gives each location's largest magnitude, over the fitted window if ``result`` is a
-        fit; for a fit of Epochs or Raw, its root mean square. A time in seconds gives the values
-        then, and several give a 4D image, in their order. It has a time axis only if they rise
-        evenly. A comment in the header's extensions lists them in any case.
+        fit; for a fit of Epochs or Raw, its root mean square, and for a fit of power the same with
+        the sign of the change. A time in seconds gives the values then, and several give a 4D
+        image, in their order. It has a time axis only if they rise evenly. A comment in the
+        header's extensions lists them in any case.
     space : "mri" | "mni" | "mni152"
         ``"mri"`` overlays on the subject's T1. If neither the subject nor the source space tells
         where the scanner's origin is, the image is in the forward's MRI frame (FreeSurfer's
@@ -168,6 +169,11 @@ def to_nifti(
     -------
     nibabel.Nifti1Image
         Write it with ``image.to_filename("sources.nii.gz")``.
+
+    Examples
+    --------
+    >>> mne_sbl.to_nifti(fit, voxel_size=4).ndim
+    3
     """
     if not voxel_size >= MIN_VOXEL_SIZE:
         raise ValueError(f"voxel_size is in mm, {MIN_VOXEL_SIZE:g} or more, not {voxel_size!r}.")
@@ -200,7 +206,9 @@ def to_nifti(
         shape, (points - corner) / voxel_size, active.locations, values, reach / voxel_size
     )
     affine = nib.affines.from_matvec(voxel_size * np.eye(3), corner)
-    image = nib.Nifti1Image(voxels if np.ndim(time) else voxels[..., 0], affine)
+    image = nib.Nifti1Image(
+        voxels if time is not None and np.ndim(time) else voxels[..., 0], affine
+    )
     image.set_sform(affine, code)
     image.set_qform(affine, code)
     image.header.set_xyzt_units("mm")
