@@ -1,6 +1,7 @@
 """Draw the manual's pictures again, from simulated data: ``python docs/images/make_images.py``."""
 
 import io
+import runpy
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -62,6 +63,9 @@ def main():
     truth = simulate(head, 3 * PEAKS, radius=[0.012, 0, 0.02])
     fit = fit_inverse(truth.evoked, head.forward, truth.noise_cov, components="patches")
     save(fit.plot(**anatomy), "patches")
+
+    rhythms = runpy.run_path(Path(__file__).parents[2] / "examples/16_rhythms.py")
+    save(rhythms["fit"].plot(subjects_dir=rhythms["head"].subjects_dir), "power")
 
 
 if __name__ == "__main__":

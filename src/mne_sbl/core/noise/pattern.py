@@ -251,5 +251,7 @@ def left_out(covariance: np.ndarray, samples: np.ndarray, empty: np.ndarray) -> 
     """
     size = np.trace(covariance) / len(covariance)
     full = covariance + size * (_EMPTY_VARIANCE * empty @ empty.T + 1e-9 * np.eye(len(covariance)))
-    leverage = np.linalg.eigvalsh(samples.T @ np.linalg.solve(full, samples))[-1]
+    white = solve_triangular(np.linalg.cholesky(full), samples, lower=True)
+    gram = white.T @ white if samples.shape[1] < len(samples) else white @ white.T
+    leverage = np.linalg.eigvalsh(gram)[-1]
     return covariance if leverage > 1.01 else covariance - samples @ samples.T / max(leverage, 1)

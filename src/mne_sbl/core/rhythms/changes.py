@@ -62,7 +62,8 @@ def find_changes(
         best = search(replace(model, columns=model.columns.limited(error)))[0]
         if not best.terms:
             continue
-        filters = contrast.filters(best.fields, together=True)
+        fields = np.vstack([term.factor @ dipoles.gain[term.index] for term in best.terms])
+        filters = contrast.filters(fields, together=True)
         powers = np.einsum("bki,sbij,bkj->ksb", filters, contrast.recorded, filters)
         if tests is None:
             scores = sign * contrast.standard_scores(powers)
@@ -70,7 +71,7 @@ def find_changes(
             is_kept = scores.max(axis=1) > STANDARD_ERRORS
         else:
             # Nulling a near neighbour costs signal, and not nulling a coherent one does too.
-            both = (filters, contrast.filters(best.fields))
+            both = (filters, contrast.filters(fields))
             scores = np.max([tests.statistics(each, sign).T for each in both], axis=0)
             scores[sign * (powers[:, 0] - powers[:, 1]) < 0] = 0
             evidence = tests.log_bayes_factors(scores.max(axis=1))

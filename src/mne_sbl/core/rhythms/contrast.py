@@ -4,13 +4,13 @@ A rhythm that rises is a source in the data, with the reference as the noise. On
 source in the reference, with the data as the noise.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import eigh
 
-from ..noise.pattern import KEPT_POWER, capped
+from ..noise.pattern import capped
 from ..noise.rank import principal_fields
 from ..sources.data import MOST_REPLICATES, Columns
 from ..sources.families import Family
@@ -20,7 +20,10 @@ from .spectra import Spectra
 
 #: White noise that is added to both states, as a share of their mean power. The background reaches
 #: the sensors through the real head, so it cannot be cancelled better than the forward is known.
-WHITE = 0.05
+WHITE = 0.02
+#: The share of the lead fields' power that is modelled. The directions are chosen before
+#: whitening, which would make those of a very strong rhythm look unimportant.
+REACHED = 0.99999
 #: A piece with more than this many times the usual whitened power counts for that much less.
 LOUD = 1.5
 #: Along one rhythm, log power varies this many times as much as across all directions, which is
@@ -59,8 +62,9 @@ class Contrast:
         )
         powers = np.einsum("bii->b", pooled) / len(identity)
         mean = np.mean(pooled / powers[:, None, None], axis=0) + WHITE * identity
-        root = np.linalg.inv(np.linalg.cholesky(mean * powers.mean()))
-        focus = principal_fields(capped(root @ background), KEPT_POWER)[0].T @ root
+        reached = principal_fields(capped(background), REACHED)[0].T
+        root = np.linalg.cholesky(reached @ mean @ reached.T * powers.mean())
+        focus = np.linalg.solve(root, reached)
         states = data.mixed(focus), reference.mixed(focus)
         sizes = [np.array([np.sum(b**2, axis=(1, 2)) for b in state.bands]) for state in states]
         usual = LOUD * np.median(np.hstack(sizes), axis=1, keepdims=True)
@@ -73,11 +77,15 @@ class Contrast:
         return cls(focus, states, np.array(own), own + white, np.minimum(counts, MOST_REPLICATES))
 
     def model(self, louder: int, dipoles: Family, unit: float) -> Model:
-        """Pose the sources that state ``louder`` has more of."""
+        """Pose the sources that state ``louder`` has more of, whitened by the other state."""
         counts = self.counts
         n_bands, n = self.covariances.shape[1:3]
         levels = np.einsum("sbii->b", self.covariances) / (2 * n)
         signal, noise = self.covariances[[louder, 1 - louder]] / levels[:, None, None]
+        root = np.linalg.inv(np.linalg.cholesky(noise.mean(axis=0)))
+        signal, noise = root @ signal @ root.T, root @ noise @ root.T
+        gain = dipoles.gain.reshape(-1, n) @ root.T.astype(np.float32)
+        dipoles = replace(dipoles, gain=gain.reshape(dipoles.gain.shape))
         values = np.linalg.cholesky(signal * counts[:, None, None]).transpose(0, 2, 1)
         band = np.repeat(np.arange(n_bands), n)
         ones = np.ones(len(band))

@@ -14,7 +14,7 @@ from ...core.sources.estimate import SpatialFilter, smoothed_diffuse, unlimited
 from ...core.sources.model import DIFFUSE, Model, diagonalised
 from ...core.sources.posterior import Posterior
 from ...core.sources.search import log_bayes_factor, search_with_error
-from ...core.sources.single_trials import PowerCheck
+from ...core.sources.single_trials import unconfirmed
 from ...core.sources.tiles import Tiles
 from ...core.threads import one_thread
 from ..inputs.recording import Recording
@@ -102,9 +102,10 @@ class DefaultEngine:
         hidden: set[int] = set()
         if reference is not None and not recording.fitted.is_average:
             focus, (noise, n_noise) = self.problem.measured.focus, reference
-            samples, excerpt = focus @ recording.samples, focus @ recording.fitted_excerpt
-            matrices = samples @ samples.T, focus @ noise @ focus.T
-            hidden = PowerCheck(*matrices, excerpt, recording.n_samples, n_noise).unconfirmed(best)
+            start = recording.window.start - recording.span.start
+            fitted = slice(start, start + recording.window.stop - recording.window.start)
+            segments = (focus @ segment[:, fitted] for segment in recording.each_segment())
+            hidden = unconfirmed(best, segments, focus @ noise @ focus.T, n_noise)
         return self.solution(best, empty, converged, hidden)
 
     @one_thread()

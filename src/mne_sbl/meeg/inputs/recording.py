@@ -74,12 +74,6 @@ class Recording:
     baseline_moment: tuple[np.ndarray, int] | None = None
 
     @property
-    def fitted_excerpt(self) -> np.ndarray:
-        """The excerpt without its baseline."""
-        start, stop = self.window.start - self.span.start, self.window.stop - self.span.start
-        return self.excerpt[:, :, start:stop]
-
-    @property
     def active(self) -> tuple[float, float]:
         """The longer side of the baseline, as shares of a segment."""
         length = self.excerpt.shape[2]

@@ -173,7 +173,8 @@ def _source(problem: PowerProblem, change: Change) -> Source:
     )
     powers = change.powers * size**2
     difference = powers[0] - powers[1]
-    field, both = change.posterior.fields[change.number], problem.contrast.recorded.sum(axis=(0, 1))
+    field = term.factor[0] @ problem.family.gain[term.index]
+    both = problem.contrast.recorded.sum(axis=(0, 1))
     return Source(
         kind="dipole",
         name=None,
