@@ -120,23 +120,34 @@ class _Finder:
         return self._projected(field, what, "Repair it with mne.preprocessing.fix_stim_artifact.")
 
     def eyes(self, field: np.ndarray) -> Interference | None:
-        """In some sensor type, the eyes explain the field, and better than any dipole does."""
-        problem, samples = self.problem, self.recording.samples
+        """The eyes explain the field, and also the field that follows their own time course."""
+        samples = self.recording.samples
         for rows in self.types:
-            if rows.sum() < MIN_SENSORS or not field[rows].any():
-                continue
-            eyes = np.linalg.svd(self.eye_fields[rows], full_matrices=False)[0][:, :EYE_FIELDS]
-            misfit = dipole_misfit(field[rows], eyes.T[None])
-            if misfit > EYE_MISFIT:
-                continue
-            gain = problem.sensors.project(problem.lead.sample(RIVAL_LOCATIONS))[rows]
-            gain = gain.T.reshape(-1, problem.lead.gain.shape[1], rows.sum())
-            if misfit < dipole_misfit(field[rows], gain):
-                # The source's time course also holds what leaks into it. The eyes' own holds less.
-                field = samples @ (field[rows] @ eyes @ eyes.T @ samples[rows])
-                remedy = "Reject those trials, or clean them with ICA."
-                return self._projected(field, "blinks or eye movements", remedy)
+            if self._is_ocular(field, rows):
+                eyes = self._eye_basis(rows)
+                own = samples @ (field[rows] @ eyes @ eyes.T @ samples[rows])
+                # Where the eyes are faint, that field is mostly the response.
+                types = [each for each in self.types if self._is_ocular(own, each)]
+                if types:
+                    remedy = "Reject those trials, or clean them with ICA."
+                    return self._projected(own, "blinks or eye movements", remedy, types)
         return None
+
+    def _is_ocular(self, field: np.ndarray, rows: np.ndarray) -> bool:
+        """Tell whether the eyes explain one sensor type's field, and better than any dipole."""
+        if rows.sum() < MIN_SENSORS or not (field[rows].any() and self.eye_fields[rows].any()):
+            return False
+        misfit = dipole_misfit(field[rows], self._eye_basis(rows).T[None])
+        if misfit > EYE_MISFIT:
+            return False
+        lead = self.problem.lead
+        gain = self.problem.sensors.project(lead.sample(RIVAL_LOCATIONS))[rows]
+        return misfit < dipole_misfit(
+            field[rows], gain.T.reshape(-1, lead.gain.shape[1], len(gain))
+        )
+
+    def _eye_basis(self, rows: np.ndarray) -> np.ndarray:
+        return np.linalg.svd(self.eye_fields[rows], full_matrices=False)[0][:, :EYE_FIELDS]
 
     def _is_rough(self, field: np.ndarray) -> bool:
         """Judge by the sensor type that shows the field most strongly."""
@@ -145,10 +156,12 @@ class _Finder:
         smoothness = Smoothness(sensors.project(self.problem.lead.background)[rows])
         return bool(rows.sum() >= MIN_SENSORS and smoothness.roughness(field[rows]) > ROUGH)
 
-    def _projected(self, field: np.ndarray, what: str, remedy: str) -> Interference:
+    def _projected(
+        self, field: np.ndarray, what: str, remedy: str, types: list[np.ndarray] | None = None
+    ) -> Interference:
         """Make a projector for each sensor type, as MNE does."""
         names, projectors = np.array(self.problem.sensors.names), []
-        for rows in self.types:
+        for rows in types or self.types:
             data = {"nrow": 1, "ncol": rows.sum(), "row_names": None}
             data |= {"col_names": names[rows].tolist(), "data": field[rows][None]}
             projectors.append(mne.Projection(data=data, desc=what))

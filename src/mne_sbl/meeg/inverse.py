@@ -13,6 +13,7 @@ from mne.utils import logger
 
 from ..core.hyperpriors import Flat, Hyperprior, LassoLimit, as_hyperprior
 from ..core.solvers.registry import as_solver
+from ..core.threads import one_thread
 from .checks.units import check_moments
 from .checks.wiring import check_wiring
 from .engines.assemble import assemble
@@ -231,7 +232,7 @@ def fit_inverse(
     options: dict[str, Any] = {"components": components, "loose": loose, "tmin": tmin, "tmax": tmax}
     options |= {"baseline": baseline, "rank": rank, "nave": nave}
     settings = describe(hyperprior=hyperprior, depth=depth, solver=solver, **options)
-    with log_level(verbose):
+    with log_level(verbose), one_thread():
         notes = Notes()
         if isinstance(forward, list | tuple):
             evoked, forward, noise_cov = pool_runs(evoked, forward, noise_cov, notes)
