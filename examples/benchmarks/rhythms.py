@@ -14,7 +14,7 @@ import nibabel as nib
 import numpy as np
 import rhythm_cases as cases
 from mne.beamformer import apply_dics_csd, apply_lcmv_cov, make_dics, make_lcmv
-from mne.time_frequency import CrossSpectralDensity, csd_fourier
+from mne.time_frequency import CrossSpectralDensity, csd_fourier, csd_multitaper
 from real_cases import continuous_names
 from real_heads import from_mni
 from setups import data_folder
@@ -41,8 +41,8 @@ def lcmv(data, forward, reference, band):
     return np.divide(*(apply_lcmv_cov(each, filters).data[:, 0] for each in states))
 
 
-def dics(data, forward, reference, band):
-    states = [csd_fourier(each, *band).mean() for each in (data, reference)]
+def dics(data, forward, reference, band, csd=csd_fourier):
+    states = [csd(each, *band).mean() for each in (data, reference)]
     mean = (states[0].get_data() + states[1].get_data())[np.triu_indices(len(data.ch_names))] / 2
     both = CrossSpectralDensity(mean[:, None], data.ch_names, states[0].frequencies, 1)
     filters = make_dics(data.info, forward, both, real_filter=True, depth=None, **FILTER)
@@ -195,7 +195,8 @@ def speed(_):
     given = epochs["left", "right"], forward, epochs["rest"]
     calls = {
         "mne-sbl, with p-values": lambda: fit_power(*given, band=MOVEMENT_BAND),
-        "DICS": lambda: dics(*given, MOVEMENT_BAND),
+        "DICS, csd_fourier": lambda: dics(*given, MOVEMENT_BAND),
+        "DICS, csd_multitaper": lambda: dics(*given, MOVEMENT_BAND, csd_multitaper),
         "LCMV": lambda: lcmv(*given, MOVEMENT_BAND),
     }
     print_table(["time", "s"], ([k, f"{best_time(v).seconds:.2f}"] for k, v in calls.items()))

@@ -14,7 +14,9 @@ PERMUTATIONS = 999
 _GOLDEN = (1 + 5**0.5) / 2
 _AXES = np.array([np.roll([0, sign, _GOLDEN], shift) for sign in (1, -1) for shift in range(3)])
 #: Pieces that are filtered at a time.
-_CHUNK = 32
+_CHUNK = 8
+#: Probes that are permuted at a time: few enough to stay in the processor's cache.
+_PROBES = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,8 @@ class PowerTests:
             labels = rng.choice([-1, 1], shape)
         else:
             labels = rng.permuted(np.broadcast_to(self._labels, shape), axis=1)
-        return np.abs(self._t(self._probed, labels)).max(axis=1)
+        parts = np.array_split(self._probed, self._probed.shape[1] // _PROBES + 1, axis=1)
+        return np.max([np.abs(self._t(part, labels)).max(axis=1) for part in parts], axis=0)
 
     @cached_property
     def _labels(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from scipy.fft import rfft
@@ -80,18 +81,25 @@ class Spectra:
 
 
 def piece_coefficients(data: np.ndarray, length: int, count: int | None = None) -> np.ndarray:
-    """Return the spectra of ``count`` tapered pieces, shape (count, n, n_bins).
+    """Return the spectra of ``count`` tapered pieces, shape (count, ..., n_bins).
 
     By default they overlap by about half. The squares of a piece's coefficients add up to its
     variance, less its linear trend.
     """
-    count = count or max(round(2 * data.shape[1] / length) - 1, 1)
-    starts = np.linspace(0, data.shape[1] - length, count).astype(int)
-    pieces = np.stack([data[:, start : start + length] for start in starts])
-    trend = np.linalg.qr(np.vander(np.arange(length), 2))[0]
+    count = count or max(round(2 * data.shape[-1] / length) - 1, 1)
+    starts = np.linspace(0, data.shape[-1] - length, count).astype(int)
+    pieces = np.stack([data[..., start : start + length] for start in starts])
+    trend, taper = _trend_and_taper(length)
+    rows = pieces.reshape(-1, length)
+    rows -= rows @ trend @ trend.T
+    return np.asarray(rfft(pieces * taper))
+
+
+@cache
+def _trend_and_taper(length: int) -> tuple[np.ndarray, np.ndarray]:
     taper = hann(length, sym=False)
-    pieces -= pieces @ trend @ trend.T
-    return np.asarray(rfft(pieces * (taper * np.sqrt(2 / length) / np.linalg.norm(taper))))
+    trend = np.linalg.qr(np.vander(np.arange(length), 2))[0]
+    return trend, taper * np.sqrt(2 / length) / np.linalg.norm(taper)
 
 
 def flank_bins(bins: np.ndarray) -> np.ndarray:

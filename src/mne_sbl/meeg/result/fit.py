@@ -66,6 +66,8 @@ class InverseFit(FitRecord):
         The γ-MAP cost, or the Lasso's objective. None with ``hyperprior="auto"``.
     lead : LeadField | None
         A view of the forward's gain, for :meth:`region_time_courses`. It is not saved.
+    change_map : ndarray, shape (n_locations, n_bands) | None
+        For ``fit_power``, a beamformer's coarse map of the change, in dB. Group tests read it.
     """
 
     def __repr__(self) -> str:

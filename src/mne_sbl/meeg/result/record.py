@@ -43,6 +43,7 @@ class FitRecord:
     cost: float | None
     warnings: tuple[str, ...] = ()
     lead: LeadField | None = None
+    change_map: np.ndarray | None = None
 
     @property
     def times(self) -> np.ndarray:

@@ -95,6 +95,7 @@ def _pack(fit: FitRecord) -> Packed:
         "error_bars": {key: pack_ragged([getattr(b, key) for b in bars]) for key in ERROR_BARS},
         "answers": _pack_answers([s.answers for s in fit.sources if s.answers is not None]),
         "rhythms": [vars(s.rhythm) for s in fit.sources if s.rhythm is not None],
+        "change_map": fit.change_map,
         "whitener": noise.whitener,
         "removed": fit.sensors.removed,
         "topographies": fit.topographies,

@@ -120,6 +120,7 @@ def _unpack(body: Packed) -> InverseFit:
         and LogEvidence(evidence["value"], evidence["model"], evidence["fingerprint"]),
         cost=description["cost"],
         warnings=tuple(description.get("warnings", ())),
+        change_map=body.get("change_map"),
     )
 
 

@@ -9,6 +9,7 @@ import mne
 import numpy as np
 from mne.utils import logger
 
+from ...core.group.change_map import change_map
 from ...core.rhythms.changes import Change, find_changes
 from ...core.rhythms.spectra import piece_coefficients
 from ...core.sources.data import error_variance
@@ -35,6 +36,7 @@ from .power_problem import Bands, PowerProblem, pose_power
 SPECTRUM_TOP = 45.0
 #: A time-frequency map of Epochs has at most this many times.
 MAP_TIMES = 60
+_TRIALS_A_BATCH = 16
 
 
 def fit_power(
@@ -160,6 +162,7 @@ def solve_power(problem: PowerProblem, max_p: float = 0.05) -> InverseFit:
         cost=None,
         warnings=tuple(notes.warnings),
         lead=problem.lead,
+        change_map=change_map(problem.contrast, problem.family),
     )
 
 
@@ -220,25 +223,27 @@ def _with_spectra(
     frequencies, coarse = (np.arange(2, int(top * n / sfreq) + 1) for n in (length, short))
 
     def density(courses: np.ndarray, n: int, count: int | None = None) -> np.ndarray:
+        """Return that of each piece, shape (n_pieces, n_units, n_sources, n_frequencies)."""
         bins = frequencies if n == length else coarse
         return np.abs(piece_coefficients(courses, n, count)[..., bins]) ** 2 * n / sfreq
 
-    whole = [filters @ unit for unit in data.units(names, whole=True)]
-    windows = whole if data.stretches else [courses[:, data.window] for courses in whole]
-    others = [filters @ unit for unit in reference.units(names)]
-    spectra = [np.mean([density(x, length) for x in each], (0, 1)) for each in (windows, others)]
+    whole = np.array([filters @ unit for unit in data.units(names, whole=True)])
+    others = np.array([filters @ unit for unit in reference.units(names)])
+    windows = whole if data.stretches else whole[:, :, data.window]
+    spectra = np.array([density(each, length).mean(axis=(0, 1)) for each in (windows, others)])
     if data.stretches:
         times = np.array([np.mean([span.start, span.stop]) for span in data.stretches]) / sfreq
-        maps = np.array([density(courses, length).mean(axis=0) for courses in whole])
+        maps = density(whole, length).mean(axis=0)
     else:
         count = min(MAP_TIMES, len(data.inst.times) - short + 1)
         times = np.linspace(data.inst.times[short // 2], data.inst.times[short // 2 - short], count)
-        maps = sum(density(courses, short, count) for courses in whole) / np.asarray(len(whole))
-    usual = np.mean([density(courses, short) for courses in others], (0, 1))
+        batches = np.array_split(whole, len(whole) // _TRIALS_A_BATCH + 1)
+        maps = np.sum([density(each, short, count).sum(axis=1) for each in batches], 0) / len(whole)
+    usual = density(others, short).mean(axis=(0, 1))
     described = []
     for number, (source, change) in enumerate(zip(sources, changes, strict=True)):
         assert source.rhythm is not None
-        own, level = np.array(spectra)[:, number], usual[number]
+        own, level = spectra[:, number], usual[number]
         if not problem.has_reference:  # a power law through the background within the band
             logs, centre = np.log(frequencies), problem.bands[change.band].mean() * length / sfreq
             slope = np.polyfit(logs, np.log(own[0]), 1)[0]
