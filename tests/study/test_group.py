@@ -230,7 +230,7 @@ def test_what_cannot_be_combined_is_refused(fits, subjects_dir):
 
 
 def test_cortical_fits_are_mapped_on_the_cortex(fits, subjects_dir):
-    from mne_sbl.study.figures import plot_prevalence
+    from mne_sbl.study.page.group_figures import plot_prevalence
 
     for options in ({}, {"subjects_dir": subjects_dir, "subject_to": "target"}):
         group = group_result(fits, **options)

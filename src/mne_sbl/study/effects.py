@@ -10,10 +10,9 @@ from mne.utils import logger
 
 from ..core.group.permutation import Window, effect_size, scan_windows
 from ..meeg.inputs.channels import listing
-from ..meeg.result.summary import format_table, without_empty_columns
+from ..meeg.result.summary import Row, format_table, without_empty_columns
 from .sites import Site
 
-Cell = str | float | None
 EFFECT_COLUMNS = (
     *("contrast", "site", "label", "x_mm", "y_mm", "z_mm", "mni_x", "mni_y", "mni_z"),
     *("start_ms", "stop_ms", "effect", "ci_low", "ci_high", "unit", "cohens_d", "n", "p_value"),
@@ -168,7 +167,7 @@ class Effects:
         means = (self.contrasts[:, w.site, w.samples].mean(axis=1) for w in self.windows)
         return [dict(zip(self.design.subjects, each.tolist(), strict=True)) for each in means]
 
-    def table(self) -> list[dict[str, Cell]]:
+    def table(self) -> list[Row]:
         """Give each site's strongest effect, and any further one with p ≤ 0.05, in order of p.
 
         Returns

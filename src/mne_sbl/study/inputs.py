@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import mne
 
 from ..meeg.inputs.files import read_evokeds, read_file
 
+T = TypeVar("T")
 #: The name of the average of trials of several kinds.
 ALL_TRIALS = "all"
 
@@ -22,7 +23,7 @@ def read_data(path: Path, role: str) -> list[mne.Evoked] | mne.BaseEpochs:
     return read_file(reader, path, role, "evoked responses (-ave.fif) or trials (-epo.fif)")
 
 
-def read_noise(path: Path, role: str) -> Any:
+def read_noise(path: Path, role: str) -> mne.Covariance | mne.BaseEpochs | mne.io.BaseRaw:
     """Read a covariance, trials or a recording, whichever the file holds."""
     reader = partial(_first_that_reads, [mne.read_cov, mne.read_epochs, mne.io.read_raw_fif])
     kind = "a noise covariance (-cov.fif), trials (-epo.fif) or a recording (raw.fif)"
@@ -63,7 +64,7 @@ def _read_averages(path: Path) -> list[mne.Evoked]:
     return evokeds
 
 
-def _first_that_reads(readers: Sequence[Callable[[Path], Any]], path: Path) -> Any:
+def _first_that_reads(readers: Sequence[Callable[[Path], T]], path: Path) -> T:
     """Go by the content, since MNE does not enforce its endings. Fail as the first reader does."""
     try:
         return readers[0](path)

@@ -44,6 +44,11 @@ class Study:
         Names, tags such as ``"Auditory"``, or numbers from 0, of the averages that are fitted
         together. The default is every average in the file that is not a combination of earlier
         ones, such as their difference, or one average of all the trials.
+
+    Examples
+    --------
+    >>> mne_sbl.study.Study("data/{subject}-ave.fif", "cap-fwd.fif", subjects=["01", "02"])
+    <Study | 2 subjects: 01, 02>
     """
 
     def __init__(

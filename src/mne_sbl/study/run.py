@@ -105,6 +105,17 @@ def run_study(
     Returns
     -------
     StudyRun
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     evoked.save(f"{folder}/01-ave.fif")
+    ...     forward.save(f"{folder}/cap-fwd.fif")
+    ...     study = mne_sbl.study.Study(folder + "/{subject}-ave.fif", f"{folder}/cap-fwd.fif")
+    ...     run = mne_sbl.study.run_study(study, f"{folder}/results", progress=False)
+    >>> print(run)
+    Subjects: 1 fitted, 0 reused, 0 failed.
     """
     out = Path(out).expanduser().absolute()
     options = _with_defaults(options)

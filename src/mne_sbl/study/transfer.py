@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import mne
 import numpy as np
@@ -11,6 +11,7 @@ from mne.io.constants import FIFF
 from mne.utils import logger
 from scipy.spatial import KDTree
 
+from ..meeg.result.estimate import Estimate
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.maps import ActiveMap, locations_of
 from ..meeg.space.anatomy import hemisphere
@@ -23,13 +24,13 @@ MAX_MOVE = 0.015
 
 
 def morph_estimate(
-    result: Any,
+    result: InverseFit | Estimate | Sequence[Estimate],
     forward: mne.Forward | None = None,
     *,
     subject_to: str | None = None,
     subjects_dir: str | Path | None = None,
     src_to: mne.SourceSpaces | None = None,
-) -> Any:
+) -> Estimate | list[Estimate]:
     """Move each active location to one location of another subject, with its time course.
 
     ``mne.compute_source_morph`` smooths, which changes the peak and the sum of a sparse estimate,
@@ -57,6 +58,10 @@ def morph_estimate(
     source estimate | list of source estimates
         In A·m, on all of the target's locations. A list, or a fit of several conditions, gives a
         list.
+
+    Examples
+    --------
+    >>> stc = mne_sbl.morph_estimate(fit, subjects_dir="freesurfer")  # doctest: +SKIP
     """
     if isinstance(result, InverseFit):
         grid, result = result.grid, result.to_stc(active_only=True)
@@ -83,7 +88,7 @@ def morph_estimate(
     return morphed if isinstance(result, list | tuple) else morphed[0]
 
 
-def _moved(stc: Any, grid: Grid, common: CommonSubject, target: Grid) -> Any:
+def _moved(stc: Estimate, grid: Grid, common: CommonSubject, target: Grid) -> Estimate:
     active = np.any(stc.data, axis=tuple(range(1, stc.data.ndim)))
     starts, data = locations_of(grid, stc.vertices)[active], stc.data[active]
     ends, gaps = _destinations(starts, grid, common, target)

@@ -17,12 +17,14 @@ from ...core.group.shared_prior import SEPARATION, SitePosterior, best_proposal,
 from ...meeg.inverse import NoiseInput
 from ...meeg.prepare import check_types
 from ...meeg.result.storage import read_fit
+from ...meeg.result.summary import Row
 from ...meeg.space.anatomy import Anatomy
 from ...meeg.space.grid import Grid
-from ..group import COMMON_COLUMNS, RADIUS, GroupResult, Row, condition_names, plan_anatomy, within
+from ..group import COMMON_COLUMNS, RADIUS, GroupResult, within
 from ..morph import places_of
 from ..run import StudyRun
 from ..runners import run_calls
+from ..separate import condition_names, plan_anatomy
 from ..sites import MorphedSource, Site, group_maps
 from ..subject import read_inputs
 from .passes import Inputs, on_member, pose, site_sources

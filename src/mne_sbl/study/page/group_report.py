@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import mne
 import numpy as np
 
-from .. import __version__
-from ..meeg.result.summary import DIFFUSE, SILENCE, Row, coordinates, number, without_empty_columns
-from ..viz.markup import Section, image, paragraph, table
-from .effects import Effects
-from .figures import plot_diffuse, plot_effects, plot_prevalence, plot_sites
-
-if TYPE_CHECKING:
-    from .group import GroupResult
+from ... import __version__
+from ...meeg.result.summary import DIFFUSE, SILENCE, Row, coordinates, number, without_empty_columns
+from ...viz.markup import Section, image, paragraph, table
+from ..effects import Effects
+from ..group_record import GroupRecord
+from .group_figures import plot_diffuse, plot_effects, plot_prevalence, plot_sites
 
 #: Rows of the table of sources. ``sources.csv`` has them all.
 MAX_ROWS = 1000
@@ -43,7 +40,7 @@ _SEPARATE_METHODS = (
 )
 
 
-def group_report(group: GroupResult, effects: Sequence[Effects]) -> mne.Report:
+def group_report(group: GroupRecord, effects: Sequence[Effects]) -> mne.Report:
     """Build the report, with no display."""
     report = mne.Report(title="Group sources", verbose=False)
     add = Section(report, f"{len(group.subjects)} subjects")
@@ -102,7 +99,7 @@ def _effect_parts(effects: Effects) -> list[str]:
     return [table(rows), picture, paragraph(_EFFECT_KEY), table(people)]
 
 
-def _site_rows(group: GroupResult) -> list[dict[str, str]]:
+def _site_rows(group: GroupRecord) -> list[dict[str, str]]:
     rows = []
     for index, site in enumerate(group.sites, 1):
         labels = [row["label"] for row in group.table if row["site"] == index and row.get("label")]

@@ -12,13 +12,13 @@ from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
-from ..meeg.space.anatomy import Anatomy
-from ..meeg.space.grid import Grid
-from ..viz.drawing.cortex import CortexView, Side
-from ..viz.drawing.diffuse import DIFFUSE_COLORS, draw_projection
-from ..viz.drawing.planes import PLANES
-from ..viz.drawing.scene import draw_cloud
-from ..viz.style import (
+from ...meeg.space.anatomy import Anatomy
+from ...meeg.space.grid import Grid
+from ...viz.drawing.cortex import CortexView, Side
+from ...viz.drawing.diffuse import DIFFUSE_COLORS, draw_projection
+from ...viz.drawing.planes import PLANES
+from ...viz.drawing.scene import draw_cloud
+from ...viz.style import (
     AMPLITUDE_COLORS,
     COLORS,
     FONT,
@@ -31,9 +31,9 @@ from ..viz.style import (
     tidy,
     time_axis,
 )
-from .effects import Effects
-from .morph import places_of
-from .sites import Site
+from ..effects import Effects
+from ..morph import places_of
+from ..sites import Site
 
 #: The sites that are numbered on the map and have their time courses drawn.
 N_SITES = 6

@@ -1,0 +1,186 @@
+"""Combine the separate fits of many subjects: maps, sites and a table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..meeg.inputs.conditions import common_names
+from ..meeg.result.dipoles import diffuse_source, is_focal
+from ..meeg.result.fit import InverseFit
+from ..meeg.result.storage import read_fit
+from ..meeg.result.summary import Row
+from ..meeg.space.anatomy import Anatomy
+from ..meeg.space.grid import Grid
+from .diffuse import DiffuseSum
+from .group import COMMON_COLUMNS, RADIUS, ROUNDING, GroupResult, check_radius, within
+from .morph import CommonSubject, places_of
+from .run import StudyRun
+from .sites import MorphedSource, find_sites, group_maps, in_mri
+from .subject import DIGEST
+
+
+def group_result(
+    fits: StudyRun | Mapping[str, InverseFit | str | Path],
+    subjects_dir: str | Path | None = None,
+    *,
+    subject_to: str | None = None,
+    radius: float = RADIUS,
+    morph: bool = True,
+) -> GroupResult:
+    """Put every subject's sources on one anatomy, and map where they agree.
+
+    Sparse estimates of different people seldom share a vertex, so their plain mean is a scatter of
+    weak points. These maps count what lies within ``radius`` of each location instead.
+
+    Parameters
+    ----------
+    fits : StudyRun | dict
+        A run, or each subject's fit or its file. Conditions are matched by name, and pooled
+        ones by their tags.
+    subjects_dir : path | None
+        FreeSurfer's folder. The default is MNE's SUBJECTS_DIR.
+    subject_to : str | None
+        The common subject. The default is the anatomy that all fits share, or else fsaverage.
+    radius : float
+        In metres.
+    morph : bool
+        Without it only the tables are made, and no anatomy is needed.
+
+    Returns
+    -------
+    GroupResult
+
+    Examples
+    --------
+    >>> group = mne_sbl.study.group_result({"a": fit, "b": fit})
+    >>> group.sites[0].subjects
+    ['a', 'b']
+    """
+    failed = fits.failed if isinstance(fits, StudyRun) else {}
+    given = fits.fits if isinstance(fits, StudyRun) else fits
+    if not given:
+        raise ValueError("There is no fit to combine. print(run) says why subjects failed.")
+    check_radius(radius)
+    group = GroupResult([], [], failed, radius)
+    if morph:
+        layouts = ((name, (f := _loaded(item)).grid, f.times) for name, item in given.items())
+        common, grid, times = plan_anatomy(layouts, subjects_dir, subject_to)
+        spread = DiffuseSum(grid, times)
+    matched = condition_names(given)
+    sources, owners = [], []
+    for subject, item in given.items():
+        fit = _loaded(item)  # each holds a whole cortex, so only one is in memory at a time
+        if isinstance(fits, StudyRun) and fit.settings.get(DIGEST) != fits.digests[subject]:
+            raise ValueError(
+                f"The fit of {subject} was replaced after this run, with other options or inputs. "
+                "Use the later run, or run again with a folder for each analysis."
+            )
+        names = matched[subject]
+        group = group if group.subjects else replace(group, window=fit.window)
+        group.subjects.append(_subject_row(subject, fit, names))
+        for index, condition in enumerate(names):
+            rows = fit.condition(index).table(subjects_dir, n_regions=len(fit.sources))
+            group.table.extend({"subject": subject, "condition": condition} | row for row in rows)
+        if morph:
+            morphed = _morphed(subject, fit, names, common, times, spread)
+            sources += morphed[: sum(map(is_focal, fit.sources))]
+            owners += morphed * len(names)
+    if not morph:
+        return group
+
+    anatomy = Anatomy.find(grid, subjects_dir)
+    trials = {
+        r["subject"]: dict(zip(r["conditions"], r["nave"], strict=True)) for r in group.subjects
+    }
+    sites = [s.described(anatomy, trials) for s in find_sites(sources, places_of(grid), radius)]
+    numbers = {source: number for number, site in enumerate(sites, 1) for source in site.sources}
+    for row, source in zip(group.table, owners, strict=True):
+        row |= dict(zip(COMMON_COLUMNS, (1e3 * source.centre).tolist(), strict=True))
+        row["site"] = numbers.get(source)
+    totals = spread.within(radius)
+    prevalence, moments, diffuse = group_maps(sources, matched, grid, times, radius, totals)
+    group = replace(group, prevalence=prevalence, moments=moments, diffuse=diffuse)
+    return replace(group, sites=sites, grid=grid, times=times)
+
+
+def _loaded(fit: InverseFit | str | Path) -> InverseFit:
+    return fit if isinstance(fit, InverseFit) else read_fit(fit)
+
+
+def condition_names(fits: Mapping[str, InverseFit | str | Path]) -> dict[str, list[str]]:
+    """Name each subject's conditions so that they match across subjects."""
+    return common_names(
+        {name: [e.comment or "" for e in _loaded(item).evokeds] for name, item in fits.items()}
+    )
+
+
+def plan_anatomy(
+    layouts: Iterator[tuple[str, Grid, np.ndarray]],
+    subjects_dir: str | Path | None,
+    subject_to: str | None,
+) -> tuple[CommonSubject, Grid, np.ndarray]:
+    """From each subject's grid and times, choose the common subject and those of the maps."""
+    _, first, times = next(layouts)
+    anatomies, kinds, places, is_one_grid = {first.subject}, {first.kind}, places_of(first), True
+    for subject, grid, own_times in layouts:
+        anatomies.add(grid.subject)
+        kinds.add(grid.kind)
+        own = places_of(grid)
+        is_one_grid &= own.shape == places.shape and np.allclose(own, places, 0, ROUNDING)
+        times = times[within(times, own_times[0], own_times[-1])]
+        if not len(times):
+            raise ValueError(f"Subject {subject} shares no time with the others. Epoch all alike.")
+    is_shared = len(anatomies) == 1 and (is_one_grid or first.subject is not None)
+    name = subject_to or (first.subject if is_shared else "fsaverage")
+    if None in anatomies and name is not None:
+        raise ValueError(
+            "A source space that names no FreeSurfer subject cannot be morphed. Build it with "
+            "a subject, or pass morph=False (--no-morph) for the tables alone."
+        )
+    common = CommonSubject(name, subjects_dir)
+    return common, first if anatomies == {name} and is_one_grid else common.grid(kinds), times
+
+
+def _subject_row(subject: str, fit: InverseFit, conditions: list[str]) -> Row:
+    return {
+        "subject": subject,
+        "conditions": conditions,
+        "nave": [evoked.nave for evoked in fit.evokeds],
+        "n_sources": sum(map(is_focal, fit.sources)),
+        "has_diffuse": diffuse_source(fit) is not None,
+        "explained_variance": fit.explained_variance,
+        "converged": fit.converged,
+        "notes": fit.notes,
+    }
+
+
+def _morphed(
+    subject: str,
+    fit: InverseFit,
+    names: list[str],
+    common: CommonSubject,
+    times: np.ndarray,
+    spread: DiffuseSum,
+) -> list[MorphedSource]:
+    """Move each source. Diffuse activity goes into ``spread``, and only its peak is returned."""
+    if not fit.sources:
+        return []
+    vertices = [source.vertices for source in fit.sources]
+    places = common.places(fit.grid, np.concatenate(vertices))
+    parts = np.split(places, np.cumsum([len(each) for each in vertices])[:-1])
+    morphed = []
+    for source, part in zip(fit.sources, parts, strict=True):
+        facing = in_mri(fit.grid, source.orientation)
+        if not is_focal(source):
+            spread.add(fit, source, part, names)
+            peak = part[[source.weights.argmax()]]
+            morphed.append(MorphedSource(subject, peak, np.ones(1), {}, facing))
+            continue
+        courses = zip(names, np.atleast_2d(source.time_course), strict=True)
+        moments = {name: np.interp(times, fit.times, each) for name, each in courses}
+        morphed.append(MorphedSource(subject, part, source.weights, moments, facing))
+    return morphed
