@@ -17,7 +17,7 @@ from group_peer import cluster_p_value
 from setups import data_folder
 from timing import peak_memory, print_table
 
-from mne_sbl import fit_inverse
+from mne_sbl import fit_inverse, fit_power
 from mne_sbl.study import fit_group, group_result
 
 #: Metres. A source counts as found if a fitted one lies this close.
@@ -26,6 +26,8 @@ FOUND = 0.02
 RESPONSE, DIFFERENCES = 60e-9, (20e-9, 40e-9)
 #: A·m: a source that single fits mostly miss, and one that they mostly find.
 WEAK, CLEAR = 12e-9, 30e-9
+#: Hz, and the hand areas in MNI millimetres.
+BAND, HAND_AREAS = (8, 26), {"left": (-38, -22, 56), "right": (38, -22, 56)}
 #: The trials of the null studies' two conditions.
 COUNTS = ((30, 10), (8, 32), (25, 15))
 
@@ -152,6 +154,31 @@ def _atlas():
     return lambda place: names[np.linalg.norm(np.vstack(places) - place, axis=1).argmin()]
 
 
+def _power_group(states):
+    return group_result(
+        {
+            name: fit_power(data, heads()[0], rest, band=BAND)
+            for name, (data, rest) in states.items()
+        }
+    )
+
+
+def movement(seeds):
+    kinds = (["left", "right"], ["rest"])
+    states = {n: [trials(n, each, 0.5, 3.5, None) for each in kinds] for n in recordings()}
+    rows = [row for row in _power_group(states).test().table() if row["p_value"] <= 0.05]
+    for side, area in HAND_AREAS.items():
+        gaps = [
+            (np.linalg.norm([row[f"{axis}_mm"] for axis in "xyz"] - np.array(area)), number)
+            for number, row in enumerate(rows)
+            if row["effect"] < 0
+        ]
+        gap, number = min(gaps)
+        text = "{:.0f} mm, {effect:.1f} dB, p = {p_value:.3f}".format(gap, **rows[number])
+        yield f"Movement: nearest significant decrease to the {side} hand area", text, "20 mm"
+    yield "Movement: significant sites", len(rows), ""
+
+
 def speed(seeds):
     from distributed import LocalCluster
 
@@ -177,7 +204,7 @@ def speed(seeds):
     yield "Peak memory for 10 and 40 people", f"{few:.0f} and {many:.0f} MB", ""
 
 
-PARTS = {part.__name__: part for part in (null, effect, weak, prevalence, cue, speed)}
+PARTS = {part.__name__: part for part in (null, effect, weak, prevalence, cue, movement, speed)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -15,7 +15,18 @@ from .sites import Site
 
 EFFECT_COLUMNS = (
     *("contrast", "site", "label", "x_mm", "y_mm", "z_mm", "mni_x", "mni_y", "mni_z"),
-    *("start_ms", "stop_ms", "effect", "ci_low", "ci_high", "unit", "cohens_d", "n", "p_value"),
+    *(
+        "band",
+        "start_ms",
+        "stop_ms",
+        "effect",
+        "ci_low",
+        "ci_high",
+        "unit",
+        "cohens_d",
+        "n",
+        "p_value",
+    ),
 )
 #: Fewer people leave no degree of freedom for the interval of a slope.
 MIN_PEOPLE = 3
@@ -44,15 +55,16 @@ class Design:
     def of(
         cls,
         conditions: Mapping[str, Sequence[str]],
-        a: str,
+        a: str | None,
         b: str | None,
         groups: Mapping[str, str] | Sequence[str] | None,
         covariate: Mapping[str, float] | Sequence[float] | None,
     ) -> Design:
         """Check the arguments of :meth:`GroupResult.test`, given each subject's conditions."""
         known = list(dict.fromkeys(name for names in conditions.values() for name in names))
+        a = known[0] if a is None and len(known) == 1 else a
         wanted = {a} if b is None else {a, b}
-        if a == b or not wanted <= set(known):
+        if a is None or a == b or not wanted <= set(known):
             raise ValueError(f"Name one condition, or two that differ, among {known}.")
         if groups is not None and covariate is not None:
             raise ValueError("Give groups or a covariate, not both.")
@@ -104,17 +116,17 @@ class Effects:
         What was tested, in ``unit``, for ``design.subjects``.
     times : ndarray
         In seconds.
-    methods : str
-        A paragraph for a paper.
+    bands : list of str
+        For fits of power, which have these in place of ``times``.
     """
 
     design: Design
     sites: list[Site]
     contrasts: np.ndarray
     times: np.ndarray
-    unit: str
     windows: list[Window]
-    methods: str
+    n_permutations: int
+    bands: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -129,29 +141,56 @@ class Effects:
         """Test these samples of every site."""
         contrasts = np.zeros((len(design.subjects), len(sites), len(samples)))
         responses = contrasts.copy()
-        names, windows = design.subjects, []
+        names = design.subjects
         for number, site in enumerate(sites):
             a, b, pooled = (site.time_courses(c, design.along) for c in (design.a, design.b, None))
             courses = [a[name] if design.b is None else a[name] - b[name] for name in names]
             contrasts[:, number] = 1e9 * np.array(courses)[:, samples]
             responses[:, number] = [1e9 * pooled[name][samples] for name in names]
-        if sites:
-            windows = scan_windows(contrasts, responses, design.regressor, n_permutations, seed)
-        times = times[samples]
-        permuted = "the signs of the participants' contrasts"
+        windows = scan_windows(contrasts, responses, design.regressor, n_permutations, seed)
+        return cls(design, sites, contrasts, times[samples], windows, n_permutations)
+
+    @classmethod
+    def of_power(
+        cls, design: Design, sites: list[Site], bands: list[str], n_permutations: int, seed: int
+    ) -> Effects:
+        """Test every band of every site."""
+        changes = [[site.changes[name] for site in sites] for name in design.subjects]
+        flat, count = np.reshape(changes, (len(changes), len(sites) * len(bands), 1)), len(bands)
+        found = scan_windows(flat, flat, design.regressor, n_permutations, seed)
+        places = (divmod(each.site, count) for each in found)
+        windows = [
+            Window(site, slice(band, band + 1), each.p_value)
+            for each, (site, band) in zip(found, places, strict=True)
+        ]
+        contrasts = flat.reshape(len(flat), len(sites), count)
+        return cls(design, sites, contrasts, np.empty(0), windows, n_permutations, bands)
+
+    @property
+    def unit(self) -> str:
+        """That of the contrasts."""
+        return "dB" if self.bands else "nAm"
+
+    @property
+    def methods(self) -> str:
+        """A paragraph for a paper."""
+        design, permuted = self.design, "the signs of the participants' contrasts"
         if design.regressor is not None:
             permuted = "the group labels" if design.groups else "the covariate"
-        methods = (
+        how = "on the log power ratio of Capon filters around each site"
+        if not self.bands:
+            how = (
+                f"in windows of every length between {1e3 * self.times[0]:z.0f} and "
+                f"{1e3 * self.times[-1]:z.0f} ms, by a noise-normalised pseudo-t. Windows in which "
+                "the mean of all trials was strong were given more of the error rate"
+            )
+        return (
             f"The contrast {design} was tested in {len(design.subjects)} participants at "
-            f"{len(sites)} sites, in windows of every length between {1e3 * times[0]:z.0f} and "
-            f"{1e3 * times[-1]:z.0f} ms. The statistic was a noise-normalised pseudo-t, with "
-            "more of the error rate given to windows in which the mean of all trials was strong. "
-            "The family-wise error over sites and windows was controlled by the distribution of "
-            f"the largest statistic under up to {n_permutations} permutations of {permuted} "
-            "(Nichols and Holmes, 2002). Effect sizes and their 95% intervals are unweighted, "
-            "and are not corrected for the choice of the window."
+            f"{len(self.sites)} sites, {how}. The family-wise error was controlled by the "
+            f"distribution of the largest statistic under up to {self.n_permutations} permutations "
+            f"of {permuted} (Nichols and Holmes, 2002). Effect sizes and their 95% intervals are "
+            "unweighted, and are not corrected for selection."
         )
-        return cls(design, sites, contrasts, times, "nAm", windows, methods)
 
     def __repr__(self) -> str:
         count = sum(window.p_value <= 0.05 for window in self.windows)
@@ -176,7 +215,8 @@ class Effects:
             - ``contrast``, ``site`` (from 1), and ``label``: the atlas's name of the place.
             - ``x_mm``, ``y_mm``, ``z_mm``: the common subject's surface RAS.
             - ``mni_x``, ``mni_y``, ``mni_z``: MNI305, if the anatomy allows.
-            - ``start_ms``, ``stop_ms``: the window that shows the effect best.
+            - ``start_ms``, ``stop_ms``: the window that shows the effect best. Fits of power have a
+              row for each ``band`` instead.
             - ``effect``: the mean, the difference of groups or the slope, in ``unit``. ``ci_low``
               and ``ci_high``: its 95% interval.
             - ``cohens_d``: the effect, or that of a standard deviation of the covariate, over the
@@ -185,14 +225,18 @@ class Effects:
         """
         rows, regressor = [], self.design.regressor
         for window, values in zip(self.windows, self.values, strict=True):
-            site, span = self.sites[window.site], 1e3 * self.times[window.samples][[0, -1]]
+            site = self.sites[window.site]
+            if self.bands:
+                span = [self.bands[window.samples.start], None, None]
+            else:
+                span = [None, *(1e3 * self.times[window.samples][[0, -1]]).tolist()]
             sample = np.array(list(values.values()))
             effect, margin, spread = effect_size(sample, regressor)
             step = 1.0 if regressor is None or self.design.groups else float(regressor.std())
             cells = (
                 *(str(self.design), window.site + 1, site.label, *(1e3 * site.position).tolist()),
                 *([None] * 3 if site.mni is None else site.mni.tolist()),
-                *(*span.tolist(), effect, effect - margin, effect + margin, self.unit),
+                *(*span, effect, effect - margin, effect + margin, self.unit),
                 *(effect * step / (spread or np.nan), len(values), window.p_value),
             )
             rows.append(dict(zip(EFFECT_COLUMNS, cells, strict=True)))
@@ -204,7 +248,7 @@ class Effects:
             "site": "{site}",
             "label": "{label}",
             "x y z (mm)": "{x_mm:z.0f} {y_mm:z.0f} {z_mm:z.0f}",
-            "ms": "{start_ms:z.0f} to {stop_ms:z.0f}",
+            "span": "{band}" if self.bands else "{start_ms:z.0f} to {stop_ms:z.0f} ms",
             f"effect ({self.unit})": "{effect:.3g}",
             "95% interval": "{ci_low:.3g} to {ci_high:.3g}",
             "d": "{cohens_d:.2f}",

@@ -43,7 +43,7 @@ class GroupResult(GroupRecord):
 
     def test(
         self,
-        a: str,
+        a: str | None = None,
         b: str | None = None,
         *,
         groups: Mapping[str, str] | Sequence[str] | None = None,
@@ -59,7 +59,7 @@ class GroupResult(GroupRecord):
         ----------
         a, b : str
             The contrast is ``a − b`` in each subject, or ``a`` alone. By default it is tested
-            against zero.
+            against zero. If there is only one condition, as in fits of power, name none.
         groups : dict | list | None
             Each subject's group, by name or in order. The two groups' contrasts are compared.
         covariate : dict | list | None
@@ -80,7 +80,7 @@ class GroupResult(GroupRecord):
 
         Examples
         --------
-        >>> effects = mne_sbl.study.group_result(dict.fromkeys("abcdef", fit)).test(evoked.comment)
+        >>> effects = mne_sbl.study.group_result(dict.fromkeys("abcdef", fit)).test()
         >>> effects.table()[0]["p_value"]
         0.03125
         """
@@ -89,6 +89,8 @@ class GroupResult(GroupRecord):
         times = self._mapped()[1]
         conditions = {row["subject"]: row["conditions"] for row in self.subjects}
         design = Design.of(conditions, a, b, groups, covariate)
+        if bands := self.subjects[0].get("bands"):
+            return Effects.of_power(design, self.sites, bands, n_permutations, seed)
         start, stop = (self.window[i] if t is None else t for i, t in enumerate((tmin, tmax)))
         if not len(samples := within(times, start, stop)):
             raise ValueError(f"No sample lies from {start:g} to {stop:g} s. Check tmin and tmax.")

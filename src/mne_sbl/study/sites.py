@@ -16,6 +16,10 @@ from ..meeg.space.anatomy import Anatomy
 from ..meeg.space.grid import Grid
 from .morph import places_of
 
+#: The probability above which a subject is said to have a source. One whose data say nothing has
+#: about the group's prevalence, which may well be over a half.
+PRESENT = 0.9
+
 
 @dataclass(frozen=True, eq=False)
 class MorphedSource:
@@ -74,6 +78,8 @@ class Site:
         For every subject of the group, the number of trials in each condition.
     aligned : tuple of MorphedSource
         In a group fit, the sources fitted again along :attr:`axis`.
+    changes : dict of str to ndarray, shape (n_bands,)
+        For fits of power, every subject's change around the site, in dB.
     """
 
     position: np.ndarray
@@ -83,6 +89,7 @@ class Site:
     mni: np.ndarray | None = None
     trials: dict[str, dict[str, float]] = field(default_factory=dict)
     aligned: tuple[MorphedSource, ...] = ()
+    changes: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         x, y, z = 1e3 * self.position
@@ -90,8 +97,8 @@ class Site:
 
     @property
     def subjects(self) -> list[str]:
-        """Those who have a source here, more probably than not."""
-        return [name for name, probability in self.probabilities.items() if probability > 0.5]
+        """Those who have a source here: in a group fit, with a probability over 0.9."""
+        return [name for name, probability in self.probabilities.items() if probability > PRESENT]
 
     @property
     def probabilities(self) -> dict[str, float]:
@@ -126,6 +133,8 @@ class Site:
         names = [n for n, counts in self.trials.items() if condition is None or condition in counts]
         if not names:
             raise ValueError(f"No subject has a condition {condition!r}.")
+        if self.changes:
+            raise ValueError("Fits of power have no time courses. See site.changes.")
         sources = self.sources if along == "own" else self.aligned or self.sources
         counts = [list(self.trials[source.subject].values()) for source in sources]
         courses = [list(source.courses.values()) for source in sources]

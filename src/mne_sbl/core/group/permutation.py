@@ -62,6 +62,8 @@ def scan_windows(
     the responses are strong get a larger share of the error rate, so their size must say nothing of
     the contrast's sign or of the regressor.
     """
+    if not contrasts.size:
+        return []
     starts, stops = _windows(contrasts.shape[2])
     values, shown = (_means(each, starts, stops) for each in (contrasts, responses))
     weights = _weights(contrasts)[:, :, None]

@@ -25,7 +25,7 @@ from ..morph import places_of
 from ..run import StudyRun
 from ..runners import run_calls
 from ..separate import condition_names, plan_anatomy
-from ..sites import MorphedSource, Site, group_maps
+from ..sites import PRESENT, MorphedSource, Site, group_maps
 from ..subject import read_inputs
 from .passes import Inputs, on_member, pose, site_sources
 
@@ -155,7 +155,7 @@ def fit_group(
         | {"n_sources": sum(name in site.subjects for site in sites), "notes": posed[name].notes}
         for name in paths
     ]
-    present = [source for site in sites for source in site.sources if source.probability > 0.5]
+    present = [each for site in sites for each in site.sources if each.probability > PRESENT]
     prevalence, moments, _ = group_maps(present, conditions, grid, times, RADIUS, {})
     table = _table(sites, times, first.window)
     group = GroupResult(table, rows, failed, RADIUS, prevalence, moments, sites, grid, times)

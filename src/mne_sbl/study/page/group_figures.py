@@ -136,7 +136,7 @@ def _draw_dots(ax: Axes, points: np.ndarray) -> None:
 
 def _draw_number(ax: Axes, point: np.ndarray, number: int) -> None:
     box = {"boxstyle": "circle,pad=0.15", "fc": "white", "lw": 0.5}
-    ax.text(point[0] + 12, point[1] + 12, str(number), size=FONT - 2, bbox=box, zorder=5)
+    ax.text(point[0] + 12, point[1], str(number), size=FONT - 2, bbox=box, zorder=5)
 
 
 def plot_sites(sites: list[Site], conditions: list[str], times: np.ndarray) -> Figure:
@@ -169,13 +169,16 @@ def plot_effects(effects: Effects) -> Figure:
     x = np.zeros(len(design.subjects)) if design.regressor is None else design.regressor
     colors = [COLORS[int(each) if design.groups else 1] for each in x]
     for window, left, right in zip(windows, axes[::2], axes[1::2], strict=True):
-        courses, times = effects.contrasts[:, window.site], 1e3 * effects.times
-        left.axvspan(*times[window.samples][[0, -1]], color="0.9", lw=0)
+        courses = effects.contrasts[:, window.site]
+        times = np.arange(len(effects.bands)) if effects.bands else 1e3 * effects.times
+        marker = "_" if len(times) == 1 else ""
+        left.axvspan(*times[window.samples][[0, -1]], color="0.9", lw=4)
         for course, color in zip(courses, colors, strict=True):
-            left.plot(times, course, c=color, lw=0.4, alpha=0.5)
-        left.plot(times, courses.mean(axis=0), c="k", lw=1.2)
-        time_axis(left, effects.times, None)
+            left.plot(times, course, c=color, lw=0.4, alpha=0.5, marker=marker)
+        left.plot(times, courses.mean(axis=0), c="k", lw=1.2, marker=marker)
         tidy(left, "Time (ms)", label, f"Site {window.site + 1}: p = {window.p_value:.2g}")
+        if effects.bands:
+            left.set(xlabel="", xticks=times, xticklabels=effects.bands)
         values = courses[:, window.samples].mean(axis=1)
         right.axhline(0, c="0.6", lw=0.5)
         right.scatter(x, values, 12, colors, alpha=0.7, lw=0)

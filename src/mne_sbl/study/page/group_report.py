@@ -12,6 +12,7 @@ from ...meeg.result.summary import DIFFUSE, SILENCE, Row, coordinates, number, w
 from ...viz.markup import Section, image, paragraph, table
 from ..effects import Effects
 from ..group_record import GroupRecord
+from ..sites import PRESENT
 from .group_figures import plot_diffuse, plot_effects, plot_prevalence, plot_sites
 
 #: Rows of the table of sources. ``sources.csv`` has them all.
@@ -36,7 +37,7 @@ _JOINT_METHODS = (
 _SEPARATE_METHODS = (
     "Each participant's sources were estimated with mne-sbl {version}, by sparse Bayesian learning "
     "of all conditions together. Sites were places with a source within {radius:g} mm in two "
-    "or more participants. The others' moment there was taken as zero."
+    "or more participants."
 )
 
 
@@ -44,6 +45,7 @@ def group_report(group: GroupRecord, effects: Sequence[Effects]) -> mne.Report:
     """Build the report, with no display."""
     report = mne.Report(title="Group sources", verbose=False)
     add = Section(report, f"{len(group.subjects)} subjects")
+    is_power = bool(group.subjects[0].get("bands"))
     if group.failed:
         rows = [{"subject": name, "reason": reason} for name, reason in group.failed.items()]
         add("Failed subjects", paragraph("They count in no map or table."), table(rows))
@@ -55,7 +57,8 @@ def group_report(group: GroupRecord, effects: Sequence[Effects]) -> mne.Report:
             "(in a projection, the largest along the line of sight). Each dot is one subject's "
             f"source, on {group.grid.subject or 'the shared grid'} (surface RAS). {SILENCE}"
         )
-        focal = [r for r in group.table if r["kind"] != "diffuse" and r.get("probability", 1) > 0.5]
+        present = [row for row in group.table if row.get("probability", 1) > PRESENT]
+        focal = [row for row in present if row["kind"] != "diffuse"]
         dots = np.reshape([[row[f"common_{a}_mm"] for a in "xyz"] for row in focal], (-1, 3))
         figure = plot_prevalence(group.grid, group.prevalence.data[:, 0], dots, group.sites)
         add("Where subjects agree", image(figure, "Group map"), paragraph(key))
@@ -69,11 +72,15 @@ def group_report(group: GroupRecord, effects: Sequence[Effects]) -> mne.Report:
         figure = plot_diffuse(group.grid, group.diffuse.data[:, 0], group.radius)
         add("Diffuse activity", image(figure, "Diffuse activity"), paragraph(key))
     if group.sites and group.times is not None:
-        picture = image(plot_sites(group.sites, list(group.moments), group.times), "Time courses")
-        add("Sites", table(_site_rows(group)), picture, paragraph(_MOMENT_KEY))
+        parts = [table(_site_rows(group))]
+        if not is_power:
+            figure = plot_sites(group.sites, list(group.moments), group.times)
+            parts += [image(figure, "Time courses"), paragraph(_MOMENT_KEY)]
+        add("Sites", *parts)
     if group.grid is not None:
         text = _JOINT_METHODS if group.is_joint else _SEPARATE_METHODS
         text = text.format(version=__version__, radius=1e3 * group.radius)
+        text += "" if is_power or group.is_joint else " The others' moment there was taken as zero."
         add("For a methods section", *map(paragraph, [text, *(each.methods for each in effects)]))
     add("Subjects", table(without_empty_columns([_subject_row(row) for row in group.subjects])))
     if group.table:
@@ -89,7 +96,7 @@ def _effect_parts(effects: Effects) -> list[str]:
     if not (rows := effects.readable()):
         return [paragraph("There is no site to test.")]
     columns = {
-        f"site {r['site']}, {r['ms']} ms": v for r, v in zip(rows, effects.values, strict=True)
+        f"site {r['site']}, {r['span']}": v for r, v in zip(rows, effects.values, strict=True)
     }
     people = [
         {"subject": name} | {title: f"{each[name]:.3g}" for title, each in columns.items()}
