@@ -197,7 +197,7 @@ def speed(seeds):
     yield "200 people", f"{many / few:.1f} times that", "12"
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=1, **local) as cluster, cluster.get_client() as client:
-        job(2, scheduler=client)
+        job(3, scheduler=client)
         few, many = (seconds(time.perf_counter, count, scheduler=client) for count in (20, 200))
     yield "On one Dask worker, by the clock", f"{few:.1f} s, and {many / few:.1f} times that", "12"
     few, many = (peak_memory(lambda count=count: job(count)) / 1e6 for count in (10, 40))

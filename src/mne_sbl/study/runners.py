@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 #: Seconds without a result before a cluster is checked for workers, and between warnings of none.
 PATIENCE, REMINDER = 10.0, 300.0
 _POLL = 0.02
+#: Calls may carry data, which wait in the scheduler's memory. Only this many a worker are sent.
+_QUEUE = 6
 _DIED = "Its worker died repeatedly, perhaps for lack of memory. Use fewer workers, or more memory."
 
 
@@ -114,7 +116,9 @@ def on_dask(
             client = stack.enter_context(Client(scheduler, set_as_default=False))
         # Dask blames a death on every job that the worker held, those in its queue too. The
         # accused go again with no queue, and then alone, to find the cause.
-        accused = yield from _on_cluster(client, work, jobs, len(jobs))
+        queue = max(_QUEUE * len(client.nthreads()), _QUEUE)
+        is_light = not (jobs and isinstance(jobs[0], _Call))
+        accused = yield from _on_cluster(client, work, jobs, len(jobs) if is_light else queue)
         if 1 < (n_workers := len(client.nthreads())) < len(accused):
             accused = yield from _on_cluster(client, work, accused, n_workers)
         for job in (yield from _on_cluster(client, work, accused, 1)):
