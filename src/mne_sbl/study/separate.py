@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
 
 from ..meeg.inputs.conditions import common_names
 from ..meeg.result.dipoles import diffuse_source, is_focal
@@ -19,7 +21,7 @@ from .diffuse import DiffuseSum
 from .group import COMMON_COLUMNS, RADIUS, ROUNDING, GroupResult, check_radius, within
 from .morph import CommonSubject, places_of
 from .run import StudyRun
-from .sites import MorphedSource, find_sites, group_maps, in_mri
+from .sites import MorphedSource, Site, find_sites, group_maps, in_mri
 from .subject import DIGEST
 
 
@@ -39,7 +41,8 @@ def group_result(
     Parameters
     ----------
     fits : StudyRun | dict
-        A run, or each subject's fit or its file. Conditions are matched by name, and pooled
+        A run, or each subject's fit or its file, from :func:`~mne_sbl.fit_inverse` or
+        :func:`~mne_sbl.fit_power`. Conditions are matched by name, and pooled
         ones by their tags.
     subjects_dir : path | None
         FreeSurfer's folder. The default is MNE's SUBJECTS_DIR.
@@ -97,6 +100,8 @@ def group_result(
         r["subject"]: dict(zip(r["conditions"], r["nave"], strict=True)) for r in group.subjects
     }
     sites = [s.described(anatomy, trials) for s in find_sites(sources, places_of(grid), radius)]
+    if any(row["bands"] for row in group.subjects):
+        _add_changes(sites, given, common, radius)
     numbers = {source: number for number, site in enumerate(sites, 1) for source in site.sources}
     for row, source in zip(group.table, owners, strict=True):
         row |= dict(zip(COMMON_COLUMNS, (1e3 * source.centre).tolist(), strict=True))
@@ -145,11 +150,31 @@ def plan_anatomy(
     return common, first if anatomies == {name} and is_one_grid else common.grid(kinds), times
 
 
+def _add_changes(
+    sites: list[Site],
+    fits: Mapping[str, InverseFit | str | Path],
+    common: CommonSubject,
+    radius: float,
+) -> None:
+    """Give every subject a change of power at every site: the mean of their map around it."""
+    centres, bands = np.reshape([site.position for site in sites], (-1, 3)), set()
+    for subject, item in fits.items():
+        fit = _loaded(item)
+        bands.add(fit.evokeds[0].comment)
+        if fit.change_map is None or len(bands) > 1:
+            raise ValueError(f"Fit everyone by fit_power, with the same bands. {subject} differs.")
+        distances = cdist(centres, common.places(fit.grid, np.arange(len(fit.grid))))
+        weights = softmax(-2 * (distances / radius) ** 2, axis=1)
+        for site, change in zip(sites, weights @ fit.change_map, strict=True):
+            site.changes[subject] = change
+
+
 def _subject_row(subject: str, fit: InverseFit, conditions: list[str]) -> Row:
     return {
         "subject": subject,
         "conditions": conditions,
         "nave": [evoked.nave for evoked in fit.evokeds],
+        "bands": fit.evokeds[0].comment.split(", ") if fit.fitted.is_contrast else [],
         "n_sources": sum(map(is_focal, fit.sources)),
         "has_diffuse": diffuse_source(fit) is not None,
         "explained_variance": fit.explained_variance,
