@@ -7,8 +7,8 @@ import pytest
 from planted import assert_same, noted
 
 from mne_sbl import fit_inverse
-from mne_sbl.meeg.checks.geometry import check_distances, sensor_positions
-from mne_sbl.meeg.inputs.channels import find_rows, match_channels
+from mne_sbl.meeg.checks.geometry import check_distances
+from mne_sbl.meeg.inputs.channels import find_rows, match_channels, sensor_positions
 from mne_sbl.meeg.notes import Notes
 from mne_sbl.meeg.space.grid import Grid
 from mne_sbl.meeg.space.leadfield import LeadField

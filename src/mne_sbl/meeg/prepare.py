@@ -11,12 +11,19 @@ from mne.utils import logger
 from scipy.linalg import orth
 
 from .checks.definite import check_definite
-from .checks.geometry import check_distances, check_positions, sensor_positions
+from .checks.geometry import check_distances, check_positions
 from .checks.offsets import without_offsets
 from .checks.screening import broken_channels, peek
 from .checks.units import check_units
 from .engines.problem import InverseProblem
-from .inputs.channels import GROUP_NAMES, Sensors, find_rows, match_channels, removed_directions
+from .inputs.channels import (
+    GROUP_NAMES,
+    Sensors,
+    find_rows,
+    match_channels,
+    removed_directions,
+    sensor_positions,
+)
 from .inputs.fitted import Data, Fitted
 from .inputs.recording import read_recording
 from .inputs.window import Baseline, check_baseline, choose_samples, holds_response, lead_in

@@ -10,9 +10,9 @@ import numpy as np
 from mne.transforms import apply_trans
 
 from ..core.noise.realign import realignment
-from .checks.geometry import check_positions, sensor_positions
+from .checks.geometry import check_positions
 from .checks.screening import broken_channels, peek
-from .inputs.channels import Sensors, find_rows, match_channels
+from .inputs.channels import Sensors, find_rows, match_channels, sensor_positions
 from .inputs.recording import make_evoked
 from .noise.covariance import read_covariance
 from .noise.recorded import NoiseData

@@ -8,7 +8,7 @@ import mne
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..inputs.channels import Sensors, find_rows
+from ..inputs.channels import Sensors, sensor_positions
 from ..notes import Notes
 from ..space.grid import Grid
 
@@ -31,19 +31,6 @@ MIN_WIDTH, MIN_SENSORS = 0.03, 8
 BURIED_SHARE, BURIED_DEPTH = 0.05, 0.01
 #: Distances are measured to about this many of the locations.
 _SAMPLED = 1000
-
-
-def sensor_positions(info: mne.Info, sensors: Sensors) -> np.ndarray:
-    """Give the head coordinates of the sensors, shape (n_channels, 3), or NaN where unknown."""
-    channels = info["chs"]
-    rows = find_rows(sensors.names, [channel["ch_name"] for channel in channels])
-    positions = np.array([channels[row]["loc"] for row in rows], dtype=float)[:, :3]
-    positions[~positions.any(axis=1)] = np.nan
-    is_meg, to_head = sensors.is_meg, info.get("dev_head_t")
-    positions[is_meg] = (
-        np.nan if to_head is None else mne.transforms.apply_trans(to_head, positions[is_meg])
-    )
-    return positions
 
 
 def check_positions(

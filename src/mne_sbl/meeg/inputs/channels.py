@@ -163,6 +163,19 @@ def find_rows(names: Sequence[str], available: Sequence[str]) -> np.ndarray:
     return rows
 
 
+def sensor_positions(info: mne.Info, sensors: Sensors) -> np.ndarray:
+    """Give the head coordinates of the sensors, shape (n_channels, 3), or NaN where unknown."""
+    channels = info["chs"]
+    rows = find_rows(sensors.names, [channel["ch_name"] for channel in channels])
+    positions = np.array([channels[row]["loc"] for row in rows], dtype=float)[:, :3]
+    positions[~positions.any(axis=1)] = np.nan
+    is_meg, to_head = sensors.is_meg, info.get("dev_head_t")
+    positions[is_meg] = (
+        np.nan if to_head is None else mne.transforms.apply_trans(to_head, positions[is_meg])
+    )
+    return positions
+
+
 def removed_directions(
     projs: Iterable[mne.Projection], names: Sequence[str], types: np.ndarray
 ) -> np.ndarray:

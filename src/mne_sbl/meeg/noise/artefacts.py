@@ -7,8 +7,7 @@ from itertools import product
 import mne
 import numpy as np
 
-from ..checks.geometry import sensor_positions
-from ..inputs.channels import Sensors, find_rows
+from ..inputs.channels import Sensors, find_rows, sensor_positions
 
 #: The centres of an adult's eyes in head coordinates, in metres, and how far they may be from that.
 EYES = np.array([[-0.032, 0.075, -0.01], [0.032, 0.075, -0.01]])

@@ -9,8 +9,8 @@ from mne.preprocessing import ICA
 from scipy.special import logsumexp, softmax
 
 from ...core.events.dipole_scan import NEIGHBOURS, map_evidence, refined
-from ..checks.geometry import check_positions, sensor_positions
-from ..inputs.channels import find_rows, match_channels
+from ..checks.geometry import check_positions
+from ..inputs.channels import find_rows, match_channels, sensor_positions
 from ..inputs.moments import check_finite
 from ..noise.artefacts import artefact_fields
 from ..notes import Notes
