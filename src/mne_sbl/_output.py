@@ -9,7 +9,6 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 #: Bytes. File systems allow 255, and callers add their own endings.
 MAX_NAME = 120
@@ -40,7 +39,7 @@ def safe_names(texts: Iterable[str]) -> list[str]:
 
 
 def write_table(
-    path: str | Path, rows: Iterable[Mapping[str, Any]], columns: Iterable[str] | None = None
+    path: str | Path, rows: Iterable[Mapping[str, object]], columns: Iterable[str] | None = None
 ) -> None:
     """Write rows as UTF-8 CSV. Text that a spreadsheet would run gets a leading apostrophe.
 
@@ -55,7 +54,7 @@ def write_table(
         writer.writerows([_cell(row.get(name)) for name in names] for row in rows)
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     if isinstance(value, str):
         return f"'{value}" if value.lstrip().startswith(_FORMULA_STARTS) else value
     return "" if value is None or value != value else value

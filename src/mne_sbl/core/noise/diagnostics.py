@@ -56,11 +56,19 @@ def clear_fields(samples: np.ndarray) -> np.ndarray:
     return fields[:, np.sum(fields**2, axis=0) > _CLEAR * edge]
 
 
-def dipole_misfit(field: np.ndarray, gain: np.ndarray) -> float:
-    """Return the share of a field that the best of these dipoles, (m, n_axes, n), leaves."""
+def dipole_misfit(field: np.ndarray, gain: np.ndarray, count: int = 1) -> float:
+    """Return the share of a field that the best ``count`` of these dipoles, (m, n_axes, n), leave.
+
+    They are chosen one at a time, by orthogonal matching pursuit.
+    """
     inverses = np.linalg.pinv(gain @ gain.transpose(0, 2, 1), 1e-8, hermitian=True)
-    matches = gain @ field
-    return float(1 - np.einsum("la,lab,lb->l", matches, inverses, matches).max() / (field @ field))
+    chosen, left = [], field
+    for _ in range(count):
+        matches = gain @ left
+        chosen.append(np.einsum("la,lab,lb->l", matches, inverses, matches).argmax())
+        columns = gain[chosen].reshape(-1, len(field)).T
+        left = field - columns @ np.linalg.lstsq(columns, field, rcond=1e-4)[0]
+    return float(left @ left / (field @ field))
 
 
 def strongest_line(courses: np.ndarray, sfreq: float) -> tuple[float, float, np.ndarray]:

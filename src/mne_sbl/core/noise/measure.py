@@ -5,6 +5,7 @@ response is not mistaken for noise.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -70,7 +71,7 @@ class MeasuredNoise:
         """The rows of the whitener that the model uses."""
         return self.whitener[: len(self.strength)]
 
-    @property
+    @cached_property
     def unfocus(self) -> np.ndarray:
         """The pseudo-inverse of :attr:`focus`."""
         unit = np.linalg.norm(self.focus, axis=0) + 1e-300  # tesla and volts differ by 1e8

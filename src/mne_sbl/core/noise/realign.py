@@ -19,9 +19,8 @@ def realignment(
     power = np.sum(gain**2, axis=(1, 2))
     unit = np.sqrt([power[types == kind].mean() for kind in types])[:, None]
     depth = np.linalg.norm(gain / unit[:, :, None], axis=(0, 2))
-    depth = np.maximum(depth, 0.1 * np.median(depth))[
-        :, None
-    ]  # deep sources count, silent ones not
+    # Deep sources count as much as shallow ones, but silent ones do not.
+    depth = np.maximum(depth, 0.1 * np.median(depth))[:, None]
     gain, wanted = ((each / depth).reshape(len(each), -1) for each in (gain, wanted))
     scaled = gain / unit
     gram = scaled @ scaled.T

@@ -5,6 +5,7 @@ from __future__ import annotations
 import mne
 import numpy as np
 
+from ...core.noise.diagnostics import dipole_misfit
 from ..inputs.channels import Sensors, find_rows
 from ..notes import Notes
 from ..space.leadfield import LeadField
@@ -68,19 +69,9 @@ def _has_offsets(data: np.ndarray, rows: np.ndarray, sensors: Sensors, lead: Lea
     if rough <= max(ROUGH_SHARE * means @ means, STEADY**2 * faint.var(1).sum()):
         return False
     gain = sensors.project(lead.sample(SEARCHED_LOCATIONS))[rows]
-    return not _is_dipolar(means, gain.T.reshape(-1, lead.gain.shape[1], len(means)))
-
-
-def _is_dipolar(field: np.ndarray, gain: np.ndarray) -> bool:
-    """Tell if a few locations of ``gain``, (n_locations, n_axes, n_channels), give the field."""
-    inverses = np.linalg.pinv(gain @ gain.transpose(0, 2, 1), 1e-8, hermitian=True)
-    chosen, left = [], field
-    for _ in range(min(len(field) // CHANNELS_A_DIPOLE, MAX_DIPOLES)):
-        matches = gain @ left
-        chosen.append(np.einsum("la,lab,lb->l", matches, inverses, matches).argmax())
-        columns = gain[chosen].reshape(-1, len(field)).T
-        left = field - columns @ np.linalg.lstsq(columns, field, rcond=None)[0]
-    return bool(left @ left < DIPOLAR_MISFIT * field @ field)
+    gain = gain.T.reshape(-1, lead.gain.shape[1], len(means))
+    count = min(len(means) // CHANNELS_A_DIPOLE, MAX_DIPOLES)
+    return dipole_misfit(means, gain, count) >= DIPOLAR_MISFIT
 
 
 def _resting(data: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 from mne.utils import logger
 
+from ..result.dipoles import is_focal
 from ..result.fit import InverseFit
 from ..result.record import Settings, variance_shares
 from ..result.source import Source
@@ -60,7 +61,7 @@ def assemble(problem: InverseProblem, solution: Solution, settings: Settings) ->
         tests = solution.tests(sources)
         sources = [replace(s, answers=each) for s, each in zip(sources, tests, strict=True)]
     is_average = recording.fitted.is_average
-    ranks = [(s.kind == "diffuse", -(s.peak if is_average else s.rms)) for s in sources]
+    ranks = [(not is_focal(s), -(s.peak if is_average else s.rms)) for s in sources]
     order = sorted(range(len(sources)), key=ranks.__getitem__)
     columns = np.concatenate([[], *(np.arange(parts[i].start, parts[i].stop) for i in order)])
 

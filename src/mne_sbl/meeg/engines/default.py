@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from ...core.sources.search import log_bayes_factor, search_with_error
 from ...core.sources.single_trials import unconfirmed
 from ...core.sources.tiles import Tiles
 from ...core.threads import one_thread
-from ..inputs.recording import Recording
 from ..result.evidence import LogEvidence
 from ..space.components.candidates import Candidates
 from .error_bars import DefaultErrorBars
@@ -82,13 +81,6 @@ class DefaultEngine:
         )
         return cls(problem, columns, built, diffuse, model)
 
-    def with_recording(self, recording: Recording) -> DefaultEngine:
-        """Return the engine for other data with the same shape and the same noise level."""
-        problem = replace(self.problem, recording=recording)
-        columns = whitened_columns(problem)
-        model = replace(self.model, columns=columns.limited(self.error))
-        return replace(self, problem=problem, columns=columns, model=model)
-
     @property
     def error(self) -> float:
         """The variance of a unit field's error in one direction."""
@@ -137,8 +129,8 @@ class DefaultEngine:
             active.append(Active.of(sets[family], terms[0].index, factor, problem.lead))
             kernels += [filters.rows[number] for number in group]
         note = f"The EEG is {best.state.eeg_gain:.2f} times what the MEG implies."
-        bars = DefaultErrorBars(problem.at_rest(), best, groups, built.units, filters.noise)
-        tests = TrialTests(problem.at_rest(), best, groups, self.error)
+        bars = DefaultErrorBars(problem.without_readers(), best, groups, built.units, filters.noise)
+        tests = TrialTests(problem.without_readers(), best, groups, self.error)
         return Solution(
             active=active,
             kernel=np.vstack(kernels) @ problem.measured.focus,

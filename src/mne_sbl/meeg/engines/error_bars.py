@@ -14,6 +14,7 @@ from ...core.sources.posterior import Posterior
 from ...core.sources.scan import Places
 from ...core.sources.waveforms import WaveformPosterior, leakage
 from ...core.threads import one_thread
+from ..result.dipoles import is_focal
 from ..result.source import ErrorBars, Source
 from ..space.regions import place_probability, ranked
 from .problem import InverseProblem
@@ -50,7 +51,7 @@ class DefaultErrorBars:
     def __call__(self, index: int, sources: list[Source]) -> ErrorBars:
         """Add the noise, and what each source leaks into this one if it is not quite as fitted."""
         problem, source = self.problem, sources[index]
-        row = source.readout @ source.kernel @ self._to_channels
+        row = source.readout @ source.kernel @ problem.measured.unfocus
         variance = row @ self.noise @ row / problem.recording.weights[:, None] ** 2
         gain_error = EEG_GAIN_ERROR if np.all(problem.sensors.types == "eeg") else MEG_GAIN_ERROR
         for number, other in enumerate(sources):
@@ -62,19 +63,13 @@ class DefaultErrorBars:
                 share += leakage(row, fitted, self._drawn_fields(number), error)
             variance = variance + share * np.atleast_2d(other.time_course) ** 2
         std = np.sqrt(variance).reshape(source.time_course.shape)
-        if source.kind == "diffuse":
+        if not is_focal(source):
             return ErrorBars(std, *ranked(np.bincount(source.vertices, source.weights**2)))
         sets = [problem.dipoles, *problem.candidates]
-        options = [(sets[each.family], each.indices, p) for each, p in self._stand_ins(index)]
+        options = [(sets[each.family], each.indices, p) for each, p in self._places(index)]
         return ErrorBars(std, *place_probability(options, problem.grid, problem.lead))
 
-    @cached_property
-    def _to_channels(self) -> np.ndarray:
-        focus = self.problem.measured.focus
-        unit = np.linalg.norm(focus, axis=0) + 1e-300  # tesla and volts differ by 1e8
-        return np.linalg.pinv(focus / unit) / unit[:, None]
-
-    def _stand_ins(self, index: int) -> list[tuple[Places, np.ndarray]]:
+    def _places(self, index: int) -> list[tuple[Places, np.ndarray]]:
         """Return the posterior over places of a source's strongest term."""
         if index not in self._found:
             terms = self.posterior.terms
@@ -86,7 +81,7 @@ class DefaultErrorBars:
         """Return the fields of 1 A·m in a systematic sample of the places where a source may be."""
         problem, model = self.problem, self.posterior.model
         fields = [np.empty((0, len(self.noise)))]
-        for places, probability in self._stand_ins(index):
+        for places, probability in self._places(index):
             if places.factors.shape[1] > 1:
                 continue
             marks = np.arange(0.5, _DRAWS * probability.sum()) / _DRAWS
@@ -126,6 +121,5 @@ class PosteriorErrorBars:
     def _gains(self) -> list[np.ndarray]:
         lead, sensors = self.problem.lead, self.problem.noise.model.whitener
         whitener = self.posterior.covariance.whiten(sensors)
-        scale = np.linalg.norm(whitener @ lead.sample(20)) or 1.0  # for single precision
-        whitened = lead.whiten(whitener / scale)
+        whitened = lead.whiten(whitener / lead.norm(whitener))
         return [each.gain(whitened) for each in self.problem.candidates]

@@ -97,7 +97,7 @@ class Whitened:
         fingerprint = [len(fields), count / 2, posterior.power]
         evidence = LogEvidence(posterior.log_evidence(), "gamma-map", fingerprint)
         losses = posterior.log_bayes_factors()
-        bars = PosteriorErrorBars(problem.at_rest(), posterior)
+        bars = PosteriorErrorBars(problem.without_readers(), posterior)
         return Solution(active, kernel, losses, result.converged, evidence, result.cost, bars)
 
 

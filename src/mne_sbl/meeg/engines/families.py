@@ -48,7 +48,7 @@ class Families:
         Components that tile the brain keep their physical amplitudes, less ``depth`` of their
         differences in gain. The others have no common unit. Every kind is equally probable.
         """
-        scale = 1 / (np.linalg.norm(whitener @ lead.sample(20)) or 1.0)  # for single precision
+        scale = 1 / lead.norm(whitener)
         whitened = lead.whiten(whitener * scale)
         gains = [each.gain(whitened) for each in candidates]
         single_unit = _normalise(whitened, depth)

@@ -39,7 +39,7 @@ class InverseProblem:
         assert self.noise.measured is not None
         return self.noise.measured
 
-    def at_rest(self) -> InverseProblem:
+    def without_readers(self) -> InverseProblem:
         """Return it without the readers of the caller's data, which a fit must not keep."""
         return replace(self, recording=replace(self.recording, each_segment=list, each_trial=None))
 

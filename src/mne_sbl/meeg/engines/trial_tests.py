@@ -12,6 +12,7 @@ from ...core.sources.model import DIFFUSE
 from ...core.sources.posterior import Posterior
 from ...core.sources.resampling import RESAMPLES, Resampler, Trials, p_values
 from ...core.threads import one_thread
+from ..result.dipoles import is_focal
 from ..result.source import Source, Stability
 from ..verbosity import progress
 from .problem import InverseProblem
@@ -101,7 +102,7 @@ class _Shared:
         stabilities = []
         for source, count, share in zip(self.sources, counts, found / RESAMPLES, strict=True):
             where = np.zeros(len(grid))
-            if source.kind == "diffuse":
+            if not is_focal(source):
                 where[source.vertices] = share * source.weights**2 / np.sum(source.weights**2)
             else:
                 where[list(count)] = np.array(list(count.values())) / RESAMPLES

@@ -39,9 +39,8 @@ def artefact_fields(info: mne.Info, sensors: Sensors) -> np.ndarray:
     fields = np.zeros((3, len(rows), potential[0].size))
     fields[:2] = np.stack([potential, np.cross(seen, axes[:, None, 2])]).reshape(2, len(rows), -1)
     is_grad = (sensors.types == "grad")[:, None]
-    lever = np.where(
-        is_grad, axes[:, 0], positions
-    )  # in metres, so a gradient over 1 m is as large
+    # In metres, so a gradient over 1 m is as large as the uniform field.
+    lever = np.where(is_grad, axes[:, 0], positions)
     gradient = lever[:, :, None] * axes[:, None, 2]
     fields[2, :, :3] = axes[:, 2] * ~is_grad
     fields[2, :, 3:12] = (gradient + gradient.transpose(0, 2, 1)).reshape(-1, 9)

@@ -167,9 +167,8 @@ class Anatomy:
 def standard_subjects_dir() -> Path:
     """Return the folder in the cache that holds the subject of ``standard_head``."""
     root = os.environ.get("MNE_SBL_CACHE") or user_cache_path("mne-sbl")
-    return (
-        Path(root).expanduser().resolve() / "heads-1" / "subjects"
-    )  # renumber if the head changes
+    # Renumber the folder if the head changes.
+    return Path(root).expanduser().resolve() / "heads-1" / "subjects"
 
 
 @cache

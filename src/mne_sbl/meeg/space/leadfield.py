@@ -121,6 +121,10 @@ class LeadField:
         chosen = np.unique(np.linspace(0, len(self.gain) - 1, most).astype(int))
         return self.in_use(chosen).reshape(-1, len(self.rows)).T
 
+    def norm(self, whitener: np.ndarray) -> float:
+        """Give the whitened gain's rough size, by which it is divided to fit single precision."""
+        return float(np.linalg.norm(whitener @ self.sample(20))) or 1.0
+
     @cached_property
     def background(self) -> np.ndarray:
         """A :meth:`sample` that stands for the whole brain."""

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+import mne
 import numpy as np
 
 from ...core.checks import positive_integer
 from ...core.cross_validation import Fold, Tunable, best_setting, fifths, halves, tune
 from ...core.gaussian_posterior import GammaMapResult
+from ..inputs.fitted import Data
+from ..noise.recorded import NoiseInput
 from ..result.dipoles import is_focal
 from ..result.fit import InverseFit
-from ..result.summary import format_table, number
+from ..result.summary import Row, format_table, number
 from .path_scores import Truth, conclude, stability
 from .path_setup import PathSetup, on_arrays, on_recording
 
@@ -163,7 +166,7 @@ class LassoPath:
         return {name: fit for name, (fit, _) in self._entries.items()}
 
     @cached_property
-    def comparison(self) -> list[dict[str, Any]]:
+    def comparison(self) -> list[Row]:
         """A row for each of :attr:`methods`: its name, its measures and ``held_out``."""
         return [
             {"method": name, **self._setup.measure(fit), "held_out": self._scores[name].mean()}
@@ -176,7 +179,7 @@ class LassoPath:
         rows = {r["method"]: r | {"scores": self._scores[r["method"]]} for r in self.comparison}
         return conclude(rows, self._folds[0].unit)
 
-    def sources(self, subjects_dir: str | Path | None = None) -> list[dict[str, Any]]:
+    def sources(self, subjects_dir: str | Path | None = None) -> list[Row]:
         """List every method's sources: ``method``, and the columns of ``fit.table``.
 
         ``stability`` is the share of ten refits, to random halves of the data, that find the source
@@ -197,7 +200,7 @@ class LassoPath:
         table = self.table | {"held_out": self.held_out}
         return [dict(zip(table, point, strict=True)) for point in zip(*table.values(), strict=True)]
 
-    def readable(self, rows: list[dict[str, Any]] | None = None) -> list[dict[str, str]]:
+    def readable(self, rows: list[Row] | None = None) -> list[dict[str, str]]:
         """Give :attr:`comparison`, or the result of :meth:`rows`, as rounded text."""
         return [
             {name: _text(r[key], form) for key, (name, form) in _MEASURES.items() if key in r}
@@ -212,9 +215,9 @@ class LassoPath:
 
 
 def sbl_lasso_path(
-    evoked: Any,
-    forward: Any,
-    noise_cov: Any = None,
+    evoked: Data | Sequence[mne.Evoked] | np.ndarray,
+    forward: mne.Forward | np.ndarray,
+    noise_cov: NoiseInput | float = None,
     *,
     n_points: int = 20,
     fraction: float = 0.3,
@@ -267,11 +270,12 @@ def sbl_lasso_path(
     steps = n_points, fraction
     fits: list[Any]
     if isinstance(evoked, np.ndarray):
-        noise_var = 1.0 if noise_cov is None else noise_cov
-        fits, path, setup = on_arrays(evoked, forward, noise_var, truth, steps, options)
+        noise_var = 1.0 if noise_cov is None else cast(float, noise_cov)
+        weights = cast(np.ndarray | None, truth)
+        fits, path, setup = on_arrays(evoked, forward, noise_var, weights, steps, options)
     else:
-        options["verbose"] = verbose
-        fits, path, setup = on_recording(evoked, forward, noise_cov, truth, steps, options)
+        options["verbose"], sources = verbose, cast(Truth | None, truth)
+        fits, path, setup = on_recording(evoked, forward, noise_cov, sources, steps, options)
     rows = [setup.measure(fit) for fit in fits]
     table = {name: path.table[name] for name in ("position", "alpha", "noise_var", "cost")}
     table["penalty"] = fraction * table["position"]

@@ -26,8 +26,7 @@ def free_dipoles(
     """Return the head with every orientation that it has, and its whitened gain at any scale."""
     is_free = forward["sol"]["data"].shape[1] > len(grid)
     lead = LeadField.from_forward(forward, sensors, grid, float(is_free))
-    scale = np.linalg.norm(whitener @ lead.sample(20))  # for single precision
-    return Context(grid, lead, whitener, 1.0), lead.whiten(whitener / scale)
+    return Context(grid, lead, whitener, 1.0), lead.whiten(whitener / lead.norm(whitener))
 
 
 def samples_of(fit: InverseFit, tmin: float | None, tmax: float | None) -> slice:

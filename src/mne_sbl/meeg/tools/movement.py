@@ -9,7 +9,9 @@ import numpy as np
 from ...core.events.tracking import active_steps, track
 from ...core.threads import one_thread
 from ..inputs.channels import find_rows
+from ..inputs.fitted import Fitted
 from ..inputs.reading import evenly
+from ..result.dipoles import is_focal
 from ..result.fit import InverseFit
 from ..space.anatomy import Anatomy
 from .located import STRONG, free_dipoles, place_columns, region_of, samples_of
@@ -100,7 +102,7 @@ def fit_movement(
     --------
     >>> onset = mne_sbl.fit_movement(fit, forward).positions[0]
     """
-    if not isinstance(fit, InverseFit) or fit.fitted != "evoked":
+    if not isinstance(fit, InverseFit) or fit.fitted is not Fitted.EVOKED:
         raise TypeError(
             "Movement needs the fit of one Evoked, event or cluster. Of several conditions, pass "
             "fit.condition(name)."
@@ -116,7 +118,7 @@ def fit_movement(
     data, times = evoked.data[:, window].copy(), evoked.times[window]
     head, gain = free_dipoles(forward, fit.sensors, grid, fit.noise.whitener)
     for other in fit.sources:
-        if other.kind != "diffuse" and np.linalg.norm(other.position - centre) > PATH_REACH:
+        if is_focal(other) and np.linalg.norm(other.position - centre) > PATH_REACH:
             field = head.lead.topographies(other.vertices, other.pattern)
             data -= field @ other.kernel @ evoked.data[:, window]
     near = np.flatnonzero(np.linalg.norm(grid.positions - centre, axis=1) <= PATH_REACH)

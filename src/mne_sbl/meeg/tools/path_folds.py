@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import mne
 import numpy as np
@@ -12,14 +11,19 @@ from ...core.cross_validation import N_FOLDS, Fold, Tunable
 from ..engines.explicit import Whitened
 from ..engines.problem import InverseProblem
 from ..inputs.channels import find_rows
+from ..inputs.fitted import Data
+from ..noise.recorded import NoiseInput
 
 #: An average is that of its Epochs if the two differ by less than this share: rounding on disk.
 SAME_AVERAGE = 1e-3
 
 
-def trials_behind(problem: InverseProblem, data: Any, noise: Any) -> list[mne.BaseEpochs]:
+def trials_behind(
+    problem: InverseProblem, data: Data | Sequence[mne.Evoked], noise: NoiseInput
+) -> list[mne.BaseEpochs]:
     """Return copies of the Epochs that each condition is the average of, or [] if not given."""
-    evokeds, items = (x if isinstance(x, list | tuple) else [x] for x in (data, noise))
+    evokeds: Sequence[mne.Evoked] = data if isinstance(data, list | tuple) else [data]
+    items = noise if isinstance(noise, list | tuple) else [noise]
     if not problem.recording.fitted.is_average or len(items) != len(evokeds):
         return []
     names, whitener, trials = problem.sensors.names, problem.noise.model.whitener, []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +15,7 @@ from ..engines.explicit import Whitened
 from ..result.dipoles import is_focal
 from ..result.fit import InverseFit
 from ..result.source import Source
+from ..result.summary import Row
 
 #: Metres. Fitted sources this near a true one, or one of another fit, count as that source.
 FOUND_WITHIN = 0.02
@@ -128,7 +129,7 @@ def stability(source: Source, fit: InverseFit, refits: Sequence[InverseFit]) -> 
     return float(np.mean(np.array(others) >= own / 2))
 
 
-def conclude(rows: Mapping[str, Any], unit: str) -> str:
+def conclude(rows: Mapping[str, Row], unit: str) -> str:
     """Say in two sentences who wins, from each method's row and its ``scores`` on ``unit``."""
 
     def contest(kind: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,21 +11,24 @@ from typing import Any
 
 import mne
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...core.checks import check_unmasked
 from ...core.cross_validation import Fold, Masks, Tunable, sensor_folds
 from ...core.gamma_map import pose
 from ...core.gaussian_posterior import GammaMapResult
 from ...core.homotopy import ArrayPath
-from ...core.hyperpriors import Flat, LassoLimit
+from ...core.hyperpriors import Flat, Hyperprior, LassoLimit
 from ..engines.assemble import assemble
 from ..engines.explicit import SPARSE_DEPTH, Whitened
-from ..inverse import NoiseInput, describe, fit_inverse, read_depth
+from ..inputs.fitted import Data, Fitted
+from ..inverse import describe, fit_inverse, read_depth
+from ..noise.recorded import NoiseInput
 from ..prepare import prepare
 from ..result.fit import InverseFit
 from ..verbosity import log_level
 from .path_folds import trial_fold, trials_behind
-from .path_scores import describe_fit, describe_result
+from .path_scores import Truth, describe_fit, describe_result
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +43,10 @@ class PathSetup:
 
 
 def on_recording(
-    evoked: Any,
+    evoked: Data | Sequence[mne.Evoked],
     forward: mne.Forward,
     noise_cov: NoiseInput,
-    truth: Any,
+    truth: Truth | None,
     steps: tuple[int, float],
     options: dict[str, Any],
 ) -> tuple[list[InverseFit], ArrayPath, PathSetup]:
@@ -54,7 +57,7 @@ def on_recording(
     depth, verbose = options.pop("depth", "auto"), options.pop("verbose")
     exponent, limit = read_depth(depth), LassoLimit(steps[1])
 
-    def whiten(data: Any, noise: Any) -> Whitened:
+    def whiten(data: Data | Sequence[mne.Evoked], noise: NoiseInput) -> Whitened:
         problem = prepare(data, forward, noise, trust_covariance=True, **options)
         return Whitened.of(problem, SPARSE_DEPTH if exponent is None else exponent)
 
@@ -64,7 +67,7 @@ def on_recording(
     _check_truth(truth, problem.recording.fitted, len(problem.recording.evokeds[0].times))
     path = whole.path(*steps)
 
-    def wrap(result: GammaMapResult, name: str, prior: Any = limit) -> InverseFit:
+    def wrap(result: GammaMapResult, name: str, prior: Hyperprior = limit) -> InverseFit:
         settings = describe(hyperprior=name, depth=depth, **options)
         # Away from the true noise level error bars would mislead. The Lasso's solution has none.
         with log_level("warning"):
@@ -100,9 +103,9 @@ def on_recording(
 
 def on_arrays(
     gain: np.ndarray,
-    data: Any,
+    data: ArrayLike,
     noise_var: float,
-    truth: Any,
+    truth: ArrayLike | None,
     steps: tuple[int, float],
     options: dict[str, Any],
 ) -> tuple[list[GammaMapResult], ArrayPath, PathSetup]:
@@ -127,12 +130,12 @@ def on_arrays(
     return path.results, path, PathSetup(whole, split, lambda result, *_: result, measure, None)
 
 
-def _check_truth(truth: Any, fitted: str, n_times: int) -> None:
+def _check_truth(truth: Truth | None, fitted: Fitted, n_times: int) -> None:
     if truth is None:
         return
     count = len(getattr(truth, "positions", ()))
     shape = np.shape(getattr(truth, "time_courses", ()))
-    if fitted != "evoked" or not count or shape != (count, n_times):
+    if fitted is not Fitted.EVOKED or not count or shape != (count, n_times):
         raise ValueError(
             "truth needs one Evoked, and one or more sources with positions (n_sources, 3) and "
             f"time_courses (n_sources, {n_times}), as simulate_response gives."

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
+
+from ..grid import Space
 
 #: Distances are found for the centres in one cube of this side, in metres, at a time, so that time
 #: and memory grow only with the number of locations.
@@ -36,7 +37,7 @@ class Sheet:
     edges: sparse.csr_array
 
     @classmethod
-    def of(cls, space: dict[str, Any], spacing: float) -> Sheet:
+    def of(cls, space: Space, spacing: float) -> Sheet:
         """Read a surface source space whose locations are about ``spacing`` apart."""
         points, triangles, used = space["rr"], space["tris"], space["vertno"]
         if triangles is None or not len(triangles):

@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 import mne
 import numpy as np
-from mne.io.constants import FIFF
 from mne.utils import logger
 
 from ...inputs.channels import listing
+from ..anatomy import hemisphere
 from ..grid import Grid
 
 WeightMap: TypeAlias = (
@@ -97,8 +97,7 @@ def _from_estimate(stc: mne.SourceEstimate, grid: Grid) -> np.ndarray:
 
 def _on_hemisphere(hemi: str, vertices: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     for number, space in enumerate(grid.src):
-        is_right = space["id"] == FIFF.FIFFV_MNE_SURF_RIGHT_HEMI
-        if space["type"] == "surf" and is_right == (hemi == "rh"):
+        if space["type"] == "surf" and hemisphere(space) == hemi:
             return _in_space(number, vertices, grid)
     return np.empty(0, dtype=int), np.empty(0, dtype=int)
 
