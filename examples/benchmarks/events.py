@@ -4,6 +4,7 @@
 
 spikes    Spikes of 60 to 150 µV at their own places, and the same epochs with no spike. The peer is
           mne.fit_dipole at the peak, with the covariance of the epochs' first 200 ms.
+artefacts Real blinks, and pops of 60 to 200 µV planted in one channel at a time.
 clusters  45 spikes from two or three foci.
 movement  20 spikes that go 40 mm in 40 ms, or stay still; and evoked responses of one still dipole.
 speed     200 spikes in 64 channels, in processor time on one thread.
@@ -21,6 +22,7 @@ import mne
 import numpy as np
 import real_cases
 from real_heads import SKULL, _conductor, head_to_mri
+from scipy.signal import find_peaks
 from threadpoolctl import threadpool_limits
 from timing import print_table
 
@@ -65,6 +67,27 @@ def spikes(seeds, people):
         yield f"fit_events, {count} channels: the same", _errors(errors, 20)
     yield "95% regions that hold the spike", f"{np.mean(inside):.0%}"
     yield f"Epochs with no spike that get a source, of {len(alarms)}", f"{np.mean(alarms):.1%}"
+
+
+def artefacts(seeds, people):
+    rng, marks = np.random.default_rng(seeds[0]), {"eyes": [], "one channel": []}
+    for seed, person in zip(seeds, people, strict=False):
+        stage = event_cases.Stage(seed, (person,))
+        raw, second = stage.raw.copy(), int(stage.raw.info["sfreq"])
+        blinks = np.empty(0, int)
+        if "Fpz" in raw.ch_names:
+            blinks = find_peaks(raw.get_data("Fpz")[0], 120e-6, distance=second / 2)[0][:30]
+        pops = second * np.arange(3, raw.duration - 3, 4, dtype=int)[:30]
+        for at in pops:
+            pop = rng.uniform(60e-6, 200e-6) * np.exp(-np.arange(second) / second / 0.08)
+            row = rng.integers(len(raw.ch_names))
+            raw[row, at : at + second] = raw.get_data(row, at, at + second) + pop
+        for mark, data, at in (("eyes", stage.raw, blinks), ("one channel", raw, pops)):
+            if len(at):
+                events = np.c_[at + raw.first_samp, 0 * at, 1 + 0 * at]
+                marks[mark] += list(fit_events(data, stage.forward, events=events).found)
+    for name, found in zip(("Blinks", "Pops"), marks.values(), strict=True):
+        yield f"{name} that get a source, of {len(found)}", f"{np.mean(found):.0%}"
 
 
 def clusters(seeds, people):
@@ -161,7 +184,7 @@ def _errors(errors, limit):
     return f"{np.median(errors):.1f} mm; {np.mean(errors <= limit):.0%}"
 
 
-PARTS = {part.__name__: part for part in (spikes, clusters, movement, speed, maps)}
+PARTS = {part.__name__: part for part in (spikes, artefacts, clusters, movement, speed, maps)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(

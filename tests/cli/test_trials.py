@@ -74,6 +74,17 @@ def test_batch_fits_the_conditions_together(files, tmp_path, conditions):
     assert_is_fit_of(fit, [epochs[name] for name in conditions] or [epochs], files)
 
 
+def test_repeated_marks_count_once_and_too_few_trials_use_the_baseline(files, tmp_path, capsys):
+    epochs = mne.read_epochs(files.epo)
+    raw = mne.io.RawArray(np.hstack(list(epochs.get_data())), epochs.info)
+    raw.set_annotations(mne.Annotations(0.2 + 0.61 * np.array([3, 3, 4]), 0, "tone"))
+    raw.save(path := tmp_path / "a_raw.fif")
+    assert run("solve", path, files.forward, "--events", "tone", "--out", tmp_path) == 0
+    printed = capsys.readouterr().out
+    assert "Left out: 1 of 3" in printed
+    assert "from the baseline for 'tone'" in printed
+
+
 def test_compare_takes_trials(files, tmp_path):
     assert run("compare", files.epo, files.forward, "--n-points", "3", "--out", tmp_path) == 0
     assert mne.read_source_estimate(tmp_path / "all.default").data.any()

@@ -48,6 +48,7 @@ def test_the_events_command(planted, forward_file, tmp_path):
     assert "gives no diagnosis" in page
     assert "<td>&lt;b&gt;</td>" in page
     assert "Movement is not shown" in page
+    assert "1 to 40 Hz (--band)" in page
 
 
 def test_the_movement_command(truth, forward_file, tmp_path):

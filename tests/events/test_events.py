@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import find_peaks
 
 from mne_sbl.core.events.leading import against_background
 from mne_sbl.core.events.linkage import aligned_average, cluster_labels
@@ -71,11 +72,46 @@ def test_events_in_bad_stretches_are_reported(head, planted):
         assert len(fit_events(raw, head.forward).found) == 9
 
 
+def test_triggers_and_arrays_mark_events_as_annotations_do(head, planted, result):
+    raw = planted[0].copy()
+    events = mne.events_from_annotations(raw)[0]
+    info = mne.create_info(["STI"], raw.info["sfreq"], "stim")
+    stim = mne.io.RawArray(np.zeros((1, raw.n_times)), info, raw.first_samp)
+    raw.set_annotations(None).add_channels([stim], force_update_info=True).add_events(events, "STI")
+    for chosen in ("all=1,2", events[::-1]):
+        other = fit_events(raw, head.forward, events=chosen)
+        np.testing.assert_array_equal(other.p_values, result.p_values)
+
+
+def test_annotations_that_outlast_the_search_earn_a_warning(head, planted):
+    raw = planted[0].copy().crop(0, 20)
+    raw.annotations.duration[0] = 0.4
+    with pytest.warns(RuntimeWarning, match="last up to 0.4 s"):
+        fit_events(raw, head.forward)
+
+
+def test_real_blinks_and_electrode_pops_get_no_source(recordings):
+    raw = mne.io.read_raw_fif(recordings / "continuous" / "attention-raw.fif.gz", preload=True)
+    forward = mne.read_forward_solution(recordings / "heads" / "attention-fwd.fif")
+    blinks = find_peaks(raw.filter(1, 40).get_data("Fpz")[0], 120e-6, distance=64)[0]
+    pops = 1000 + 2900 * np.arange(10)
+    for row, at in enumerate(pops):
+        raw[3 * row, at : at + 20] = 150e-6 * np.exp(-np.arange(20) / 5)
+    marks = ["blink"] * len(blinks) + ["pop"] * len(pops)
+    raw.set_annotations(mne.Annotations(np.r_[blinks, pops] / raw.info["sfreq"], 0, marks))
+    with pytest.warns(RuntimeWarning, match="get no source"):
+        result = fit_events(raw, forward)
+    pairs = [(row["description"], row["mark"]) for row in result.table() if row["x_mm"] is None]
+    assert pairs.count(("blink", "eyes")) >= len(blinks) - 2 > 10
+    assert pairs.count(("pop", "one channel")) >= 9
+    assert not result.clusters
+
+
 def test_bad_input_names_the_remedy(head, planted):
     raw = planted[0]
     for data, options, message in (
-        (raw, {"events": "sharp"}, "annotations .*spike.* lack"),
-        (raw.copy().set_annotations(None), {}, "set_annotations"),
+        (raw, {"events": "sharp"}, "no event 'sharp'.*'spike' .20"),
+        (raw.copy().set_annotations(None), {}, "no annotation or trigger"),
         (raw, {"tmin": 0.1, "tmax": 0}, "Change those times"),
         (epochs_of(raw), {"tmin": -75, "tmax": 75}, "Change those times"),
         (epochs_of(raw), {"tmin": -0.2, "tmax": 0.2}, "longer epochs"),

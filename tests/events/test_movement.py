@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import mne
@@ -67,6 +68,13 @@ def test_the_walk_is_the_sum_over_every_path():
         joint[steps] += likelihoods[steps].prod() * moves[path[:-1], path[1:]].prod() / 3
     posterior, evidence = _walk(likelihoods, squares, 0.3)
     np.testing.assert_allclose(posterior * np.exp(evidence), joint)
+
+
+def test_diffuse_activity_is_not_passed_off_as_a_dipole(head, moving):
+    fit = moving[0]
+    diffuse = replace(fit, sources=[replace(fit.sources[0], kind="diffuse")])
+    assert "diffuse" in str(fit_movement(diffuse, head.forward))
+    assert "diffuse" not in str(fit_movement(fit, head.forward))
 
 
 def test_bad_input_names_the_remedy(head, moving):

@@ -1,6 +1,7 @@
 import mne
 import numpy as np
 import pytest
+from scipy.spatial import ConvexHull
 
 from mne_sbl.meeg.tools.topographies import fit_topographies
 
@@ -59,10 +60,27 @@ def test_ica_gives_its_patterns_however_it_scaled_the_channels(head, maps, is_wh
     assert max(row["residual_variance"] for row in result.rows) < 0.01
 
 
+def test_an_array_may_lack_the_bad_channels(head, maps):
+    info = head.info.copy()
+    info["bads"] = info["ch_names"][:1]
+    whole, good = (fit_topographies(x[:, :1], head.forward, info).rows for x in (maps, maps[1:]))
+    assert good == [pytest.approx(whole[0])]
+
+
+def test_a_map_from_the_scalp_is_not_placed_in_the_skull(head):
+    places = np.array([channel["loc"][:3] for channel in head.info["chs"]])
+    spots = np.exp(-((np.linalg.norm(places[:, None] - places[[4, 11, 47]], axis=2) / 0.03) ** 2))
+    hull = ConvexHull(head.forward["source_rr"]).equations
+    found = np.vstack(fit_topographies(spots, head.forward).places)
+    assert (found @ hull[:, :3].T + hull[:, 3]).max() < 0.0051
+
+
 def test_bad_input_names_the_remedy(head, maps):
     for data, message in (
         (maps.T, "Transpose"),
-        (np.ones(64), "1 are flat"),
+        (np.ones(64), "are flat"),
+        (mne.preprocessing.ICA(), "ica.fit"),
+        (mne.io.RawArray(maps, head.info), "must be an ICA"),
         (np.full(64, np.nan), "NaN"),
         (np.tile(maps, 200), "1 to 512 maps"),
         (mne.EvokedArray(maps, head.info).pick(range(8)), "12 good channels"),

@@ -83,6 +83,18 @@ def test_fiducials_place_unnamed_electrodes_and_are_dropped_if_names_disagree():
         assert text in notes if text else not notes
 
 
+def test_a_clinical_file_keeps_only_the_electrodes_that_share_a_reference():
+    others = [f"POL X{n}" for n in range(70)]
+    for names in ([*NAMES, "A2-A1"], [*(f"{n}-A2" for n in NAMES), "T9-T10"], NAMES + others):
+        found, notes = placed(info_of(names))
+        assert millimetres(found, PLACES).max() < 10
+        assert names[64] in notes
+    with pytest.raises(ValueError, match="same reference"):
+        placed(info_of(f"{n}-A{1 + row // 32}" for row, n in enumerate(NAMES)))
+    (info := info_of(NAMES[:10] + others))["bads"] = others
+    assert placed(info, "standard_1020")[1] == ""
+
+
 def test_stray_and_unknown_electrodes_are_named():
     swapped = PLACES.copy()
     swapped[[0, 30]] = swapped[[30, 0]]

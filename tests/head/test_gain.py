@@ -60,6 +60,7 @@ def test_it_equals_mnes_own_forward_free_and_fixed(tmp_path):
     ("change", "message"),
     [
         ({"positions": 1e3 * GRID}, "position_unit"),
+        ({"position_unit": "mm"}, "position_unit"),
         ({"positions": GRID.T}, r"\(n_locations, 3\)"),
         ({"gain": GAIN[1:]}, "60 MEG channels and electrodes"),
         ({"gain": GAIN[:, :, 0]}, "with orientations"),

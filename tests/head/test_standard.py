@@ -64,6 +64,14 @@ def test_the_second_call_computes_nothing_and_the_plot_has_every_electrode(case,
     plt.close(figure)
 
 
+def test_a_montage_gives_positions_without_changing_the_recording(case):
+    info = mne.create_info([f"EEG {name}-REF" for name in case[0].evoked.ch_names], 100.0, "eeg")
+    montage = mne.channels.make_standard_montage("biosemi64")
+    head = standard_head(info, montage=montage, spacing="ico2")
+    assert "32 points fitted by names" in head.description
+    assert (info["dig"], montage.ch_names[0]) == (None, "Fp1")
+
+
 def test_a_volume_stays_in_the_brain(case):
     head = standard_head(case[0].evoked.info, kind="volume", spacing=12)
     brain = nib.load(head.subjects_dir / head.subject / "mri/brain.mgz")
@@ -137,15 +145,19 @@ def test_solve_goes_from_a_continuous_file_to_a_report(case, tmp_path, capsys, m
     trials = sim.to_epochs().get_data()
     trials[5, 0, 30:40] += 1e-3
     names = [f"{name.capitalize()}." for name in sim.evoked.ch_names]
-    raw = mne.io.RawArray(np.hstack(list(trials)), mne.create_info(names, 100.0, "eeg"))
+    data = np.hstack(list(trials))
+    pulses = 1e-3 * (np.arange(data.shape[1]) % 200 == 0)  # off the head, so it rejects no trial
+    info = mne.create_info([*names, "Erg1"], 100.0, "eeg")
+    raw = mne.io.RawArray(np.vstack([data, pulses]), info)
     onsets = (20 + trials.shape[2] * np.arange(40)) / 100
     raw.set_annotations(mne.Annotations(onsets, 0, ["T1", "T2"] * 20)).save(tmp_path / "a_raw.fif")
     words = ["solve", str(tmp_path / "a_raw.fif"), "--out", str(tmp_path / "out")]
     for more, message in [
         ([], "'T1' (20), 'T2' (20)"),
-        (["--events", "T3"], "no 'T3'"),
+        (["--events", "T3"], "no event 'T3'"),
         (["--events", "T1", "--band", "30", "1"], "low edge"),
         (["--events", "T1", "--reject", "1"], "Raise --reject"),
+        (["--events", "T1", "--epoch", "-200", "600"], "in seconds"),
         (["--events", "T1", "--bads", "X"], "--bads: X"),
         (["--events", "T1", "--montage", "mine"], "no montage"),
     ]:
@@ -154,7 +166,12 @@ def test_solve_goes_from_a_continuous_file_to_a_report(case, tmp_path, capsys, m
     steps = ["--events", "cue=T1,T2", "--band", "none", "30", "--epoch", "-0.2", "0.4"]
     assert main([*words, *steps, "--bads", "Oz"]) == 0
     printed = capsys.readouterr().out
-    for text in ("Band: 0 to 30 Hz", "Epochs: 40 cue", "Rejection: 1 of 40", "Head: standard_head"):
+    for text in (
+        "Band: 0 to 30 Hz",
+        "Epochs: 40 'cue'",
+        "Rejection: 1 of 40",
+        "Head: standard_head",
+    ):
         assert text in printed
     fit = read_fit(tmp_path / "out/cue-sbl.h5")
     assert (fit.noise.description, len(fit.sensors.names)) == ("39 trials", 31)

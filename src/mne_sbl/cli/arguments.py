@@ -21,19 +21,10 @@ def add_output(parser: argparse.ArgumentParser) -> None:
 
 def add_recording(parser: argparse.ArgumentParser) -> None:
     """Add the file of data, the optional forward, and the options that `read_head` reads."""
-    parser.add_argument(
-        "evoked",
-        type=Path,
-        metavar="RECORDING",
-        help="averages (-ave.fif), trials, or a continuous recording in a format that MNE reads",
-    )
-    parser.add_argument(
-        "forward",
-        type=Path,
-        nargs="?",
-        metavar="FORWARD",
-        help="the forward (-fwd.fif) (default: the standard head)",
-    )
+    text = "averages (-ave.fif), trials, or a continuous recording in a format that MNE reads"
+    parser.add_argument("evoked", type=Path, metavar="RECORDING", help=text)
+    text = "the forward (-fwd.fif) (default: the standard head)"
+    parser.add_argument("forward", type=Path, nargs="?", metavar="FORWARD", help=text)
     add = parser.add_argument_group("channels and head").add_argument
     add("--bads", nargs="+", default=[], metavar="NAME", help="channels to leave out")
     add(
@@ -42,18 +33,11 @@ def add_recording(parser: argparse.ArgumentParser) -> None:
         help="a cap that MNE knows, or a file of electrode positions (default: the recording's "
         "positions, or else its names)",
     )
-    add(
-        "--head",
-        choices=["surface", "volume"],
-        help="the standard head's candidates: its cortex, or its whole brain (default: surface)",
-    )
+    text = "the standard head's candidates: its cortex, or its whole brain (default: surface)"
+    add("--head", choices=["surface", "volume"], help=text)
     add("--fetch", action="store_true", help="download MNE's fsaverage for the standard head")
-    add(
-        "--subjects-dir",
-        type=Path,
-        metavar="DIR",
-        help="FreeSurfer's folder, for the MRI, MNI coordinates and atlas (default: SUBJECTS_DIR)",
-    )
+    text = "FreeSurfer's folder, for the MRI, MNI coordinates and atlas (default: SUBJECTS_DIR)"
+    add("--subjects-dir", type=Path, metavar="DIR", help=text)
 
 
 def add_steps(
@@ -81,13 +65,8 @@ def add_steps(
         help="the annotations or trigger codes to cut trials at, one for each condition; "
         "left=T1 gives a name, and cue=T1,T2 pools two",
     )
-    add(
-        "--epoch",
-        nargs=2,
-        type=float,
-        metavar=("START", "STOP"),
-        help=f"each trial's span in seconds (default: {epoch[0]} {epoch[1]} for continuous data)",
-    )
+    text = f"each trial's span in seconds (default: {epoch[0]} {epoch[1]} for continuous data)"
+    add("--epoch", nargs=2, type=float, metavar=("START", "STOP"), help=text)
     add(
         "--reject",
         type=rejection,
@@ -121,28 +100,16 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
 
 def add_model(parser: argparse.ArgumentParser, *, hyperprior: bool = True) -> None:
     """Add the options of ``fit_inverse``, which `model_options` reads back."""
-    group = parser.add_argument_group("model")
+    add = parser.add_argument_group("model").add_argument
     if hyperprior:
-        group.add_argument(
-            "--hyperprior",
-            choices=["auto", "sbl", "lasso"],
-            default="auto",
-            help="auto selects sources on their evidence (default: auto)",
-        )
-    group.add_argument(
-        "--components",
-        choices=["dipoles", "patches"],
-        default="dipoles",
-        help="patches also finds each source's extent (default: dipoles)",
-    )
-    group.add_argument(
-        "--loose",
-        type=loose,
-        default="auto",
-        help="from 0 (along the cortical normal) to 1 (free) (default: auto)",
-    )
-    group.add_argument("--tmin", type=float, metavar="SECONDS", help="the first time to fit")
-    group.add_argument("--tmax", type=float, metavar="SECONDS", help="the last time to fit")
+        text = "auto selects sources on their evidence (default: auto)"
+        add("--hyperprior", choices=["auto", "sbl", "lasso"], default="auto", help=text)
+    text = "patches also finds each source's extent (default: dipoles)"
+    add("--components", choices=["dipoles", "patches"], default="dipoles", help=text)
+    text = "from 0 (along the cortical normal) to 1 (free) (default: auto)"
+    add("--loose", type=loose, default="auto", help=text)
+    add("--tmin", type=float, metavar="SECONDS", help="the first time to fit")
+    add("--tmax", type=float, metavar="SECONDS", help="the last time to fit")
 
 
 def model_options(arguments: argparse.Namespace) -> dict[str, Any]:

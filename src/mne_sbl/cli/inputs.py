@@ -9,7 +9,10 @@ from pathlib import Path
 import mne
 
 from ..head.standard import StandardHead
+from ..meeg.inputs.channels import listing
 from ..meeg.inputs.files import choose_conditions
+from ..meeg.inputs.marks import find_events
+from ..meeg.noise.recorded import MIN_SEGMENTS
 from ..study.inputs import average_trials, read_noise
 from .steps import Steps, filter_data, make_trials, open_recording, read_head
 
@@ -30,16 +33,18 @@ class Inputs:
 def read_inputs(arguments: argparse.Namespace) -> Inputs:
     """Read what ``add_inputs`` asked for."""
     steps, path = Steps(), arguments.evoked
-    data = filter_data(open_recording(arguments, steps), arguments, steps)
+    if isinstance(data := open_recording(arguments, steps), mne.io.BaseRaw):
+        find_events(data, arguments.events)  # a mistake in them shows before the head is built
+    data = filter_data(data, arguments, steps)
+    forward, subjects_dir, head = read_head(data, arguments, steps)
     is_cut = arguments.events or arguments.epoch or arguments.reject is not None
     if is_cut or not isinstance(data, list):
-        data = make_trials(data, arguments, steps)
+        data = make_trials(data, arguments, steps, forward)
     noise = read_noise(arguments.cov, "--cov") if arguments.cov else None
     if "band" in steps and isinstance(noise, mne.io.BaseRaw | mne.BaseEpochs):
         info = (data[0] if isinstance(data, list) else data).info
         high = info["lowpass"] if info["lowpass"] < noise.info["lowpass"] else None
         noise.load_data().filter(info["highpass"] or None, high)
-    forward, subjects_dir, head = read_head(data, arguments, steps)
     if isinstance(data, list):
         chosen = choose_conditions(data, arguments.condition, path)
         evokeds, noises = data, [None] * len(chosen)
@@ -49,6 +54,10 @@ def read_inputs(arguments: argparse.Namespace) -> Inputs:
         chosen = list(range(len(evokeds)))
     if noise is not None:
         noises = [noise] * len(chosen)
+    elif few := [n for n, each in enumerate(noises) if each and len(each) < MIN_SEGMENTS]:
+        noises = [None if n in few else each for n, each in enumerate(noises)]
+        which = listing([repr(evokeds[n].comment) for n in few])
+        steps.tell("noise", f"from the baseline for {which}, with too few trials (--cov)")
     names = [evokeds[index].comment or f"condition {index}" for index in chosen]
     names = [
         f"{name} ({index})" if names.count(name) > 1 else name

@@ -1,13 +1,4 @@
-"""The steps from a file to trials and a head. Each is printed, and each has an option.
-
-A command adds ``add_recording`` and ``add_steps`` to its parser, and calls::
-
-    steps = Steps()
-    data = open_recording(arguments, steps)  # Raw, Epochs or a list of Evokeds
-    data = filter_data(data, arguments, steps)
-    trials = make_trials(data, arguments, steps)  # Epochs, with a name for each of --events
-    head = read_head(trials, arguments, steps)  # .forward and .subjects_dir
-"""
+"""The steps from a file to trials and a head. Each is printed, and each has an option."""
 
 from __future__ import annotations
 
@@ -21,10 +12,11 @@ import mne
 import numpy as np
 from mne.transforms import apply_trans, invert_transform
 
-from ..head.caps import plain_names
+from ..head.caps import set_positions
 from ..head.standard import StandardHead, standard_head
 from ..meeg.inputs.channels import find_rows, fitted_channels, listing
 from ..meeg.inputs.files import read_evokeds, read_file
+from ..meeg.inputs.marks import choose_events, find_events
 from ..meeg.space.anatomy import Anatomy
 from ..meeg.space.grid import Grid
 
@@ -67,7 +59,9 @@ def open_recording(arguments: argparse.Namespace, steps: Steps) -> Data:
             raise ValueError(f"--bads: {listing(unknown)} is not among {listing(each.ch_names)}.")
         each.info["bads"] = sorted({*each.info["bads"], *(each.ch_names[row] for row in rows)})
         if path := _montage_file(arguments):
-            _set_positions(each.info, path)
+            is_fif = path.suffix.lower() == ".fif"
+            reader = mne.channels.read_dig_fif if is_fif else mne.channels.read_custom_montage
+            set_positions(each.info, read_file(reader, path, "--montage", "electrode positions"))
     if isinstance(data, mne.io.BaseRaw):
         size = f"{len(data.ch_names)} channels, {data.duration:.0f} s at {data.info['sfreq']:g} Hz"
         steps.tell("recording", f"{size}; bad: {listing(data.info['bads']) or 'none'} (--bads)")
@@ -78,10 +72,8 @@ def filter_data(data: Data, arguments: argparse.Namespace, steps: Steps) -> Data
     """Filter in place: continuous data always, and trials or averages only if asked."""
     if arguments.pass_band is None and not isinstance(data, mne.io.BaseRaw):
         return data
-    insts, (low, high) = (
-        data if isinstance(data, list) else [data.load_data()],
-        arguments.pass_band or arguments.default_band,
-    )
+    insts = data if isinstance(data, list) else [data.load_data()]
+    low, high = arguments.pass_band or arguments.default_band
     if arguments.pass_band is None and high and high >= insts[0].info["lowpass"]:
         high = None
     if low and high and low >= high:  # MNE would take it for a band to remove
@@ -93,23 +85,28 @@ def filter_data(data: Data, arguments: argparse.Namespace, steps: Steps) -> Data
     return data
 
 
-def make_trials(data: Data, arguments: argparse.Namespace, steps: Steps) -> mne.BaseEpochs:
+def make_trials(
+    data: Data, arguments: argparse.Namespace, steps: Steps, forward: mne.Forward | None = None
+) -> mne.BaseEpochs:
     """Cut continuous data at ``--events``, or choose among trials, and drop the unusual ones."""
     if isinstance(data, list):
         raise ValueError("--events, --epoch and --reject need trials, and this file has averages.")
     if isinstance(data, mne.io.BaseRaw):
-        events, known = find_events(data)
-        events, names = _chosen(events, known, arguments.events)
+        events, names = find_events(data, arguments.events)
         start, stop = arguments.epoch or arguments.default_epoch
         baseline = (None, 0) if start < 0 < stop else None
         picks = fitted_channels(data.info) or None
-        trials = mne.Epochs(
-            data, events, names, start, stop, baseline, picks, preload=True, proj=False
-        )
+        options = {"preload": True, "proj": False, "event_repeated": "drop", "verbose": "error"}
+        trials = mne.Epochs(data, events, names, start, stop, baseline, picks, **options)
+        if lost := len(events) - len(trials):
+            text = f"{lost} of {len(events)} trials are repeats, bad or outside the recording"
+            if not len(trials):
+                raise ValueError(f"{text}. Check --epoch, which is in seconds.")
+            steps.tell("left out", text)
     else:
         trials = data.load_data()
         if arguments.events:
-            events, names = _chosen(trials.events, trials.event_id, arguments.events)
+            events, names = choose_events(trials.events, trials.event_id, arguments.events)
             trials = trials[np.isin(trials.events[:, 0], events[:, 0])]
             trials.events, trials.event_id = events, names
         if arguments.epoch:
@@ -119,29 +116,16 @@ def make_trials(data: Data, arguments: argparse.Namespace, steps: Steps) -> mne.
         steps.tell("epochs", f"{_counts(trials)} (--events), from {span}")
     default = "auto" if isinstance(data, mne.io.BaseRaw) else None
     if (rule := default if arguments.reject is None else arguments.reject) is not None:
-        reject_trials(trials, rule, steps)
+        reject_trials(trials, rule, steps, forward.ch_names if forward else trials.ch_names)
     return trials
 
 
-def find_events(raw: mne.io.BaseRaw) -> tuple[np.ndarray, dict[str, int]]:
-    """Return the annotations and the triggers as events, and the code of each name."""
-    events, known = np.empty((0, 3), int), {}
-    if any(not text.lower().startswith(("bad", "edge")) for text in raw.annotations.description):
-        events, known = mne.events_from_annotations(raw, event_id=None)
-    if "stim" in raw.get_channel_types():
-        mask = 0xFFFF if str(raw.filenames[0]).lower().endswith(".bdf") else None  # status bits
-        triggers = mne.find_events(raw, shortest_event=1, mask=mask, verbose="error")
-        offset = max(known.values(), default=0)
-        known = {str(code): int(code) + offset for code in np.unique(triggers[:, 2])} | known
-        events = np.vstack([events, triggers + np.array([0, 0, offset])])
-    return events[np.argsort(events[:, 0], kind="stable")], {str(k): v for k, v in known.items()}
-
-
-def reject_trials(trials: mne.BaseEpochs, rule: str | float, steps: Steps) -> None:
-    """Drop trials in place. ``rule`` is ``"auto"``, ``"none"`` or the EEG's limit in µV."""
-    if rule == "none" or not len(trials):
-        return steps.tell("rejection", "none (--reject)")
+def reject_trials(trials: mne.BaseEpochs, rule: str | float, steps: Steps, used: list[str]) -> None:
+    """Drop trials in place, by the ``used`` channels. ``rule`` is "auto", "none" or µV of EEG."""
     good = [name for name in fitted_channels(trials.info) if name not in trials.info["bads"]]
+    good = [name for name, row in zip(good, find_rows(good, used), strict=True) if row >= 0]
+    if rule == "none" or not (len(trials) and good):
+        return steps.tell("rejection", "none (--reject)")
     swings = np.ptp(trials.get_data(good), axis=2)
     if isinstance(rule, str):
         limits = UNUSUAL_SWING * np.median(swings, axis=0)
@@ -153,6 +137,8 @@ def reject_trials(trials: mne.BaseEpochs, rule: str | float, steps: Steps) -> No
         limits, what = np.where(is_eeg, 1e-6 * rule, np.inf), f"{rule:g} µV"
     is_over = (swings > limits).any(axis=1)
     text = f"{is_over.sum()} of {len(trials)} trials have a swing over {what}"
+    if is_over.any():
+        text += f", most often in {good[np.sum(swings > limits, axis=0).argmax()]}"
     if is_over.all():
         raise ValueError(f"{text}. Raise --reject, or leave out noisy channels with --bads.")
     trials.drop(is_over, "swing")
@@ -161,25 +147,17 @@ def reject_trials(trials: mne.BaseEpochs, rule: str | float, steps: Steps) -> No
 
 def read_head(data: Data, arguments: argparse.Namespace, steps: Steps) -> ChosenHead:
     """Read FORWARD, or else fit the standard head and give the data its electrodes' positions."""
+    cap = None if _montage_file(arguments) else arguments.montage
     if arguments.forward:
-        if (
-            arguments.head
-            or arguments.fetch
-            or (arguments.montage and not _montage_file(arguments))
-        ):
+        if arguments.head or arguments.fetch or cap:
             raise ValueError("--head, --fetch and a named --montage are not used with FORWARD.")
         kind = "a forward model (-fwd.fif)"
         forward = read_file(mne.read_forward_solution, arguments.forward, "FORWARD", kind)
         Anatomy.find(Grid.from_forward(forward), arguments.subjects_dir)
         return ChosenHead(forward, arguments.subjects_dir, None)
     insts = data if isinstance(data, list) else [data]
-    head = standard_head(
-        insts[0].info,
-        montage=None if _montage_file(arguments) else arguments.montage,
-        kind=arguments.head or "surface",
-        subjects_dir=arguments.subjects_dir,
-        fetch=arguments.fetch,
-    )
+    where = {"subjects_dir": arguments.subjects_dir, "fetch": arguments.fetch}
+    head = standard_head(insts[0].info, montage=cap, kind=arguments.head or "surface", **where)
     steps.tell("head", f"{head.description} (FORWARD, --montage, --head)")
     to_head = invert_transform(head.alignment.trans)
     for channel in (channel for each in insts for channel in each.info["chs"]):
@@ -208,45 +186,6 @@ def _montage_file(arguments: argparse.Namespace) -> Path | None:
     return None if is_name or not Path(arguments.montage).suffix else Path(arguments.montage)
 
 
-def _set_positions(info: mne.Info, path: Path) -> None:
-    """Set a montage whose names may be spelled otherwise than the recording's."""
-    is_fif = path.suffix.lower() == ".fif"
-    reader = mne.channels.read_dig_fif if is_fif else mne.channels.read_custom_montage
-    montage = read_file(reader, path, "--montage", "electrode positions")
-    ours = dict(zip(plain_names(info["ch_names"]), info["ch_names"], strict=True))
-    pairs = zip(montage.ch_names, plain_names(montage.ch_names), strict=True)
-    if not (shared := {name: ours[plain] for name, plain in pairs if plain in ours}):
-        raise ValueError(f"--montage: {listing(montage.ch_names)} are not in the recording.")
-    montage.rename_channels(shared)
-    info.set_montage(montage, on_missing="ignore", verbose="error")
-
-
-def _chosen(
-    events: np.ndarray, known: dict[str, int], wanted: list[str] | None
-) -> tuple[np.ndarray, dict[str, int]]:
-    """Keep the events of each condition, with a new code for each."""
-    counts = Counter(events[:, 2].tolist())
-    offered = listing([f"{name!r} ({counts[code]})" for name, code in known.items()], 30) or "none"
-    if not wanted:
-        raise ValueError(f"Say where to cut trials with --events. The recording has: {offered}.")
-    codes = np.zeros(len(events), int)
-    names: dict[str, int] = {}
-    for text in wanted:
-        name, _, listed = (text, "", "") if text in known else text.partition("=")
-        parts = listed.split(",") if listed else [name]
-        for part in parts:
-            tagged = mne.event.match_event_names(known, [part], on_missing="ignore")
-            is_one = np.isin(
-                events[:, 2], [known[x] for x in ([part] if part in known else tagged)]
-            )
-            if not is_one.any():
-                raise ValueError(f"--events: there is no {part!r}. The recording has: {offered}.")
-            if codes[is_one].any():
-                raise ValueError(f"--events: {part!r} is in two conditions. Run them one by one.")
-            codes[is_one] = names.setdefault(name, len(names) + 1)
-    return np.column_stack([events[:, :2], codes])[codes > 0], names
-
-
 def _counts(trials: mne.BaseEpochs) -> str:
     counts = Counter(trials.events[:, 2].tolist())
-    return ", ".join(f"{counts[code]} {name}" for name, code in trials.event_id.items())
+    return ", ".join(f"{counts[code]} {name!r}" for name, code in trials.event_id.items())

@@ -24,6 +24,8 @@ STRAY = 35.0
 DISAGREEMENT = 20.0
 #: The sizes of human heads, a newborn's included, as multiples of the template's.
 HEAD_SIZES = (0.5, 1.3)
+#: Half of the good channels must have a place, or this many: clinical files call everything EEG.
+ENOUGH_PLACED = 16
 #: Metres. Head-shape points this far below the ears are on the face, which the template lacks.
 FACE = 0.01
 
@@ -79,17 +81,18 @@ def align(info: mne.Info, cap: str | None, notes: Notes) -> Alignment:
         places[is_given] = onto_scalp(apply_trans(affine, given[is_given]))
         trans = mne.Transform("head", "mri", affine) if has_meg else trans
     is_placed = np.isfinite(places[:, 0])
-    if not has_meg and is_placed.sum() < max(len(names) / 2, 2):
+    lost = names[~is_placed & ~np.isin(names, info["bads"])]
+    if not has_meg and is_placed.sum() < max(min(len(lost), ENOUGH_PLACED), 2):
         raise ValueError(
-            f"These electrodes have no position and no standard name: {listing(names[~is_placed])}"
-            ". Name their cap with montage= (--montage), such as 'easycap-M10' or "
-            "'GSN-HydroCel-129', or give their positions with set_montage. Bipolar channels, such "
-            "as Fp1-F7, cannot be used."
+            f"These electrodes have no position and no standard name: {listing(lost)}. Name their "
+            "cap with montage= (--montage), such as 'easycap-M10' or 'GSN-HydroCel-129', or give "
+            "their positions. Bipolar channels, such as Fp1-F7, cannot be used: all need the same "
+            "reference."
         )
-    if not is_placed.all():
+    if len(lost):
         notes.warn(
-            f"Left out EEG channels with no position and no standard name: "
-            f"{listing(names[~is_placed])}. If they are not on the scalp, use set_channel_types."
+            f"Left out EEG channels with no position and no standard name: {listing(lost)}. If "
+            "they are not on the scalp, mark them as bad (--bads) or use set_channel_types."
         )
     electrodes = dict(zip(names[is_placed].tolist(), places[is_placed], strict=True))
     return Alignment(electrodes, points, trans, description)

@@ -1,6 +1,7 @@
 """Where electrodes sit on the template, going by their names."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
@@ -34,9 +35,22 @@ def plain_names(names: Sequence[str]) -> list[str]:
     """Drop case, ``EEG``, dots, and a reference that is generic or that the channels share."""
     plain = [re.sub(r"^eeg[\s_:-]*(?=[a-z])|[\s.]", "", name.casefold()) for name in names]
     plain = [re.sub(rf"[-_:]{_REFERENCE}$", "", name) for name in plain]
-    if len({name.partition("-")[2] for name in plain if "-" in name}) == 1:
-        plain = [name.partition("-")[0] for name in plain]
+    # A lone A2-A1 is no electrode, and the left and the right ear are two references.
+    references = Counter(name[name.index("-") :] for name in plain if "-" in name)
+    for reference, count in references.most_common(1):
+        if count > len(plain) / 2 and count >= WHOLE_CAP * references.total():
+            plain = [name.removesuffix(reference) for name in plain]
     return plain
+
+
+def set_positions(info: mne.Info, montage: mne.channels.DigMontage) -> mne.Info:
+    """Set, in place, a montage whose names may be spelled otherwise than the recording's."""
+    ours = dict(zip(plain_names(info["ch_names"]), info["ch_names"], strict=True))
+    pairs = zip(montage.ch_names, plain_names(montage.ch_names), strict=True)
+    if not (shared := {name: ours[plain] for name, plain in pairs if plain in ours}):
+        raise ValueError(f"The montage's {listing(montage.ch_names)} are not in the recording.")
+    (montage := montage.copy()).rename_channels(shared)
+    return info.set_montage(montage, on_missing="ignore", verbose="error")
 
 
 def standard_places(names: Sequence[str], cap: str | None = None) -> tuple[np.ndarray, str]:
@@ -52,9 +66,13 @@ def standard_places(names: Sequence[str], cap: str | None = None) -> tuple[np.nd
                 cap, known = each, count
         if known < len(numbered) / 2:  # part of a numbered cap, whose C3 or F4 is not the 10-20 one
             return np.full((len(names), 3), np.nan), cap
-    elif cap not in (*mne.channels.get_builtin_montages(), ten_five()):
-        known_caps = listing(mne.channels.get_builtin_montages(), 50)
-        raise ValueError(f"There is no montage {cap!r}. Choose among {known_caps}.")
+    elif cap in ("standard_1005", "standard_1020"):  # the names in most scripts
+        cap = ten_five()
+    elif cap not in (caps := mne.channels.get_builtin_montages()):
+        raise ValueError(
+            f"There is no montage {cap!r}. Read a file with mne.channels.read_custom_montage, or "
+            f"choose among {listing(caps, 50)}."
+        )
     rows = np.array([_labels(cap).get(name, -1) for name in plain], dtype=int)
     return np.where(rows[:, None] >= 0, _on_template(cap)[rows], np.nan), cap
 

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from ..meeg.checks.geometry import MAX_WIDTH
 from ..meeg.inputs.channels import MEG_TYPES, fitted_channels
 
+#: Metres. Positions that span less were in metres already, and were scaled down again.
+MIN_WIDTH = 0.003
 _LENGTHS = {"m": 1.0, "cm": 1e-2, "mm": 1e-3}
 _FIELDS = {"V": 1.0, "mV": 1e-3, "uV": 1e-6, "T": 1.0, "pT": 1e-12, "fT": 1e-15}
 _MOMENTS = {"Am": 1.0, "Acm": 1e-2, "Amm": 1e-3, "uAm": 1e-6, "nAm": 1e-9, "uAmm": 1e-9}
@@ -77,8 +79,8 @@ def forward_from_gain(
     normals = upward if orientations is None else np.array(orientations, dtype=float)
     if not (places.shape == normals.shape == upward.shape and np.isfinite([places, normals]).all()):
         raise ValueError("positions and orientations must be finite, with shape (n_locations, 3).")
-    if (width := np.ptp(places, axis=0).max()) > MAX_WIDTH:
-        raise ValueError(f"positions span {width:.3g} m, more than a head. State position_unit.")
+    if (width := np.ptp(places, axis=0).max()) > MAX_WIDTH or 0 < width < MIN_WIDTH:
+        raise ValueError(f"positions span {width:.3g} m, unlike a brain. Check position_unit.")
     names, count = fitted_channels(info), len(places)
     values = _GAINS[gain_unit] * np.asarray(gain, dtype=float)
     is_fixed = orientations is not None and values.shape == (len(names), count)
@@ -97,33 +99,21 @@ def forward_from_gain(
     channels = mne.pick_info(info, [info["ch_names"].index(name) for name in names])["chs"]
     for channel in channels[is_meg.sum() :]:
         channel["kind"] = FIFF.FIFFV_EEG_CH  # MNE saves no other kind of electrode in a forward
-    return _assembled(values, channels, info, places, normals, trans, subject)
 
-
-def _assembled(
-    gain: np.ndarray,
-    channels: list[dict],
-    info: mne.Info,
-    places: np.ndarray,
-    normals: np.ndarray,
-    trans: mne.Transform | None,
-    subject: str | None,
-) -> mne.Forward:
-    """Fill in all that MNE needs to convert, restrict and save a forward."""
+    # Fill in all that MNE needs to convert, restrict and save a forward.
     to_head = mne.Transform("mri", "head") if trans is None else trans.copy()
     if to_head["from"] == FIFF.FIFFV_COORD_HEAD:
         to_head = mne.transforms.invert_transform(to_head)
     src = mne.setup_volume_source_space(pos={"rr": places, "nn": normals}, verbose="error")
     src[0].update(coord_frame=FIFF.FIFFV_COORD_HEAD, subject_his_id=subject)
-    names, is_fixed = [channel["ch_name"] for channel in channels], gain.shape[1] == len(places)
     orientation = FIFF.FIFFV_MNE_FIXED_ORI if is_fixed else FIFF.FIFFV_MNE_FREE_ORI
     stub = {"chs": channels, "ch_names": names, "nchan": len(names), "bads": [], "comps": []}
     stub |= {"dev_head_t": info["dev_head_t"], "mri_head_t": to_head}
     stub |= {"mri_file": "none", "mri_id": None, "meas_file": "none", "meas_id": None}
-    shape = {"nrow": len(names), "ncol": gain.shape[1]}
+    shape = {"nrow": len(names), "ncol": values.shape[1]}
     return mne.Forward(
         info=mne.Info(stub).copy(),
-        sol={"data": gain, "row_names": list(names), "col_names": [], **shape},
+        sol={"data": values, "row_names": list(names), "col_names": [], **shape},
         sol_grad=None,
         src=src,
         nchan=len(names),
@@ -135,6 +125,6 @@ def _assembled(
         source_rr=places,
         source_nn=src[0]["nn"].copy() if is_fixed else np.tile(np.eye(3), (len(places), 1)),
         _orig_source_ori=orientation,
-        _orig_sol=gain.copy(),
+        _orig_sol=values.copy(),
         _orig_sol_grad=None,
     )

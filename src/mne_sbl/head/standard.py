@@ -17,6 +17,7 @@ from ..meeg.inputs.channels import AS_RECORDED
 from ..meeg.notes import Notes
 from ..meeg.verbosity import log_level
 from .alignment import Alignment, align
+from .caps import set_positions
 from .conductor import CONDUCTIVITY, SKULL_CLEARANCE, Template, check_model, scaled
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ class StandardHead:
 def standard_head(
     info: mne.Info,
     *,
-    montage: str | None = None,
+    montage: str | mne.channels.DigMontage | None = None,
     kind: str = "surface",
     spacing: str | float | None = None,
     conductivity: tuple[float, float, float] = CONDUCTIVITY,
@@ -97,10 +98,10 @@ def standard_head(
     ----------
     info : mne.Info
         The recording's sensors. It is not changed.
-    montage : str | None
+    montage : str | mne.channels.DigMontage | None
         The cap, from :func:`mne.channels.get_builtin_montages`. Electrodes are then placed by their
         names on it, whatever their positions. The 10-05 system, EGI's nets and BioSemi's caps are
-        recognised without it.
+        recognised without it. A DigMontage gives positions, in place of the recording's.
     kind : "surface" | "volume"
         Sources on the cortex, or on a grid that fills the brain.
     spacing : str | float | None
@@ -140,7 +141,10 @@ def standard_head(
     spacing = SPACINGS[kind] if spacing is None else spacing
     check_model(kind, spacing, conductivity)
     notes = Notes()
-    alignment = align(info, montage, notes)
+    if isinstance(montage, mne.channels.DigMontage):
+        alignment = align(set_positions(info.copy(), montage), None, notes)
+    else:
+        alignment = align(info, montage, notes)
     with log_level("warning"):
         template = Template.find(subjects_dir, fetch)
         sensors = _placed(info, alignment)

@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+from scipy.spatial import ConvexHull
 
 from ..sources.data import ERROR_DIRECTIONS, FORWARD_ERROR
 from ..sources.families import SILENT
@@ -10,6 +11,8 @@ from ..sources.families import SILENT
 #: Between and beside the grid's points, the lead field is a cubic fitted to this many of them. It
 #: is searched in steps of 1.5 mm, within 15 mm of the best point.
 NEIGHBOURS, STEP, STEPS = 300, 0.0015, 10
+#: Metres. The skull is this far above the grid's hull. Below it there is room, for the cerebellum.
+BEYOND = 0.005
 
 
 def explained_power(gain: np.ndarray, maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -37,9 +40,15 @@ def map_evidence(gain: np.ndarray, maps: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def refined(gain: np.ndarray, offsets: np.ndarray, field: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return a map's best offset and residual variance, from the gain at ``offsets``, 0 first."""
+    """Return a map's best offset and residual variance, from the gain at ``offsets``, 0 first.
+
+    These are the whole grid's, nearest first, and ``gain`` has the first few.
+    """
+    hull = ConvexHull(offsets, qhull_options="QJ").equations
+    roof, offsets = hull[(hull[:, 2] > 0) & (hull[:, 3] > -STEP * STEPS)], offsets[: len(gain)]
     lattice = np.array(list(product(range(-STEPS, STEPS + 1), repeat=3)))
     lattice = lattice[np.linalg.norm(lattice, axis=1) <= STEPS]
+    lattice = lattice[np.all(STEP * lattice @ roof[:, :3].T + roof[:, 3] <= BEYOND, axis=1)]
     powers = [each for each in product(range(4), repeat=3) if 0 < sum(each) < 4]
     known, sought = (np.prod((x[:, None] / STEPS) ** powers, 2) for x in (offsets / STEP, lattice))
     weights = 1 / (np.sum(offsets**2, axis=1) + STEP**2)

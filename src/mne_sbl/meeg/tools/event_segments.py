@@ -7,7 +7,7 @@ import mne
 import numpy as np
 from scipy.signal.windows import hann
 
-from ..inputs.channels import listing
+from ..inputs.marks import annotated, find_events
 from ..inputs.reading import evenly
 from ..notes import Notes
 
@@ -23,7 +23,7 @@ MOST_STRETCHES, FEWEST_STRETCHES, FEWEST_SAMPLES = 180, 8, 8
 class Segments:
     """Events and ``background``, each (count, n_channels, n_times), less the level at their ends.
 
-    The middle half of ``times`` is the ``window``. ``marks`` has each event's columns of the table.
+    The middle half of ``times`` is the ``window``. ``rows`` has each event's columns of the table.
     """
 
     events: np.ndarray
@@ -31,7 +31,7 @@ class Segments:
     info: mne.Info
     times: np.ndarray
     window: slice
-    marks: list[dict[str, int | float | str | None]]
+    rows: list[dict[str, int | float | str | None]]
 
     @property
     def taper(self) -> np.ndarray:
@@ -41,7 +41,7 @@ class Segments:
 
 def cut_events(
     data: mne.BaseEpochs | mne.io.BaseRaw,
-    names: str | Sequence[str] | None,
+    names: str | Sequence[str] | np.ndarray | None,
     tmin: float | None,
     tmax: float | None,
     notes: Notes,
@@ -62,11 +62,11 @@ def cut_events(
             f"{start:.3g} to {stop:.3g} s, in at least {FEWEST_SAMPLES} samples. Change those "
             "times, cut the epochs from -0.5 to 0.5 s, or pass the Raw."
         )
-    names = [names] if isinstance(names, str) else names
+    chosen = np.atleast_1d([] if names is None else names)
     if is_raw:
-        epochs, quiet = _from_raw(data, names, start, stop)
+        epochs, quiet = _from_raw(data, chosen, start, stop, notes)
     else:
-        epochs = data.copy() if names is None else data[list(names)]
+        epochs = data[list(map(str, chosen))] if len(chosen) else data.copy()
     if len(epochs.events) > MAX_EVENTS:
         raise ValueError(f"There are over {MAX_EVENTS:,} events. Fit them in parts.")
     if dropped := len(epochs.events) - len(epochs.drop_bad()):
@@ -83,34 +83,36 @@ def cut_events(
         pieces = [trial[:, at : at + length] for trial in trials for at in starts]
         quiet = np.array(evenly(pieces, MOST_STRETCHES))
     if len(quiet) < FEWEST_STRETCHES:
+        remedy = "Check tmin and tmax, in seconds" if is_raw else "Pass longer epochs, or the Raw"
         raise ValueError(
-            f"The data hold {len(quiet)} stretches of {length / sfreq:.2g} s away from the events, "
-            f"and the background needs {FEWEST_STRETCHES}. Pass longer epochs, or the Raw."
+            f"The data hold {len(quiet)} stretches of {length / sfreq:.3g} s away from the events, "
+            f"and the background needs {FEWEST_STRETCHES}. {remedy}."
         )
     ends = 1 - hann(length + 2)[1:-1, None]
     events, quiet = (x - x @ ends / ends.sum() for x in (trials[:, :, first : last + 1], quiet))
     codes = {code: name for name, code in epochs.event_id.items()}
-    marks = [
+    rows = [
         {"event": number, "description": str(codes[code]), "sample": sample}
         for number, (sample, _, code) in enumerate(epochs.events.tolist())
     ]
     times, window = epochs.times[first : last + 1], slice(length // 4, length - length // 4)
-    return Segments(events, quiet, epochs.info, times, window, marks)
+    return Segments(events, quiet, epochs.info, times, window, rows)
 
 
 def _from_raw(
-    raw: mne.io.BaseRaw, names: Sequence[str] | None, start: float, stop: float
+    raw: mne.io.BaseRaw, chosen: np.ndarray, start: float, stop: float, notes: Notes
 ) -> tuple[mne.Epochs, np.ndarray]:
-    """Return the named events, and stretches at least one segment away from all of them."""
-    known = list(dict.fromkeys(map(str, raw.annotations.description)))
-    names = names or [name for name in known if not name.lower().startswith(("bad", "edge"))]
-    if not (names and set(names) <= set(known)):
-        raise ValueError(
-            f"The Raw's annotations ({listing(known, 20) or 'none'}) lack the events {names}. "
-            "Choose among them, or mark the events with raw.set_annotations."
+    """Return the chosen events, and stretches at least one segment away from all of them."""
+    if chosen.ndim == 2:
+        events, codes = np.unique(chosen, axis=0), None
+    else:
+        events, codes = find_events(raw, list(map(str, chosen)) or annotated(raw))
+    marked = np.isin(np.rint(raw.annotations.onset * raw.info["sfreq"]), events[:, 0])
+    if (longest := raw.annotations.duration[marked].max(initial=0)) > stop:
+        notes.warn(
+            f"The annotations last up to {longest:.2g} s, but peaks are sought around their "
+            "onsets. Mark the peaks, or let tmin and tmax span the annotations."
         )
-    codes = {name: code for code, name in enumerate(names, 1)}
-    events, codes = mne.events_from_annotations(raw, codes, regexp=None)
     options = {"tmin": start, "tmax": stop, "baseline": None, "proj": False}
     length = int((stop - start) * raw.info["sfreq"]) + 1
     comb = np.arange(raw.first_samp, raw.last_samp, length // 2)

@@ -1,5 +1,6 @@
 """Fit single events, such as spikes, against their background, and group them into clusters."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,17 +9,21 @@ from pathlib import Path
 import mne
 import numpy as np
 
+from ...core.events.dipole_scan import explained_power
 from ...core.events.leading import FALSE_ALARMS, against_background, leading_source
 from ...core.events.linkage import aligned_average, cluster_labels
 from ...core.sources.posterior import Posterior
 from ...core.sources.scan import Probes
 from ...core.threads import one_thread
+from ..checks.wiring import MIN_SENSORS
 from ..engines.assemble import assemble
 from ..engines.default import DefaultEngine, whitened_columns
 from ..engines.problem import InverseProblem, Solution
+from ..fit_checks import EYE_FIELDS, EYE_MISFIT, RIVAL_LOCATIONS
 from ..inputs.channels import find_rows
 from ..inputs.moments import check_finite
 from ..inputs.recording import make_evoked
+from ..noise.artefacts import artefact_fields
 from ..noise.estimate import AssumedNoise
 from ..notes import Notes
 from ..prepare import prepare
@@ -45,6 +50,8 @@ class EventFits:
         Whether each event has a source.
     labels : ndarray of int, shape (n_events,)
         Each event's index in :attr:`clusters`, or −1 if it is in none.
+    marks : list of str | None
+        ``"eyes"`` or ``"one channel"`` for an event that has no source since it is that artefact.
     p_values : ndarray, shape (n_events,)
         The share of the background's stretches whose best source has as much evidence.
     notes : tuple of str
@@ -53,6 +60,7 @@ class EventFits:
 
     found: np.ndarray
     labels: np.ndarray
+    marks: list[str | None]
     p_values: np.ndarray
     notes: tuple[str, ...]
     _segments: Segments
@@ -105,18 +113,19 @@ class EventFits:
         -------
         list of dict
             ``event`` (from 0), its ``description`` and ``sample`` as in MNE's events, ``cluster``
-            (from 1), ``gof`` (the percentage of the whitened field that the source explains at its
-            peak), and the columns of :meth:`InverseFit.table`. What is not known is None.
+            (from 1), ``mark``, ``gof`` (the percentage of the whitened field that the source
+            explains at its peak), and the columns of :meth:`InverseFit.table`. What is not known is
+            None.
         """
         sources = [source for fit in self.fits for source in fit.sources]
         together = replace(self.fits[0], sources=sources)  # so that the anatomy is read once
         described, rows = iter(together.table(subjects_dir, n_regions=len(sources))), []
-        marks, labels = self._segments.marks, self.labels.tolist()
-        for mark, fit, label, p_value in zip(marks, self.fits, labels, self.p_values, strict=True):
-            row = {**mark, "cluster": label + 1 or None, "gof": None, **dict.fromkeys(COLUMNS)}
+        for n, (fit, label) in enumerate(zip(self.fits, self.labels.tolist(), strict=True)):
+            row = {**self._segments.rows[n], "cluster": label + 1 or None, "mark": self.marks[n]}
+            row |= dict.fromkeys(["gof", *COLUMNS])
             if fit.sources:
                 row |= {**next(described), "source": 1, "gof": _goodness(fit)}
-            rows.append(row | {"p_value": float(p_value)})
+            rows.append(row | {"p_value": float(self.p_values[n])})
         return rows
 
 
@@ -124,7 +133,7 @@ def fit_events(
     data: mne.BaseEpochs | mne.io.BaseRaw,
     forward: mne.Forward,
     *,
-    events: str | Sequence[str] | None = None,
+    events: str | Sequence[str] | np.ndarray | None = None,
     tmin: float | None = None,
     tmax: float | None = None,
     loose: Loose = "auto",
@@ -140,8 +149,9 @@ def fit_events(
     data : mne.Epochs | mne.io.Raw
         Epochs with each event at time zero, best from -0.5 to 0.5 s, or an annotated Raw.
     forward : mne.Forward
-    events : str | list of str | None
-        The annotations or conditions to fit. By default all, except bad annotations.
+    events : str | list of str | ndarray | None
+        The conditions to fit; of a Raw, annotations, trigger codes or an array of MNE's events.
+        The default is all the conditions, or all the annotations except bad ones.
     tmin, tmax : float | None
         When an event may peak, in seconds from its mark. The default is ±75 ms, or less in short
         epochs. Half as much again is fitted on each side, fading out.
@@ -174,6 +184,10 @@ def fit_events(
             fitted.append(leading_source(replace(engine.model, columns=columns), probes))
         states, factors = [each[0] for each in fitted[:count]], np.array([x[1] for x in fitted])
         p_values, found = against_background(factors[:count], factors[count:])
+        marks = np.where(found, _artefacts(problem, segments, states, forward["info"]), None)
+        for mark, number in Counter(filter(None, marks)).items():
+            notes.warn(f"{number} events are marked {mark!r}, and get no source.")
+        found &= ~marks.astype(bool)
         labels = np.full(count, -1)
         if chosen := [state for state, is_found in zip(states, found, strict=True) if is_found]:
             labels[found] = cluster_labels(
@@ -188,7 +202,37 @@ def fit_events(
         )
         if is_null.sum() + 1 < 1 / FALSE_ALARMS:
             notes.warn("So little background lets more false sources pass. Pass the whole Raw.")
-    return EventFits(found, labels, p_values, (*problem.notes, *notes), segments, engine, states)
+    told = (*problem.notes, *notes)
+    return EventFits(found, labels, marks.tolist(), p_values, told, segments, engine, states)
+
+
+def _artefacts(
+    problem: InverseProblem, segments: Segments, states: list[Posterior], info: mne.Info
+) -> np.ndarray:
+    """Name what carries each event's source if that is not the brain, as a fit's checks do."""
+    sensors, focus, whitener = problem.sensors, problem.measured.focus, problem.noise.model.whitener
+    data = segments.events * segments.taper
+    courses = np.einsum("ec,ect->et", [state.fields[0] @ focus for state in states], data)
+    fields = sensors.project(np.einsum("ect,et->ce", data, courses))
+    dipoles = sensors.project(problem.lead.sample(RIVAL_LOCATIONS)).T
+    dipoles = dipoles.reshape(-1, problem.lead.gain.shape[1], len(fields))
+    eyes = sensors.project(artefact_fields(info, sensors)[:2].sum(axis=0))
+    marks, white = np.full(len(states), None), whitener @ fields
+
+    def left(gain: np.ndarray, maps: np.ndarray) -> np.ndarray:
+        return 1 - explained_power(gain, maps)[0].max(axis=0) / (np.sum(maps**2, axis=0) + 1e-300)
+
+    rival = left(dipoles @ whitener.T, white)
+    for rows in (sensors.types == kind for kind in np.unique(sensors.types)):
+        if rows.sum() >= MIN_SENSORS and eyes[rows].any():
+            basis = np.linalg.svd(eyes[rows], full_matrices=False)[0][:, :EYE_FIELDS].T[None]
+            bar = np.minimum(left(dipoles[:, :, rows], fields[rows]), EYE_MISFIT)
+            whitened = np.linalg.qr(whitener[:, rows] @ basis[0].T)[0].T[None]
+            is_poor = rival > np.minimum(left(whitened, white), 0.5)  # else a spike in a blink
+            marks[(left(basis, fields[rows]) < bar) & is_poor] = "eyes"
+    if np.all(sensors.is_meg | (sensors.types == "eeg")):  # in the skull, a source may do this
+        marks[left(whitener.T[:, None], white) < rival / 2] = "one channel"
+    return marks
 
 
 def _shared_engine(

@@ -58,6 +58,8 @@ class Movement:
         form = "({:z.0f}, {:z.0f}, {:z.0f}) mm at {:z.0f} ms".format
         onset, peak = (form(*1e3 * self.positions[n], 1e3 * self.times[n]) for n in (0, self.peak))
         verdict = "The source moves" if self.is_moving else "Movement is not shown"
+        if self.fit.sources[0].kind == "diffuse":  # it comes first only if it is alone
+            verdict = f"The activity is diffuse. This is only one dipole in its place.\n{verdict}"
         return f"{verdict} (log BF {self.log_bayes_factor:z.1f}). Onset: {onset}. Peak: {peak}."
 
     def table(self, subjects_dir: str | Path | None = None) -> list[dict[str, object]]:

@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 
 from ...core.events.dipole_scan import NEIGHBOURS, map_evidence, refined
 from ..checks.geometry import check_positions
-from ..inputs.channels import find_rows, match_channels, sensor_positions
+from ..inputs.channels import find_rows, fitted_channels, match_channels, sensor_positions
 from ..inputs.moments import check_finite
 from ..noise.artefacts import artefact_fields
 from ..notes import Notes
@@ -82,7 +82,8 @@ def fit_topographies(
         Patterns, not filters, in any unit. Each sample of an Evoked is a map.
     forward : mne.Forward
     info : mne.Info | None
-        An array's channels and projectors. By default its rows are the forward's channels.
+        An array's channels and projectors. Its rows are all of these, or the good MEG and EEG
+        channels. By default they are the forward's.
 
     Returns
     -------
@@ -102,11 +103,13 @@ def fit_topographies(
     projector = sensors.project(np.eye(count))
     shown = projector @ data[rows]
     is_flat = np.abs(shown).max(axis=0) <= 1e-9 * np.abs(data[rows]).max(axis=0)
-    if count < FEWEST_CHANNELS or not 0 < len(is_flat) <= MAX_MAPS or is_flat.any():
+    if count < FEWEST_CHANNELS or not 0 < len(is_flat) <= MAX_MAPS:
         raise ValueError(
-            f"Pass 1 to {MAX_MAPS} maps of at least {FEWEST_CHANNELS} good channels, none of them "
-            f"flat. These are {len(is_flat)} maps of {count}, and {is_flat.sum()} are flat."
+            f"Pass 1 to {MAX_MAPS} maps of at least {FEWEST_CHANNELS} good channels. These are "
+            f"{len(is_flat)} maps of {count}."
         )
+    if is_flat.any():
+        raise ValueError(f"Maps {np.flatnonzero(is_flat)}, from 0, are flat. Leave them out.")
     # Only the sensor types are weighed against each other, by the size of the brain's fields.
     sizes = np.nanmean(np.abs(forward["sol"]["data"]), 1)[
         find_rows(sensors.names, forward.ch_names)
@@ -129,8 +132,8 @@ def fit_topographies(
         place = grid.positions[locations[np.argsort(lefts[0][locations, number])]]
         left = float(lefts[kind][scores.argmax(), number])
         if not kind and context.lead.n_axes == 3 and len(grid) >= NEIGHBOURS:  # off the grid
-            near = grid.tree.query(place[0], NEIGHBOURS)[1]
-            offsets = grid.positions[near] - place
+            order = np.linalg.norm(grid.positions - place, axis=1).argsort()
+            near, offsets = order[:NEIGHBOURS], grid.positions[order] - place
             shift, left = refined(context.to_head[near] @ gain[near], offsets, unit[:, number])
             place = place + shift
         places.append(place)
@@ -150,12 +153,17 @@ def _read(
     if isinstance(maps, mne.Evoked):
         return maps.data, maps.info
     if isinstance(maps, ICA):  # its components are those of channels that were scaled or whitened
+        if maps.current_fit == "unfitted":
+            raise ValueError("The ICA has no components yet. Call ica.fit first.")
         components, scaling = maps.get_components(), maps.pre_whitener_
         back = np.diag(scaling[:, 0]) if maps.noise_cov is None else np.linalg.pinv(scaling)
         return back @ components, maps.info
     if info is None:
         info = mne.create_info(forward.ch_names, 1.0, forward["info"].get_channel_types())
-    data = np.asarray(maps)
+    data = np.asarray(maps if isinstance(maps, np.ndarray | list | tuple) else ())
+    good = [name for name in fitted_channels(info) if name not in info["bads"]]
+    if data.shape[:1] == (len(good),):  # as MNE's ICA and decoders pick them
+        info = mne.pick_info(info, find_rows(good, info["ch_names"]))
     if data.dtype.kind not in "fi" or data.ndim not in (1, 2) or len(data) != info["nchan"]:
         raise ValueError(
             f"maps must be an ICA, an Evoked, or real numbers of shape ({info['nchan']}, n_maps). "
