@@ -184,7 +184,8 @@ def fit_events(
             fitted.append(leading_source(replace(engine.model, columns=columns), probes))
         states, factors = [each[0] for each in fitted[:count]], np.array([x[1] for x in fitted])
         p_values, found = against_background(factors[:count], factors[count:])
-        marks = np.where(found, _artefacts(problem, segments, states, forward["info"]), None)
+        marks = _artefacts(problem, segments, states, forward["info"])
+        marks[~found] = None
         for mark, number in Counter(filter(None, marks)).items():
             notes.warn(f"{number} events are marked {mark!r}, and get no source.")
         found &= ~marks.astype(bool)
