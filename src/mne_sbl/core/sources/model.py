@@ -1,7 +1,7 @@
 """The default model's state and its priors. ``posterior.py`` has the likelihood."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
@@ -142,10 +142,6 @@ class Model:
     unit: float
     is_fast: np.ndarray
     eeg: np.ndarray | None = None
-
-    def with_values(self, values: np.ndarray) -> "Model":
-        """Return the model of other data in the same columns, with the same noise."""
-        return replace(self, columns=replace(self.columns, values=values))
 
     @cached_property
     def diffuse(self) -> np.ndarray:

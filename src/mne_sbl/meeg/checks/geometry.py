@@ -48,9 +48,10 @@ def check_positions(
         text = (
             f"The data's {kind} sensors are {shift * 1e3:.0f} mm from where forward has them, "
             f"so it was made for another {'head position' if kind == 'MEG' else 'montage'}. "
-            "Recompute it from this recording's info. To pool runs or visits, pass a list of "
-            "averages and a list with the forward of each: fit_inverse([run1, run2], [fwd1, fwd2])"
-            ". mne.average_forward_solutions keeps only the first run's position."
+            "Recompute it from this recording's info, with mne.make_forward_solution or "
+            "standard_head. To pool runs or visits, pass a list of averages and a list with the "
+            "forward of each: fit_inverse([run1, run2], [fwd1, fwd2]). "
+            "mne.average_forward_solutions keeps only the first run's position."
         )
         if shift > refused:
             raise ValueError(text)
