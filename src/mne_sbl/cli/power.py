@@ -52,10 +52,10 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError("--events takes one or two conditions. Pool several as name=T1,T2.")
     data = open_recording(arguments, steps)
     data = filter_data(data, arguments, steps) if arguments.pass_band else data
-    if arguments.events or not isinstance(data, mne.io.BaseRaw):
-        data = make_trials(data, arguments, steps)
-        tmin = 0.0 if tmin is None and data.tmin < 0 < data.tmax else tmin
     head, reference, name = read_head(data, arguments, steps), None, "power"
+    if arguments.events or not isinstance(data, mne.io.BaseRaw):
+        data = make_trials(data, arguments, steps, head.forward)
+        tmin = 0.0 if tmin is None and data.tmin < 0 < data.tmax else tmin
     if isinstance(data, mne.BaseEpochs) and len(arguments.events or ()) == 2 == len(data.event_id):
         name = " against ".join(data.event_id)
         data, reference = (data[data.events[:, 2] == code] for code in data.event_id.values())
