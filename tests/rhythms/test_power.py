@@ -13,7 +13,7 @@ from mne_sbl import fit_inverse, fit_power, read_fit, to_nifti
 from mne_sbl.cli import main
 from mne_sbl.core.rhythms.spectra import Spectra
 from mne_sbl.meeg.tools.power_problem import pose_power
-from mne_sbl.viz import make_report
+from mne_sbl.viz import make_report, plot_time_courses
 
 pytestmark = pytest.mark.filterwarnings("ignore:No source")
 
@@ -131,6 +131,9 @@ def test_the_command(stage, states, tmp_path, capsys):
     assert "rises in 1 and falls in 1" in capsys.readouterr().out
     saved = read_fit(tmp_path / "out" / "b_against_a-sbl.h5")
     assert nearest(saved, stage.positions[0]).change < 1
+    states[0].average().save(tmp_path / "x-ave.fif")
+    assert main(["power", str(tmp_path / "x-ave.fif"), files[1], "--out", str(tmp_path)]) == 1
+    assert "Pass the trials" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -142,6 +145,7 @@ def test_the_command(stage, states, tmp_path, capsys):
         ({"tmin": 0.5, "tmax": 3.5}, "those data run from"),
         ({"tmin": -0.5, "baseline": (-1, 0)}, "share samples"),
         ({"band": (3, 20)}, "1/f background"),
+        ({"baseline": 0}, "baseline must be"),
     ],
 )
 def test_refusals(stage, states, options, words):
@@ -154,6 +158,45 @@ def test_too_few_trials_and_unlike_states_are_refused(stage, states):
         fit_power(states[0][:4], stage.forward, states[1])
     with pytest.raises(TypeError, match="must be alike"):
         fit_power(states[0], stage.forward, mne.make_ad_hoc_cov(states[0].info))
+
+
+def test_overlapping_trials_count_once(stage):
+    epochs = stage.trials(seed=3)
+    raw = mne.io.RawArray(np.hstack(epochs.get_data()), epochs.info)
+    dense = mne.make_fixed_length_epochs(raw, 2, overlap=1.5, preload=True).apply_baseline((0, 1))
+    problem = pose_power(dense, stage.forward, epochs)
+    assert [state.n_units for state in problem.contrast.states] == [30, 30]
+    assert "overlap" in problem.notes[-1]
+
+
+def test_states_that_were_cleaned_differently_are_named(stage, states):
+    def interpolated(epochs):
+        data = epochs.get_data()
+        data[:, 5] = data[:, 6:9].mean(axis=1)
+        return mne.EpochsArray(data, epochs.info, tmin=epochs.tmin)
+
+    with pytest.warns(RuntimeWarning, match="but the reference only"):
+        pose_power(states[0], stage.forward, interpolated(states[1]))
+    both = pose_power(interpolated(states[0]), stage.forward, interpolated(states[1]))
+    assert not both.notes.warnings
+
+
+def test_a_gap_in_the_recording_is_refused(stage, states):
+    data = states[0].get_data()
+    data[3] = 0
+    with pytest.raises(ValueError, match="Part of the data is flat"):
+        pose_power(mne.EpochsArray(data, states[0].info), stage.forward, states[1])
+
+
+def test_rows_out_of_order_are_named(stage, states):
+    shifted = mne.EpochsArray(np.roll(states[0].get_data(), 1, axis=1), states[0].info)
+    with pytest.warns(RuntimeWarning, match="shifted by one"):
+        pose_power(shifted, stage.forward)
+
+
+def test_power_has_no_time_courses_to_draw(fit):
+    with pytest.raises(ValueError, match="shows its spectra"):
+        plot_time_courses(fit)
 
 
 def test_every_region_has_a_course_and_its_leakage(stage, tmp_path):

@@ -40,6 +40,27 @@ def test_a_stimulus_artefact_is_no_source(eeg, kind, width):
     assert_found(fit, eeg.truth, mm=15, rtol=0.35)
 
 
+def test_the_harmonics_of_the_mains_count_together(eeg):
+    waves = np.sin(2 * np.pi * np.outer([50, 60, 100], eeg.evoked.times))
+    eeg.evoked.data += np.outer(field(eeg, "smooth"), waves.sum(axis=0))
+    fit = fit_inverse(eeg.evoked, eeg.forward, eeg.cov)
+    assert noted(fit, "line noise")
+    assert_found(fit, eeg.truth, mm=15, rtol=0.35)
+
+
+def test_a_second_stimulus_leaves_no_source(eeg):
+    eeg.evoked.data[:, eeg.evoked.time_as_index(0.25)[0]] += 10 * field(eeg, "rough")
+    fit = fit_inverse(eeg.evoked, eeg.forward, eeg.cov)
+    assert noted(fit, "stimulus artefact") and not fit.warnings
+    assert_found(fit, eeg.truth, mm=15, rtol=0.35)
+
+
+def test_a_filtered_stimulus_artefact_that_a_dipole_fits_is_named(eeg):
+    eeg.evoked.data[:, eeg.evoked.time_as_index(0)[0]] += 50 * field(eeg, "smooth")
+    with pytest.warns(RuntimeWarning, match="Source 1 is a pulse at time zero"):
+        fit_inverse(eeg.evoked.filter(None, 40, verbose="error"), eeg.forward, eeg.cov)
+
+
 def test_a_spike_at_time_zero_and_a_rhythm_stay(eeg):
     times, own = eeg.evoked.times, eeg.truth.signal[:, np.abs(eeg.evoked.times - 0.1).argmin()]
     for course in (5 * np.exp(-0.5 * (times / 0.005) ** 2), np.sin(2 * np.pi * 40 * times)):
@@ -48,6 +69,13 @@ def test_a_spike_at_time_zero_and_a_rhythm_stay(eeg):
         fit = fit_inverse(evoked, eeg.forward, eeg.cov)
         assert np.linalg.norm(fit.sources[0].position - eeg.truth.positions[0]) < 0.015
         assert not noted(fit, "Projected")
+
+
+def test_a_filtered_spike_is_not_taken_for_a_stimulus(eeg):
+    times, own = eeg.evoked.times, eeg.truth.signal[:, np.abs(eeg.evoked.times - 0.1).argmin()]
+    eeg.evoked.data += np.outer(own, 5 * np.exp(-0.5 * (times / 0.01) ** 2)) - eeg.truth.signal
+    fit = fit_inverse(eeg.evoked.filter(None, 40, verbose="error"), eeg.forward, eeg.cov)
+    assert fit.sources and not fit.warnings
 
 
 def test_a_channel_that_fails_midway_is_left_out(eeg):

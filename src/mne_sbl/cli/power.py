@@ -22,14 +22,8 @@ def register(commands: Commands) -> None:
     add_recording(parser)
     add_steps(parser, band=(None, None), epoch=EPOCH, band_flag="--filter")
     add = parser.add_argument_group("what to compare").add_argument
-    add(
-        "--band",
-        nargs=2,
-        type=float,
-        action="append",
-        metavar=("LOW", "HIGH"),
-        help="in Hz; may be repeated (default: 8 13)",
-    )
+    edges = "in Hz, and equal for one frequency; may be repeated (default: 8 13)"
+    add("--band", nargs=2, type=float, action="append", metavar=("LOW", "HIGH"), help=edges)
     add("--tmin", type=float, metavar="SECONDS", help="the window's start (default: 0 for trials)")
     add("--tmax", type=float, metavar="SECONDS", help="the window's end")
     add("--baseline", nargs=2, type=float, metavar=("START", "STOP"), help="the reference's window")
@@ -51,6 +45,8 @@ def run(arguments: argparse.Namespace) -> None:
     if len(arguments.events or ()) > 2:
         raise ValueError("--events takes one or two conditions. Pool several as name=T1,T2.")
     data = open_recording(arguments, steps)
+    if isinstance(data, list):
+        raise ValueError("Averages have lost their rhythms. Pass the trials or the recording.")
     data = filter_data(data, arguments, steps) if arguments.pass_band else data
     head, reference, name = read_head(data, arguments, steps), None, "power"
     if arguments.events or not isinstance(data, mne.io.BaseRaw):

@@ -22,11 +22,13 @@ MAINS, LINE_CYCLES = (50.0, 60.0), 8
 STIMULUS = 0.01
 #: Seconds. A low-pass filter spreads a stimulus artefact over up to this long.
 FILTERED_STIMULUS = 0.04
+#: A filtered impulse lasts half a period of the low-pass. This allows a quarter more, for noise.
+IMPULSE = 0.625
 #: The eyes' six principal fields leave 1 to 5% of a recorded blink's. This much is allowed, since a
 #: response at the same time is in the field too.
 EYE_FIELDS, EYE_MISFIT = 6, 0.15
-#: They compete with dipoles at about this many locations.
-RIVAL_LOCATIONS = 2000
+#: They compete with dipoles at up to this many locations. With fewer, orbitofrontal sources lose.
+RIVAL_LOCATIONS = 10_000
 #: A whitened residual with this many times the power of the noise earns a warning.
 LOUD_RESIDUAL = 10.0
 #: Noise alone makes a window this many times as loud as its baseline in 1 of 20 EEG averages.
@@ -92,29 +94,32 @@ class _Finder:
         return Interference(note, channels=(name,))
 
     def line(self, weights: np.ndarray) -> Interference | None:
-        """One sinusoid is most of the time course: the mains, or any with a rough field."""
-        sfreq = self.recording.evokeds[0].info["sfreq"]
-        frequency, share, line = strongest_line(weights @ self.segments, sfreq)
+        """The mains' harmonics are most of the time course, or a sinusoid with a rough field is."""
+        sfreq, courses = self.recording.evokeds[0].info["sfreq"], weights @ self.segments
+        frequency, share, line = strongest_line(courses, sfreq)
         duration = line.shape[1] / sfreq
-        if share < 0.5 or frequency * duration < LINE_CYCLES:
-            return None
+        is_mains = _is_mains(frequency, duration)
+        for _ in range(int(sfreq / 2 / min(MAINS)) if is_mains else 0):
+            harmonic, part, wave = strongest_line(courses - line, sfreq)
+            if not _is_mains(harmonic, duration):
+                break
+            line, share = line + wave, share + (1 - share) * part
         field = np.einsum("sct,st->c", self.segments, line)
-        gaps = [abs(frequency - max(round(frequency / each), 1) * each) for each in MAINS]
-        if min(gaps) > max(0.5, 0.25 / duration) and not self._is_rough(field):
+        is_line = share >= 0.5 and frequency * duration >= LINE_CYCLES
+        if not (is_line and (is_mains or self._is_rough(field))):
             return None
         return self._projected(field, f"line noise at {frequency:.0f} Hz", "Use a notch filter.")
 
     def instant(self, weights: np.ndarray) -> Interference | None:
-        """The time course is a pulse at time zero, too brief or too rough for the brain."""
+        """The time course is a pulse that is too early, too brief or too rough for the brain."""
         if not self.recording.fitted.has_times:
             return None
         evoked = max(self.recording.evokeds, key=lambda each: np.abs(weights @ each.data).max())
         peak, duration, pulse = strongest_instant(weights @ evoked.data, evoked.info["sfreq"])
-        is_pulse = duration < min(FILTERED_STIMULUS, np.ptp(evoked.times) / 4)
-        if abs(evoked.times[peak]) > STIMULUS or not is_pulse:
-            return None
-        field = evoked.data @ pulse
-        if duration > STIMULUS / 2 and not self._is_rough(field):
+        is_early, field = abs(evoked.times[peak]) <= STIMULUS, evoked.data @ pulse
+        longest = FILTERED_STIMULUS if is_early else IMPULSE / evoked.info["lowpass"]
+        is_pulse = duration < min(longest, np.ptp(evoked.times) / 4)
+        if not (is_pulse and ((is_early and duration <= STIMULUS / 2) or self._is_rough(field))):
             return None
         what = f"a stimulus artefact at {1e3 * evoked.times[peak]:z.0f} ms"
         return self._projected(field, what, "Repair it with mne.preprocessing.fix_stim_artifact.")
@@ -142,9 +147,8 @@ class _Finder:
             return False
         lead = self.problem.lead
         gain = self.problem.sensors.project(lead.sample(RIVAL_LOCATIONS))[rows]
-        return misfit < dipole_misfit(
-            field[rows], gain.T.reshape(-1, lead.gain.shape[1], len(gain))
-        )
+        rivals = gain.T.reshape(-1, lead.gain.shape[1], len(gain))
+        return misfit < dipole_misfit(field[rows], rivals)
 
     def _eye_basis(self, rows: np.ndarray) -> np.ndarray:
         return np.linalg.svd(self.eye_fields[rows], full_matrices=False)[0][:, :EYE_FIELDS]
@@ -169,9 +173,14 @@ class _Finder:
         return Interference(note, projectors=tuple(projectors))
 
 
+def _is_mains(frequency: float, duration: float) -> bool:
+    gaps = [abs(frequency - max(round(frequency / each), 1) * each) for each in MAINS]
+    return min(gaps) <= max(0.5, 0.25 / duration)
+
+
 def check_rest(problem: InverseProblem, fit: FitRecord, notes: Notes) -> None:
-    """Warn if the default model found nothing, or left far more than the noise."""
-    recording, whitener = problem.recording, fit.noise.whitener
+    """Warn if the default model found nothing or an impulse, or left far more than the noise."""
+    recording, whitener, info = problem.recording, fit.noise.whitener, fit.evokeds[0].info
     if not recording.samples.any():
         notes.warn("No source: the data are all zero.")
     elif fit.settings["hyperprior"] != "auto":
@@ -179,6 +188,12 @@ def check_rest(problem: InverseProblem, fit: FitRecord, notes: Notes) -> None:
     elif not fit.sources:
         notes.warn(_why_empty(problem))
     else:
+        for number, source in enumerate(fit.sources if fit.fitted.is_average else (), 1):
+            course = max(np.atleast_2d(source.time_course), key=np.ptp)
+            peak, duration, _ = strongest_instant(course, info["sfreq"])
+            if abs(fit.times[peak]) <= STIMULUS and duration < IMPULSE / info["lowpass"]:
+                what = f"Source {number} is a pulse at time zero, as brief as the filter allows"
+                notes.warn(f"{what}. If it is an artefact, use MNE's fix_stim_artifact first.")
         power = np.mean((whitener @ recording.samples) ** 2) * (1 - fit.explained_variance)
         if power > LOUD_RESIDUAL and fit.explained_variance < 0.5:
             notes.warn(

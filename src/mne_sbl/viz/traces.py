@@ -67,6 +67,8 @@ def plot_time_courses(
     --------
     >>> figure = mne_sbl.viz.plot_time_courses(fit, level=0.9)
     """
+    if fit.fitted.is_contrast:
+        raise ValueError("A fit of power has no time courses. fit.plot() shows its spectra.")
     scene = Scene.of(fit, n_sources=n_sources, level=None)
     shown = [each for each in scene.contents if isinstance(each, DiffuseMap) or each.number]
     count = max(len(shown), 1)

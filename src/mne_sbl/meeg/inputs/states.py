@@ -29,6 +29,8 @@ MOST_STRETCHES = 100
 MIN_UNITS = 6
 #: Fourier coefficients that are held in memory: 1.6 GB, or four hours of 306 channels at 8-30 Hz.
 MAX_COEFFICIENTS = 400_000_000
+#: A trial that shares more than this part of its window with the last one is not independent of it.
+OVERLAP = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,15 +84,20 @@ class Recorded:
             )
 
         def scaled() -> Iterator[np.ndarray]:
-            kept = 0
+            kept, last = 0, np.full((1, 1), np.inf)
             for unit in self.units(names):
                 check_finite(unit, names)
-                kept += 1
-                yield unit / scale[:, None]
+                unit = unit / scale[:, None]
+                # Samples show an overlap. Events may be made up, or count at another rate.
+                steps = np.diff(unit[:: len(unit) // 8 + 1])
+                step = steps[:, [int(OVERLAP * steps.shape[1])]]
+                if np.abs(last - step).max(axis=0).min() >= 1e-3 * np.abs(step).max():
+                    kept, last = kept + 1, steps
+                    yield unit
             if kept < MIN_UNITS:
                 raise ValueError(
                     f"One state has {kept} usable trials or stretches, and the test needs "
-                    f"{MIN_UNITS}. Pass more data, and see drop_log or the bad annotations."
+                    f"{MIN_UNITS} that do not overlap. See drop_log or the bad annotations."
                 )
 
         return Spectra.of(scaled(), length, bins)

@@ -83,9 +83,8 @@ def _lead(fit: FitRecord, forward: mne.Forward | None) -> LeadField:
             raise ValueError("A saved fit has no lead field. Pass the one it had, as forward=.")
         return fit.lead
     grid = Grid.from_forward(forward)
-    is_same = len(grid) == len(fit.grid) and np.allclose(
-        grid.positions, fit.grid.positions, 0, 1e-5
-    )
+    ours, theirs = fit.grid.positions, grid.positions
+    is_same = ours.shape == theirs.shape and np.allclose(theirs, ours, 0, 1e-5)
     if not is_same or find_rows(fit.sensors.names, forward["sol"]["row_names"]).min() < 0:
         raise ValueError("forward has other locations or channels than the fit. Pass its own.")
     return LeadField.from_forward(forward, fit.sensors, grid, 0 if fit.is_fixed else "auto")

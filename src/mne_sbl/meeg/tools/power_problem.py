@@ -9,7 +9,7 @@ import mne
 import numpy as np
 from mne.time_frequency import CrossSpectralDensity
 
-from ...core.noise.rank import descending_eigh, numerical_rank
+from ...core.noise.rank import NULL_CEILING, descending_eigh, numerical_rank
 from ...core.noise.whitening import type_scale
 from ...core.rhythms.contrast import Contrast
 from ...core.rhythms.permutation import PowerTests
@@ -17,9 +17,11 @@ from ...core.rhythms.spectra import GUARD_BINS, Spectra, as_background, flank_bi
 from ...core.sources.families import Family
 from ...core.threads import one_thread
 from ..checks.screening import peek
+from ..checks.wiring import check_wiring
 from ..engines.families import Families
 from ..inputs.channels import Sensors, match_channels
 from ..inputs.states import Recorded, Span, StateInput, Summarised, read_bands
+from ..noise.recorded import sampling_of
 from ..notes import Notes
 from ..prepare import usable_channels
 from ..space.components.candidates import Candidates
@@ -91,7 +93,8 @@ def pose_power(
     sensors = match_channels([inst.info for inst in insts], forward, None, notes=notes)
     sensors, lead, _ = usable_channels(insts, sensors, forward, None, grid, loose, notes)
     types = np.unique(sensors.types, return_inverse=True)[1]
-    scale = type_scale(np.mean(peek(insts[0], sensors) ** 2, axis=1), types)
+    start = peek(insts[0], sensors)
+    scale = type_scale(np.mean(start**2, axis=1), types)
 
     length, spectra = _spectra(states, bands, sensors.names, scale, has_reference)
     # Each sensor type gets the same power in the bands, and empty directions are left out.
@@ -102,7 +105,8 @@ def pose_power(
     if not (rank := numerical_rank(powers)):
         raise ValueError("The data have no power in this band. Check them, and their filter.")
     rows = axes[:, :rank].T @ rows
-    mixed = (each.mixed(rows) for each in spectra)
+    mixed = [each.mixed(rows) for each in spectra]
+    _check_states(mixed, notes)
     contrast = Contrast.of(*mixed, background=rows / scale @ lead.background)
     whitener = contrast.focus @ (rows / scale)
 
@@ -110,6 +114,10 @@ def pose_power(
     built, tests = Families.build([], dipoles, lead, grid, whitener, 0.0), None
     first, second = states
     if isinstance(first, Recorded) and isinstance(second, Recorded):
+        check_wiring(sensors.project(start)[None], sampling_of(insts[0].info), sensors, lead, notes)
+        given = sum(len(each.stretches or each.inst.events) for each in (first, second))
+        if spectra[0].n_units + spectra[1].n_units < given:
+            notes.tell("Left out trials that were rejected, or that overlap the one before.")
         is_paired = first.is_paired_with(second) and spectra[0].n_units == spectra[1].n_units
         tests = PowerTests(contrast, built.families[0], is_paired)
     else:
@@ -137,7 +145,7 @@ def _read_states(
             )
     if not isinstance(forward, mne.Forward):
         raise TypeError("forward must be an mne.Forward: fit_power(data, forward, reference).")
-    if baseline is not None and (isinstance(baseline, str) or len(baseline) != 2):
+    if baseline is not None and np.array(baseline).shape != (2,):
         raise ValueError(f"baseline must be None or (start, stop), not {baseline!r}.")
     kinds = (mne.BaseEpochs | mne.io.BaseRaw, mne.Covariance, CrossSpectralDensity)
     if not any(isinstance(data, kind) and isinstance(other, kind) for kind in kinds):
@@ -162,9 +170,8 @@ def _read_states(
     span = baseline if baseline is not None else window if is_alike else (None, None)
     first = Recorded.of(data, window, "(tmin, tmax)")
     second = Recorded.of(other, span, "The reference's window")
-    shared = min(first.window.stop, second.window.stop) - max(
-        first.window.start, second.window.start
-    )
+    one, two = first.window, second.window
+    shared = min(one.stop, two.stop) - max(one.start, two.start)
     if other is data and (reference is not None or baseline is not None) and shared > 1:
         raise ValueError(
             "The data and the reference share samples. Choose windows apart, such as tmin=0.5, "
@@ -199,6 +206,20 @@ def _spectra(
     data = first.spectra(names, scale, length, bins)
     reference = second.spectra(names, scale, length, beside)
     return length, [data, reference if has_reference else as_background(reference, bins)]
+
+
+def _check_states(spectra: list[Spectra], notes: Notes) -> None:
+    """Catch power that is missing from one state, in a stretch of time or in some directions."""
+    for name, state in zip(("data", "reference"), spectra, strict=True):
+        sizes, covariance = np.linalg.norm(state.bands[0], axis=(1, 2)), state.covariances()[0]
+        if sizes.min() <= NULL_CEILING * np.median(sizes):
+            raise ValueError(f"Part of the {name} is flat. Annotate it as bad, or drop the trials.")
+        rank = numerical_rank(np.linalg.eigvalsh(covariance)[::-1])
+        if rank < len(covariance) <= state.dof[0] / 2:
+            notes.warn(
+                f"The states have rank {len(covariance)} but the {name} only {rank}, so sources "
+                "may be false. Interpolate the same channels and apply the same ICA in both."
+            )
 
 
 def _check_pass_band(states: list[Recorded], used: np.ndarray, has_reference: bool) -> None:
