@@ -27,6 +27,8 @@ def test_effect_sizes_are_students():
     line = stats.linregress(ages, values)
     expected = line.slope, line.stderr * stats.t.ppf(0.975, 9)
     assert effect_size(values, ages)[:2] == pytest.approx(expected)
+    assert effect_size(values, 1.7e9 + ages)[:2] == pytest.approx(expected)
+    assert 1e-18 * effect_size(values, 1e-18 * ages)[0] == pytest.approx(line.slope)
 
 
 def test_sign_flips_give_every_p_value_its_exact_share():
@@ -85,7 +87,8 @@ def test_groups_are_matched_by_name_and_subtracted_in_alphabetical_order(group):
         ({"groups": list("aabbcc")}, "two groups"),
         ({"groups": list("aabb")}, "one value for each"),
         ({"covariate": {"s1": 1}}, "s2"),
-        ({"covariate": [1, 2, 3, 4, 5, np.nan]}, "finite"),
+        ({"covariate": [1, 2, 3, 4, 5, np.nan]}, "s6 have none"),
+        ({"covariate": [1, 2, 3, 4, 5, np.inf]}, "finite"),
         ({"covariate": range(6), "groups": list("aaabbb")}, "not both"),
         ({"tmin": 100, "tmax": 300}, "No sample"),
         ({"n_permutations": 0}, "n_permutations"),

@@ -90,6 +90,7 @@ def test_one_person_makes_no_site(people, head):
     group = fit_group(people([200, 1e-6, 1e-6, 1e-6]), head.forward, head.noise_cov)
     assert not group.sites
     assert group.test("a", "b").table() == []
+    assert "does not show that there is no effect" in str(group.test("a", "b"))
 
 
 def test_sites_and_signs_are_blind_to_the_contrast(some, head):
@@ -113,7 +114,63 @@ def test_one_sample_sites_and_signs_are_blind_to_the_sign_of_the_data(some, head
         evoked.data *= -1
     other = fit_group(changed, head.forward, head.noise_cov)
     before, after = (each.test("a").contrasts for each in (group, other))
+    after = after * np.sign(np.sum(after[0] * before[0]))  # the whole site may be turned over
     np.testing.assert_allclose(after, before * np.array([1, -1] * 3)[:, None, None], atol=1e-3)
+
+
+def test_the_stronger_condition_has_the_positive_effect_whatever_the_polarity(some, head):
+    turned = [[mne.combine_evoked([e], [-1]) for e in each.values()] for each in some[0]]
+    for a, b in turned:
+        a.comment, b.comment = "ab"
+    for group in (some[1], fit_group(turned, head.forward, head.noise_cov)):
+        assert group.test("a", "b").table()[0]["effect"] > 0
+        assert group.test("a").table()[0]["effect"] > 0
+
+
+def test_a_stored_difference_does_not_enter_the_mean_of_all_trials(some, head):
+    subjects = [{"d": mne.combine_evoked([x["a"], x["b"]], [1, -1])} | x for x in some[0]]
+    after, before = fit_group(subjects, head.forward, head.noise_cov).sites[0], some[1].sites[0]
+    np.testing.assert_allclose(after.time_courses(None)["0"], before.time_courses(None)["0"])
+
+
+def test_overlapping_trials_count_once_and_an_empty_condition_is_missing(head, shared_place):
+    rng, field = np.random.default_rng(0), head.forward["sol"]["data"][:, 3 * shared_place + 2]
+    info = mne.create_info(head.info.ch_names, 100, "eeg")
+    events = np.column_stack([np.arange(20), np.zeros(20, int), np.arange(20) % 2 + 1])
+    whole = []
+    for _ in range(3):
+        data = 3e-6 * rng.standard_normal((20, len(field), 30))
+        data += 60e-9 * np.outer(field, bump(np.arange(30) / 100))
+        epochs = mne.EpochsArray(data, info, events, event_id={"a": 1, "b": 2}, verbose="error")
+        whole.append(epochs.set_montage(head.info.get_montage()))
+    crossed = [{"early": e[:14], "a": e["a"], "b": e["b"], "none": e[:0]} for e in whole]
+    after, before = (fit_group(each, head.forward).sites[0] for each in (crossed, whole))
+    assert after.trials["0"] == {"early": 0, "a": 10, "b": 10}
+    np.testing.assert_allclose(after.time_courses(None)["0"], before.time_courses(None)["0"])
+    with pytest.raises(ValueError, match="share some of their trials"):
+        fit_group([{"early": e[:14], "a": e["a"]} for e in whole], head.forward)
+
+
+def test_conditions_may_differ_in_channels_and_warnings_name_the_person(some, head):
+    subjects = [{name: evoked.copy() for name, evoked in each.items()} for each in some[0][:3]]
+    subjects[0]["a"].drop_channels(head.info.ch_names[5])
+    subjects[2]["b"].info["bads"] = head.info.ch_names[7:8]
+    subjects[2]["b"].data[7] = 1.0
+    for evoked in subjects[1].values():
+        evoked.data[3] *= 1e3
+    with pytest.warns(RuntimeWarning, match="Subject 1: Left out channels"):
+        group = fit_group(subjects, head.forward, head.noise_cov)
+    for name, course in group.sites[0].time_courses("b").items():
+        np.testing.assert_allclose(course, some[1].sites[0].time_courses("b")[name], atol=12e-9)
+
+
+def test_a_missing_group_is_no_group_and_one_test_can_be_saved(some, tmp_path):
+    with pytest.raises(ValueError, match="4, 5 have none"):
+        some[1].test("a", groups=["x"] * 4 + [None, np.nan])
+    with pytest.raises(ValueError, match="each of the 6 subjects"):
+        some[1].test("a", covariate=[1, 2, 3])
+    some[1].save(tmp_path, some[1].test("a", groups=list("xyxyxy")))
+    assert "a, x − y" in (tmp_path / "effects.csv").read_text("utf-8")
 
 
 def test_smooth_maps_peak_at_the_site_with_its_time_course(some):

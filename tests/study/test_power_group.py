@@ -31,6 +31,8 @@ def test_everyone_gets_a_change_of_power_without_a_bias_from_trial_counts(
     changes = np.array(list(group.sites[0].changes.values()))
     assert changes[:3, 0].max() < -3 * np.abs(changes[3:, 0]).max()
     assert abs(np.mean([fit.change_map[:, 1] for fit in fits.values()])) < 0.2
+    with pytest.raises(ValueError, match="no times"):
+        group.test(tmin=0.1)
     effects = group.test()
     row = next(row for row in effects.table() if (row["site"], row["band"]) == (1, "8-12 Hz"))
     assert (row["effect"], row["unit"]) == (pytest.approx(changes[:, 0].mean()), "dB")

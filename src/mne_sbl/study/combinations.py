@@ -23,9 +23,10 @@ def independent(evokeds: list[mne.Evoked]) -> list[int]:
     noise variances of the others, known from ``nave``, add up to its own.
     """
     names = [evoked.comment or "" for evoked in evokeds]
+    layouts = [(evoked.data.shape, evoked.info["bads"]) for evoked in evokeds]
     kept: list[int] = []
     for index in sorted(range(len(names)), key=lambda i: bool(_COMBINED_NAME.search(names[i]))):
-        others = [other for other in kept if _alike(evokeds[other], evokeds[index])]
+        others = [other for other in kept if layouts[other] == layouts[index]]
         shares = _noise_shares(evokeds[index], [evokeds[other] for other in others])
         if shares is None:
             kept.append(index)
@@ -34,6 +35,21 @@ def independent(evokeds: list[mne.Evoked]) -> list[int]:
             if abs(implied - 1) < NAVE_TOLERANCE:
                 kept[kept.index(others[shares.argmax()])] = index
     return sorted(kept)
+
+
+def disjoint(evokeds: list[mne.Evoked], epochs: list[mne.BaseEpochs]) -> list[int]:
+    """Return the indices of conditions that hold every trial once, as one factor's levels do."""
+    trials = [{hash(trial.tobytes()) for trial in each.copy().get_data()} for each in epochs]
+    if list(map(len, trials)) != [evoked.nave for evoked in evokeds]:  # they are other trials
+        return independent(evokeds)
+    for first in range(len(trials)):
+        kept, left = list[int](), set[int]().union(*trials)
+        for index in [first, *range(len(trials))]:
+            if trials[index] and trials[index] <= left:
+                kept, left = [*kept, index], left - trials[index]
+        if not left:
+            return sorted(kept)
+    raise ValueError("The conditions share some of their trials. Add one that holds them all.")
 
 
 def _noise_shares(evoked: mne.Evoked, others: list[mne.Evoked]) -> np.ndarray | None:
@@ -48,7 +64,3 @@ def _noise_shares(evoked: mne.Evoked, others: list[mne.Evoked]) -> np.ndarray | 
     weights = np.linalg.lstsq(basis, target, rcond=None)[0]
     is_combination = np.linalg.norm(target - basis @ weights) < COMBINATION * np.linalg.norm(target)
     return weights**2 if is_combination else None
-
-
-def _alike(first: mne.Evoked, second: mne.Evoked) -> bool:
-    return first.data.shape == second.data.shape and first.info["bads"] == second.info["bads"]

@@ -11,25 +11,22 @@ from mne.utils import logger
 from ..core.group.permutation import Window, effect_size, scan_windows
 from ..meeg.inputs.channels import listing
 from ..meeg.result.summary import Row, format_table, without_empty_columns
+from .inputs import ALL_TRIALS
 from .sites import Site
 
 EFFECT_COLUMNS = (
     *("contrast", "site", "label", "x_mm", "y_mm", "z_mm", "mni_x", "mni_y", "mni_z"),
-    *(
-        "band",
-        "start_ms",
-        "stop_ms",
-        "effect",
-        "ci_low",
-        "ci_high",
-        "unit",
-        "cohens_d",
-        "n",
-        "p_value",
-    ),
+    *("band", "start_ms", "stop_ms", "effect", "ci_low", "ci_high", "unit"),
+    *("cohens_d", "n", "p_value"),
 )
+#: How an empty cell of a table of participants prints.
+_MISSING = ("None", "nan", "<NA>", "n/a", "")
 #: Fewer people leave no degree of freedom for the interval of a slope.
 MIN_PEOPLE = 3
+NO_SITE = (
+    "There is no site to test: no focal source is shared by the subjects. This does not show that "
+    "there is no effect. Weaker sources are found by fit_group, given the trials."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +62,8 @@ class Design:
         a = known[0] if a is None and len(known) == 1 else a
         wanted = {a} if b is None else {a, b}
         if a is None or a == b or not wanted <= set(known):
-            raise ValueError(f"Name one condition, or two that differ, among {known}.")
+            hint = " Split files of trials with conditions (--condition)." * (known == [ALL_TRIALS])
+            raise ValueError(f"Name one condition, or two that differ, among {known}.{hint}")
         if groups is not None and covariate is not None:
             raise ValueError("Give groups or a covariate, not both.")
         subjects = [name for name, own in conditions.items() if wanted <= set(own)]
@@ -75,12 +73,10 @@ class Design:
             logger.warning(f"Left out of the test, for lack of a condition: {listing(lacking)}.")
         if (given := covariate if groups is None else groups) is None:
             return cls(a, b, subjects, None)
-        if hasattr(given, "items"):
-            entries = {str(name): value for name, value in given.items()}
-        else:
-            entries = (
-                dict(zip(conditions, given, strict=False)) if len(given) == len(conditions) else {}
-            )
+        if not hasattr(given, "items") and np.shape(given) != (len(conditions),):
+            raise ValueError(f"Give one value for each of the {len(conditions)} subjects.")
+        pairs = given.items() if hasattr(given, "items") else zip(conditions, given, strict=True)
+        entries = {str(name): value for name, value in pairs if str(value) not in _MISSING}
         if missing := [name for name in subjects if name not in entries]:
             raise ValueError(f"Give one value for each subject. {listing(missing)} have none.")
         values = [entries[name] for name in subjects]
@@ -139,9 +135,8 @@ class Effects:
         seed: int,
     ) -> Effects:
         """Test these samples of every site."""
-        contrasts = np.zeros((len(design.subjects), len(sites), len(samples)))
-        responses = contrasts.copy()
         names = design.subjects
+        contrasts, responses = np.zeros((2, len(names), len(sites), len(samples)))
         for number, site in enumerate(sites):
             a, b, pooled = (site.time_courses(c, design.along) for c in (design.a, design.b, None))
             courses = [a[name] if design.b is None else a[name] - b[name] for name in names]
@@ -198,7 +193,7 @@ class Effects:
 
     def __str__(self) -> str:
         rows = self.readable()
-        return f"{self.design}\n{format_table(rows) if rows else 'There is no site to test.'}"
+        return f"{self.design}\n{format_table(rows) if rows else NO_SITE}"
 
     @property
     def values(self) -> list[dict[str, float]]:

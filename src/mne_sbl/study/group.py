@@ -90,6 +90,8 @@ class GroupResult(GroupRecord):
         conditions = {row["subject"]: row["conditions"] for row in self.subjects}
         design = Design.of(conditions, a, b, groups, covariate)
         if bands := self.subjects[0].get("bands"):
+            if tmin is not None or tmax is not None:
+                raise ValueError("Fits of power have no times. Crop the data of fit_power instead.")
             return Effects.of_power(design, self.sites, bands, n_permutations, seed)
         start, stop = (self.window[i] if t is None else t for i, t in enumerate((tmin, tmax)))
         if not len(samples := within(times, start, stop)):
@@ -129,16 +131,16 @@ class GroupResult(GroupRecord):
             raise ValueError("Without morphing there are no sites. Leave out morph=False.")
         return self.grid, self.times
 
-    def report(self, effects: Sequence[Effects] = ()) -> mne.Report:
+    def report(self, effects: Effects | Sequence[Effects] = ()) -> mne.Report:
         """Give an :class:`mne.Report` of the map, the sites, these tests and the subjects."""
         from .page.group_report import group_report
 
-        return group_report(self, effects)
+        return group_report(self, [effects] if isinstance(effects, Effects) else effects)
 
     def save(
         self,
         folder: str | Path,
-        effects: Sequence[Effects] = (),
+        effects: Effects | Sequence[Effects] = (),
         *,
         overwrite: bool = False,
         update: bool = False,
@@ -150,6 +152,7 @@ class GroupResult(GroupRecord):
         """
         earlier = _saved_in(Path(folder).expanduser()) if overwrite or update else []
         names = ["report.html", "sources.csv"]
+        effects = [effects] if isinstance(effects, Effects) else effects
         with output_folder(folder, names, overwrite=overwrite, earlier=earlier) as draft:
             write_table(draft / "sources.csv", self.table, _COLUMNS)
             if effects:

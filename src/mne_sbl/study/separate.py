@@ -24,6 +24,8 @@ from .run import StudyRun
 from .sites import MorphedSource, Site, find_sites, group_maps, in_mri
 from .subject import DIGEST
 
+Fits = Mapping[str, InverseFit | str | Path]
+
 
 def group_result(
     fits: StudyRun | Mapping[str, InverseFit | str | Path],
@@ -116,7 +118,7 @@ def _loaded(fit: InverseFit | str | Path) -> InverseFit:
     return fit if isinstance(fit, InverseFit) else read_fit(fit)
 
 
-def condition_names(fits: Mapping[str, InverseFit | str | Path]) -> dict[str, list[str]]:
+def condition_names(fits: Fits) -> dict[str, list[str]]:
     """Name each subject's conditions so that they match across subjects."""
     return common_names(
         {name: [e.comment or "" for e in _loaded(item).evokeds] for name, item in fits.items()}
@@ -150,12 +152,7 @@ def plan_anatomy(
     return common, first if anatomies == {name} and is_one_grid else common.grid(kinds), times
 
 
-def _add_changes(
-    sites: list[Site],
-    fits: Mapping[str, InverseFit | str | Path],
-    common: CommonSubject,
-    radius: float,
-) -> None:
+def _add_changes(sites: list[Site], fits: Fits, common: CommonSubject, radius: float) -> None:
     """Give every subject a change of power at every site: the mean of their map around it."""
     centres, bands = np.reshape([site.position for site in sites], (-1, 3)), set()
     for subject, item in fits.items():

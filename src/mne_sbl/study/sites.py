@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from ..core.group.signs import agreeing_signs, main_axis
+from ..core.group.signs import agreeing_signs, main_axis, peak_sign
 from ..meeg.result.estimate import Estimate
 from ..meeg.space.anatomy import Anatomy
 from ..meeg.space.grid import Grid
@@ -75,7 +75,8 @@ class Site:
     mni : ndarray, shape (3,) | None
         Its MNI coordinates in mm, if the anatomy allows.
     trials : dict
-        For every subject of the group, the number of trials in each condition.
+        For every subject of the group, the number of trials in each condition, or 0 if it is
+        a group fit's and repeats the trials of others.
     aligned : tuple of MorphedSource
         In a group fit, the sources fitted again along :attr:`axis`.
     changes : dict of str to ndarray, shape (n_bands,)
@@ -121,7 +122,8 @@ class Site:
             ``"own"`` is along each subject's own dipole, turned so that the mean of all their
             trials is like the others'. That is blind to differences of conditions or of groups.
             To test one condition against zero, use ``"shared"``: the moment along the one axis
-            that is nearest to everyone's dipole.
+            that is nearest to everyone's dipole. Either way, the largest deflection of the group's
+            mean of all trials is positive.
 
         Returns
         -------
@@ -136,10 +138,7 @@ class Site:
         if self.changes:
             raise ValueError("Fits of power have no time courses. See site.changes.")
         sources = self.sources if along == "own" else self.aligned or self.sources
-        counts = [list(self.trials[source.subject].values()) for source in sources]
-        courses = [list(source.courses.values()) for source in sources]
-        pooled = np.array([np.average(x, 0, n) for x, n in zip(courses, counts, strict=True)])
-        orientations = np.array([source.orientation for source in sources])
+        pooled, orientations = self._pooled(sources), np.array([s.orientation for s in sources])
         factors = (
             agreeing_signs(orientations, pooled) if along == "own" else orientations @ self.axis
         )
@@ -153,7 +152,14 @@ class Site:
     @property
     def axis(self) -> np.ndarray:
         """The unit vector that is nearest to everyone's dipole, whichever way each one points."""
-        return main_axis(np.array([s.orientation * np.sqrt(s.probability) for s in self.sources]))
+        axis = main_axis(np.array([s.orientation * np.sqrt(s.probability) for s in self.sources]))
+        sources = self.aligned or self.sources
+        return axis * peak_sign([s.orientation @ axis for s in sources] @ self._pooled(sources))
+
+    def _pooled(self, sources: Sequence[MorphedSource]) -> np.ndarray:
+        """Return each source's mean of all trials."""
+        pairs = ((each.courses.values(), self.trials[each.subject].values()) for each in sources)
+        return np.array([np.average([*courses], 0, [*counts]) for courses, counts in pairs])
 
     def described(self, anatomy: Anatomy, trials: dict[str, dict[str, float]]) -> Site:
         """Return the site with its name and the group's trials."""

@@ -85,17 +85,13 @@ def process(job: Job) -> Outcome:
 
 def _fit(job: Job) -> tuple[InverseFit, tuple[str, ...]]:
     """Return the fit, and the names of the averages that were left out of it."""
-    evokeds, forward, noise, left_out = _read(job)
+    evokeds, forward, noise, left_out = read_inputs(job)
     evoked = evokeds if len(evokeds) > 1 else evokeds[0]
     return fit_inverse(evoked, forward, noise, **job.options, verbose="warning"), left_out
 
 
-def read_inputs(job: Job) -> tuple[list[mne.Evoked], mne.Forward, NoiseInput]:
-    """Read a subject's conditions, forward model and noise."""
-    return _read(job)[:3]
-
-
-def _read(job: Job) -> tuple[list[mne.Evoked], mne.Forward, NoiseInput, tuple[str, ...]]:
+def read_inputs(job: Job) -> tuple[list[mne.Evoked], mne.Forward, NoiseInput, tuple[str, ...]]:
+    """Read a subject's conditions, forward model and noise, and name the averages left out."""
     data = read_data(job.files["evoked"], "evoked")
     kind = "a forward model (-fwd.fif)"
     forward = read_file(mne.read_forward_solution, job.files["forward"], "forward", kind)

@@ -42,11 +42,12 @@ class Window:
 
 def effect_size(values: np.ndarray, regressor: np.ndarray | None) -> tuple[float, float, float]:
     """Return the mean or the slope, half of Student's 95% interval, and the residuals' spread."""
-    design = np.column_stack([np.ones(len(values)), *([] if regressor is None else [regressor])])
-    solver, dof = np.linalg.pinv(design), len(values) - design.shape[1]
-    spread = float(np.linalg.norm(values - design @ solver @ values) / np.sqrt(dof))
-    margin = spread * np.linalg.norm(solver[-1]) * stats.t.ppf(0.975, dof)
-    return float(solver[-1] @ values), float(margin), spread
+    column, dof = np.ones(len(values)), len(values) - 1
+    if regressor is not None:
+        column, values, dof = regressor - regressor.mean(), values - values.mean(), dof - 1
+    effect = float(column @ values / (column @ column))
+    spread = float(np.linalg.norm(values - effect * column) / np.sqrt(dof))
+    return effect, float(spread / np.linalg.norm(column) * stats.t.ppf(0.975, dof)), spread
 
 
 def scan_windows(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import mne
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from ...core.group.member import Member, Progress
 from ...core.group.shared_prior import SEPARATION, SitePosterior, best_proposal, thinned
 from ...meeg.inverse import NoiseInput
+from ...meeg.notes import Notes
 from ...meeg.prepare import check_types
 from ...meeg.result.storage import read_fit
 from ...meeg.result.summary import Row
@@ -33,7 +34,8 @@ if TYPE_CHECKING:
     from distributed import Client
 
 T = TypeVar("T")
-Conditions = Mapping[str, mne.Evoked | mne.BaseEpochs]
+Named = Mapping[str, mne.Evoked | mne.BaseEpochs]
+Conditions: TypeAlias = Named | mne.BaseEpochs | Sequence[mne.Evoked]
 
 #: Nats: the evidence that a site needs. A factor of 3 is positive (Kass and Raftery, 1995).
 LEAST_EVIDENCE = np.log(3)
@@ -66,8 +68,9 @@ def fit_group(
     ----------
     subjects : list or dict of dict | StudyRun
         For each person, ``{condition: Evoked}``, or ``{condition: Epochs}``, which also gives the
-        noise. The people of a list are named "0", "1" and so on. A run gives the files and the
-        options of its subjects, and needs no ``forwards``.
+        noise. Epochs alone are split by event, and a list of Evokeds is named by its comments. The
+        people of a list are named "0", "1" and so on. A run gives the files and the options of its
+        subjects, and needs no ``forwards``.
     forwards : mne.Forward | list or dict of mne.Forward
         One that all share, or one for each person.
     noise : list or dict | mne.Covariance | None
@@ -101,7 +104,7 @@ def fit_group(
     """
     if unknown := sorted(options.keys() - _OPTIONS):
         raise TypeError(f"{unknown[0]} is not an option. A group fit has {', '.join(_OPTIONS)}.")
-    inputs: Mapping[str, Inputs | Callable[[], Inputs]]
+    inputs: Mapping[str, Inputs | partial]
     if isinstance(subjects, StudyRun):
         if forwards is not None or noise is not None:
             raise ValueError("A run has its own forwards and noise. Leave them out.")
@@ -113,10 +116,10 @@ def fit_group(
         conditions = condition_names(subjects.fits)
         layouts = ((name, (f := read_fit(p)).grid, f.times) for name, p in subjects.fits.items())
     else:
-        named = _named(subjects)
-        pairs = zip(_each(forwards, named, "forwards"), _each(noise, named, "noise"), strict=True)
-        inputs = given = {n: _inputs(n, named[n], *x) for n, x in zip(named, pairs, strict=True)}
-        conditions, failed = {name: list(map(str, each)) for name, each in named.items()}, {}
+        named = {name: _conditions(name, each) for name, each in _named(subjects).items()}
+        rest = zip(_each(forwards, named, "forwards"), _each(noise, named, "noise"), strict=True)
+        inputs = given = {n: _inputs(named[n], *x) for n, x in zip(named, rest, strict=True)}
+        conditions, failed = {name: list(each) for name, each in named.items()}, {}
         layouts = ((name, Grid.from_forward(f), e[0].times) for name, (e, f, _) in given.items())
     if len(inputs) < 2:
         raise ValueError(f"A group needs two people or more, not {len(inputs)}. Use fit_inverse.")
@@ -131,6 +134,9 @@ def fit_group(
         posed = dict(run({n: partial(pose, inputs[n], options, common, paths[n]) for n in paths}))
         progress = {name: posed[name].progress for name in paths}
         first = posed[next(iter(paths))]
+        for text in (f"Subject {name}: {text}" for name in paths for text in posed[name].warnings):
+            Notes().warn(text)
+        trials = {n: dict(zip(conditions[n], posed[n].nave, strict=True)) for n in paths}
 
         def each(method: Callable[..., T], *arguments: object) -> Iterator[tuple[str, T]]:
             calls = {
@@ -145,11 +151,10 @@ def fit_group(
             return zip(*(given[name] for name in paths), strict=True)
 
         found = _find_sites(each, progress, places_of(grid), first.log_prior)
-        sites = [_site(*pair) for pair in zip(found, sources([]), strict=True)]
+        sites = [site.described(anatomy, trials) for site in map(_site, found, sources([]))]
         aligned = zip(sites, sources([site.axis for site in sites]), strict=True)
 
-    trials = {name: dict(zip(conditions[name], posed[name].nave, strict=True)) for name in paths}
-    sites = [replace(site.described(anatomy, trials), aligned=again) for site, again in aligned]
+    sites = [replace(site, aligned=again) for site, again in aligned]
     rows = [
         {"subject": name, "conditions": conditions[name], "nave": posed[name].nave}
         | {"n_sources": sum(name in site.subjects for site in sites), "notes": posed[name].notes}
@@ -229,15 +234,29 @@ def _each(given: object, names: Mapping[str, object], role: str) -> list:
     return [entries[name] for name in names]
 
 
-def _inputs(name: str, conditions: Conditions, forward: mne.Forward, noise: NoiseInput) -> Inputs:
+def _conditions(subject: str, given: Conditions) -> Named:
+    """Name a person's conditions. One whose trials were all dropped is missing."""
+    if isinstance(given, mne.BaseEpochs):
+        given = {name: given[given.events[:, 2] == code] for name, code in given.event_id.items()}
+    elif isinstance(given, list | tuple) and all(isinstance(each, mne.Evoked) for each in given):
+        given = named if len(named := {x.comment: x for x in given}) == len(given) else {}
+    named = _named(given) if isinstance(given, Mapping) else {}
+    named = {c: x for c, x in named.items() if not isinstance(x, mne.BaseEpochs) or len(x.events)}
+    if not named or not all(isinstance(x, mne.Evoked | mne.BaseEpochs) for x in named.values()):
+        raise TypeError(
+            f"Subject {subject} must be a dict of Evokeds or Epochs, a list of Evokeds whose "
+            "comments differ, or Epochs, and must have some trials. Fits go to group_result."
+        )
+    return named
+
+
+def _inputs(conditions: Named, forward: mne.Forward, noise: NoiseInput) -> Inputs:
     """Average any trials, which are then the noise unless that is given."""
-    items = list(conditions.values()) if isinstance(conditions, Mapping) else []
-    if not items or not all(isinstance(each, mne.Evoked | mne.BaseEpochs) for each in items):
-        raise TypeError(f"Subject {name} must be a dict of conditions, each an Evoked or Epochs.")
+    items = list(conditions.values())
     if type(noise) is dict:
         noise = list(noise.values())
-    if noise is None and all(isinstance(each, mne.BaseEpochs) for each in items):
-        noise = items
+    if noise is None:
+        noise = [each for each in items if isinstance(each, mne.BaseEpochs)] or None
     evokeds = [each if isinstance(each, mne.Evoked) else each.copy().average() for each in items]
     check_types(evokeds, forward, noise)
     return evokeds, forward, noise

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,7 +26,7 @@ from ...meeg.inverse import NoiseInput
 from ...meeg.notes import Notes
 from ...meeg.prepare import check_types, prepare
 from ...meeg.verbosity import log_level
-from ..combinations import independent
+from ..combinations import disjoint, independent
 from ..morph import CommonSubject
 from ..sites import MorphedSource, in_mri
 
@@ -38,7 +39,7 @@ Inputs = tuple[Sequence[mne.Evoked], mne.Forward, NoiseInput]
 
 @dataclass(frozen=True, eq=False)
 class Posed:
-    """What the group keeps of a person: their tiles, their own fit, and their row of its table."""
+    """What the group keeps of a person. ``nave`` is 0 for a condition that repeats others."""
 
     shapes: np.ndarray
     log_prior: np.ndarray
@@ -46,6 +47,7 @@ class Posed:
     nave: list[float]
     window: tuple[float, float]
     notes: tuple[str, ...]
+    warnings: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,19 +112,28 @@ def site_sources(
 
 
 def pose(
-    inputs: Inputs | Callable[[], Inputs],
+    inputs: Inputs | partial,
     options: Mapping[str, Any],
     common: CommonSubject,
     path: Path,
 ) -> Posed:
     """Fit the mean of all a person's trials, which no contrast of conditions is correlated with."""
-    with log_level("warning"):
-        evokeds, forward, noise = inputs() if callable(inputs) else inputs
+    with log_level("error"):  # the group repeats the warnings, with the person's name
+        evokeds, forward, noise = inputs()[:3] if callable(inputs) else inputs
         check_types(list(evokeds), forward, noise)
-        pooled = mne.combine_evoked([evokeds[i] for i in independent(list(evokeds))], "nave")
+        bads = {name for evoked in evokeds for name in evoked.info["bads"]}
+        for evoked in (evokeds := mne.equalize_channels([each.copy() for each in evokeds])):
+            evoked.info["bads"] = sorted(bads.intersection(evoked.ch_names))
+        if isinstance(noise, list) and len(noise) == len(evokeds) > 1:
+            kept = disjoint(evokeds, noise)
+            noise = [noise[index] for index in kept]
+        else:
+            kept = independent(evokeds)
+        pooled = mne.combine_evoked([evokeds[index] for index in kept], "nave")
         problem = prepare(pooled, forward, noise, trust_covariance=False, **options)
         sensors, recording, grid = problem.sensors, problem.recording, problem.grid
-        quiet = None if recording.quiet is None else _within(recording.span, recording.quiet)
+        shift, part = recording.span.start, recording.quiet
+        quiet = None if part is None else slice(shift + part.start, shift + part.stop)
         evokeds = [without_offsets(e, sensors, problem.lead, quiet, Notes()) for e in evokeds]
     columns = whitened_columns(problem)
     if not columns.values.any():
@@ -144,14 +155,9 @@ def pose(
     tiles = engine.model.tiles
     likely = np.lexsort([-tiles.log_prior, tiles.is_ongoing])[: min(_TILES, sum(~tiles.is_ongoing))]
     start, stop = pooled.times[recording.window][[0, -1]].tolist()
-    progress, nave = Progress(alone.state), [evoked.nave for evoked in evokeds]
-    return Posed(
-        shapes[likely], tiles.log_prior[likely], progress, nave, (start, stop), problem.notes
-    )
-
-
-def _within(span: slice, part: slice) -> slice:
-    return slice(span.start + part.start, span.start + part.stop)
+    nave = [evoked.nave if index in kept else 0 for index, evoked in enumerate(evokeds)]
+    row = nave, (start, stop), problem.notes, problem.warnings
+    return Posed(shapes[likely], tiles.log_prior[likely], Progress(alone.state), *row)
 
 
 def _shapes(model: Model, frame: Frame, start: float) -> np.ndarray:

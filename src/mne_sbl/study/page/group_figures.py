@@ -153,7 +153,7 @@ def plot_sites(sites: list[Site], conditions: list[str], times: np.ndarray) -> F
             ax.fill_between(1e3 * times, mean - error, mean + error, color=color, alpha=0.25, lw=0)
             lines[condition] = ax.plot(1e3 * times, mean, c=color, lw=1)[0]
         time_axis(ax, times, None)
-        tidy(ax, "Time (ms)", "Moment (nAm)", f"Site {index}: {len(site.subjects)} subjects")
+        tidy(ax, "Time (ms)", "Moment (nAm)", f"Site {index}: found in {len(site.subjects)}")
     for ax in axes[len(sites) :]:
         ax.set_axis_off()
     figure = finish(axes[0], False)
@@ -175,7 +175,9 @@ def plot_effects(effects: Effects) -> Figure:
         left.axvspan(*times[window.samples][[0, -1]], color="0.9", lw=4)
         for course, color in zip(courses, colors, strict=True):
             left.plot(times, course, c=color, lw=0.4, alpha=0.5, marker=marker)
-        left.plot(times, courses.mean(axis=0), c="k", lw=1.2, marker=marker)
+        means = {COLORS[k]: courses[x == k] for k in (0, 1)} if design.groups else {"k": courses}
+        for color, members in means.items():
+            left.plot(times, members.mean(axis=0), c=color, lw=1.4, marker=marker)
         tidy(left, "Time (ms)", label, f"Site {window.site + 1}: p = {window.p_value:.2g}")
         if effects.bands:
             left.set(xlabel="", xticks=times, xticklabels=effects.bands)

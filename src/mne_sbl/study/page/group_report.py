@@ -10,7 +10,7 @@ import numpy as np
 from ... import __version__
 from ...meeg.result.summary import DIFFUSE, SILENCE, Row, coordinates, number, without_empty_columns
 from ...viz.markup import Section, image, paragraph, table
-from ..effects import Effects
+from ..effects import NO_SITE, Effects
 from ..group_record import GroupRecord
 from ..sites import PRESENT
 from .group_figures import plot_diffuse, plot_effects, plot_prevalence, plot_sites
@@ -23,9 +23,8 @@ _MOMENT_KEY = (
     "mean of all trials like the others', so these figures are not a test against zero."
 )
 _EFFECT_KEY = (
-    "Each thin line and each dot is a subject, the black line is their mean, and the time span is "
-    "shaded. p is corrected over all sites and times. The test gives noisy subjects less weight, "
-    "and the effect and its interval do not."
+    "Each thin line and each dot is a subject, a thick line is a mean, and the span is shaded. p "
+    "is corrected over all sites and spans. The interval is not, and can exclude zero by chance."
 )
 _JOINT_METHODS = (
     "Sources were estimated with mne-sbl {version}, by sparse Bayesian learning with a prior on "
@@ -36,8 +35,7 @@ _JOINT_METHODS = (
 )
 _SEPARATE_METHODS = (
     "Each participant's sources were estimated with mne-sbl {version}, by sparse Bayesian learning "
-    "of all conditions together. Sites were places with a source within {radius:g} mm in two "
-    "or more participants."
+    "of {what}. Sites were places with a source within {radius:g} mm in two or more participants."
 )
 
 
@@ -79,7 +77,8 @@ def group_report(group: GroupRecord, effects: Sequence[Effects]) -> mne.Report:
         add("Sites", *parts)
     if group.grid is not None:
         text = _JOINT_METHODS if group.is_joint else _SEPARATE_METHODS
-        text = text.format(version=__version__, radius=1e3 * group.radius)
+        what = "the changes of band power" if is_power else "all conditions together"
+        text = text.format(version=__version__, radius=1e3 * group.radius, what=what)
         text += "" if is_power or group.is_joint else " The others' moment there was taken as zero."
         add("For a methods section", *map(paragraph, [text, *(each.methods for each in effects)]))
     add("Subjects", table(without_empty_columns([_subject_row(row) for row in group.subjects])))
@@ -94,7 +93,7 @@ def group_report(group: GroupRecord, effects: Sequence[Effects]) -> mne.Report:
 def _effect_parts(effects: Effects) -> list[str]:
     """Give a test's table, its figure, and each subject's value in each effect."""
     if not (rows := effects.readable()):
-        return [paragraph("There is no site to test.")]
+        return [paragraph(NO_SITE)]
     columns = {
         f"site {r['site']}, {r['span']}": v for r, v in zip(rows, effects.values, strict=True)
     }
@@ -126,10 +125,10 @@ def _site_rows(group: GroupRecord) -> list[dict[str, str]]:
 
 
 def _subject_row(row: Row) -> dict[str, str]:
-    trials = zip(row["conditions"], row["nave"], strict=True)
+    trials = [] if row.get("bands") else zip(row["conditions"], row["nave"], strict=True)
     return {
         "subject": str(row["subject"]),
-        "trials": "; ".join(f"{condition}: {nave:g}" for condition, nave in trials),
+        "trials": "; ".join(f"{name}: {nave or 'repeats others'}" for name, nave in trials),
         "sources": str(row["n_sources"]) + (" and diffuse" if row.get("has_diffuse") else ""),
         "variance": number(row.get("explained_variance"), ".0%"),
         "notes": " ".join(
