@@ -5,6 +5,7 @@ its own benchmark, every method gets the true forward model, 50 samples with no 
 covariance estimated from 200 other samples of the noise. The peers' answers are kept on disk.
 """
 
+# ruff: noqa: E402
 import argparse
 import hashlib
 import sys
@@ -85,7 +86,7 @@ def cases(name, purpose):
 
 
 def in_volts(case):
-    """Return the data and the covariance with noise of ``NOISE``. As simulated, it is volts."""
+    """Return the data and the covariance with noise of ``NOISE``. As simulated, it is far more."""
     scale = NOISE / np.sqrt(case.noise_cov.data.diagonal().mean())
     evoked, noise_cov = case.evoked.copy(), case.noise_cov.copy()
     evoked.data *= scale
