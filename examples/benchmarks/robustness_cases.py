@@ -12,8 +12,8 @@ import mne
 import numpy as np
 
 from mne_sbl.simulation import simulate_response, template_head
+from mne_sbl.simulation.arrays import SFREQ, retimed
 from mne_sbl.simulation.sensor_noise import Noise
-from mne_sbl.simulation.sensors import SFREQ, retimed
 
 N_SOURCES = 5
 #: Seconds, and Hz.

@@ -28,7 +28,7 @@ from .head.standard import StandardHead as StandardHead
 from .head.standard import standard_head as standard_head
 from .meeg.inverse import fit_inverse as fit_inverse
 from .meeg.inverse import solve_inverse as solve_inverse
-from .meeg.noise.estimate import NoiseModel as NoiseModel
+from .meeg.noise.assumed import NoiseModel as NoiseModel
 from .meeg.result.evidence import LogEvidence as LogEvidence
 from .meeg.result.fit import InverseFit as InverseFit
 from .meeg.result.maps import to_nifti as to_nifti

@@ -186,3 +186,17 @@ def test_the_bases_whiten_each_band_and_diagonalise_the_spread():
     for matrix, basis, powers in zip(noise, *diagonalised(np.array(noise), spread), strict=True):
         np.testing.assert_allclose(basis @ matrix @ basis.T, np.eye(N), atol=1e-9)
         np.testing.assert_allclose(basis @ spread @ basis.T, np.diag(powers), atol=1e-9)
+
+
+def test_with_fixed_orientations_every_location_is_tried():
+    """Neighbours' fields are then unlike, so a coarse sample says nothing of the rest."""
+    model, rng = make_model(0), np.random.default_rng(1)
+    gain = (rng.standard_normal((3000, 1, N)) / 3).astype(np.float32)
+    family = Family(gain, "oriented", np.zeros(3000), rng.random((3000, 3)))
+    planted = np.setdiff1d(np.arange(3000), family.coarse)[0]
+    segment = 30 * np.outer(gain[planted, 0], np.hanning(N_TIMES)) + rng.standard_normal(
+        (N, N_TIMES)
+    )
+    columns = Columns.of(FRAME, [segment], locked=True)
+    model = replace(model, columns=columns, families=[family, family], allowed=(1,), eeg=None)
+    assert [term.index for term in search(model)[0].terms] == [planted]

@@ -83,8 +83,8 @@ def test_a_channel_that_fails_midway_is_left_out(eeg):
     data = epochs.get_data()
     data[40:, row] *= 30
     failing = mne.EpochsArray(data, epochs.info, tmin=epochs.tmin, baseline=(None, 0))
-    with pytest.warns(RuntimeWarning, match=f"Left out {epochs.ch_names[row]}"):
-        fit = fit_inverse(failing, eeg.forward, eeg.cov)
+    fit = fit_inverse(failing, eeg.forward, eeg.cov)
+    assert noted(fit, f"Left out {epochs.ch_names[row]}")
     assert epochs.ch_names[row] not in fit.sensors.names and not failing.info["bads"]
     assert np.linalg.norm(fit.sources[0].position - eeg.truth.positions, axis=1).min() < 0.015
 

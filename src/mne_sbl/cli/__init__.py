@@ -20,7 +20,7 @@ from .. import __version__
 COMMANDS = [
     "demo",
     "solve",
-    "power",
+    "power_command",
     "compare",
     "batch",
     "event_commands",
@@ -60,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if arguments.traceback:
             raise
-        _tell(f"error: {_explain(error)}")
+        _tell(" ".join(["error:", _explain(error), *getattr(error, "__notes__", ())]))
         return 1
 
 

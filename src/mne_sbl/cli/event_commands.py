@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from . import arguments as shared
 
 if TYPE_CHECKING:
-    from ..viz.places import Located
+    from ..viz.located_sources import Located
     from .steps import ChosenHead
 
 #: Hz: the usual band for reading spikes.

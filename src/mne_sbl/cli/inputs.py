@@ -13,7 +13,7 @@ from ..meeg.inputs.channels import listing
 from ..meeg.inputs.files import choose_conditions
 from ..meeg.inputs.marks import find_events
 from ..meeg.noise.recorded import MIN_SEGMENTS
-from ..study.inputs import average_trials, read_noise
+from ..study.subject_files import average_trials, read_noise
 from .steps import Steps, filter_data, make_trials, open_recording, read_head
 
 

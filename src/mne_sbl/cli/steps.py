@@ -20,7 +20,7 @@ from ..meeg.inputs.marks import choose_events, find_events
 from ..meeg.space.anatomy import Anatomy
 from ..meeg.space.grid import Grid
 
-Data: TypeAlias = mne.io.BaseRaw | mne.BaseEpochs | list[mne.Evoked]
+Loaded: TypeAlias = mne.io.BaseRaw | mne.BaseEpochs | list[mne.Evoked]
 
 #: ``--reject auto`` drops a trial in which a channel swings this many times as far as it does in
 #: its median trial. Blinks and movements do, and the waxing of a rhythm seldom does.
@@ -49,7 +49,7 @@ class ChosenHead(NamedTuple):
     standard: StandardHead | None
 
 
-def open_recording(arguments: argparse.Namespace, steps: Steps) -> Data:
+def open_recording(arguments: argparse.Namespace, steps: Steps) -> Loaded:
     """Read whatever the file holds, and apply ``--bads`` and a ``--montage`` that is a file."""
     kind = "evoked responses (-ave.fif) or trials (-epo.fif), or a continuous recording"
     data = read_file(_read_any, arguments.evoked, "RECORDING", kind)
@@ -68,7 +68,7 @@ def open_recording(arguments: argparse.Namespace, steps: Steps) -> Data:
     return data
 
 
-def filter_data(data: Data, arguments: argparse.Namespace, steps: Steps) -> Data:
+def filter_data(data: Loaded, arguments: argparse.Namespace, steps: Steps) -> Loaded:
     """Filter in place: continuous data always, and trials or averages only if asked."""
     if arguments.pass_band is None and not isinstance(data, mne.io.BaseRaw):
         return data
@@ -86,7 +86,7 @@ def filter_data(data: Data, arguments: argparse.Namespace, steps: Steps) -> Data
 
 
 def make_trials(
-    data: Data, arguments: argparse.Namespace, steps: Steps, forward: mne.Forward | None = None
+    data: Loaded, arguments: argparse.Namespace, steps: Steps, forward: mne.Forward | None = None
 ) -> mne.BaseEpochs:
     """Cut continuous data at ``--events``, or choose among trials, and drop the unusual ones."""
     if isinstance(data, list):
@@ -145,7 +145,7 @@ def reject_trials(trials: mne.BaseEpochs, rule: str | float, steps: Steps, used:
     return steps.tell("rejection", f"{text} (--reject); left: {_counts(trials)}")
 
 
-def read_head(data: Data, arguments: argparse.Namespace, steps: Steps) -> ChosenHead:
+def read_head(data: Loaded, arguments: argparse.Namespace, steps: Steps) -> ChosenHead:
     """Read FORWARD, or else fit the standard head and give the data its electrodes' positions."""
     cap = None if _montage_file(arguments) else arguments.montage
     if arguments.forward:
@@ -166,7 +166,7 @@ def read_head(data: Data, arguments: argparse.Namespace, steps: Steps) -> Chosen
     return ChosenHead(head.forward, head.subjects_dir, head)
 
 
-def _read_any(path: Path) -> Data:
+def _read_any(path: Path) -> Loaded:
     """Go by the content, since neither MNE nor EEGLAB tells the kinds apart by their endings."""
     if path.name.lower().endswith((".fif", ".fif.gz")):
         with suppress(ValueError):

@@ -16,6 +16,8 @@ from .notes import Notes
 from .result.record import FitRecord
 from .result.source import Source
 
+#: A channel carries a source only if it holds this share of its field, which a dipole seldom gives.
+ONE_CHANNEL = 0.75
 #: Hz: the mains, whose multiples count too. A sinusoid needs this many cycles to show as a line.
 MAINS, LINE_CYCLES = (50.0, 60.0), 8
 #: Seconds. No cortex answers a stimulus this soon, and no response lasts under half as long.
@@ -82,12 +84,16 @@ class _Finder:
 
     def channel(self, source: Source, field: np.ndarray, own: np.ndarray) -> Interference | None:
         """One channel leaves under half as much of the whitened field as the source does."""
-        whitener = self.problem.noise.model.whitener
+        whitener, seen = self.problem.noise.model.whitener, field
         field = whitener @ field
         gains = (field @ whitener) ** 2 / (np.sum(whitener**2, axis=0) + 1e-300)
         basis = np.linalg.qr(whitener @ own)[0]
         rival = np.sum((field @ basis) ** 2) if source.kind != "diffuse" else 0
         if field @ field - gains.max() >= (field @ field - rival) / 2:
+            return None
+        # Whitened, a shallow source under few sensors is one channel too. As recorded, it is not.
+        rows = next(rows for rows in self.types if rows[gains.argmax()])
+        if seen[gains.argmax()] ** 2 < ONE_CHANNEL * np.sum(seen[rows] ** 2):
             return None
         name = self.problem.sensors.names[gains.argmax()]
         note = f"Left out {name}, which alone carried a source. Add it to info['bads']."

@@ -24,7 +24,7 @@ from .fit_checks import check_rest, find_interference
 from .inputs.fitted import Data
 from .inputs.window import Baseline
 from .limits import check_estimate_size
-from .noise.estimate import check_stated_noise
+from .noise.assumed import check_stated_noise
 from .noise.ranks import Rank
 from .noise.recorded import NoiseInput, sampling_of
 from .notes import Notes
@@ -272,7 +272,7 @@ def _repaired(
         if count == MAX_REPAIRS:
             notes.warn("Interference still carries a source. Clean the data, and fit them again.")
             break
-        (notes.warn if found.channels else notes.tell)(found.note)
+        notes.mend(found.note)
         channels += found.channels
         projectors += found.projectors
         with log_level("error"):  # its notes were logged the first time

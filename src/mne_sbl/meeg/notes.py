@@ -17,8 +17,13 @@ class Notes(list[str]):
         self.append(text)
         logger.info(text)
 
+    def mend(self, text: str) -> None:
+        """Record a fault of the input that was dealt with, and so is no reason to doubt the fit."""
+        self.append(text)
+        logger.warning(text)
+
     def warn(self, text: str) -> None:
-        """Record something that the caller should look into."""
+        """Record a reason to doubt the fit."""
         self.append(text)
         self.warnings.append(text)
         warn(text, module="mne_sbl", ignore_namespaces=("mne", "mne_sbl"))

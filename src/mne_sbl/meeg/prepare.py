@@ -29,8 +29,8 @@ from .inputs.recording import read_recording
 from .inputs.window import Baseline, check_baseline, choose_samples, holds_response, lead_in
 from .limits import check_problem_size
 from .noise.artefacts import artefact_fields
+from .noise.assumed import estimate_noise
 from .noise.covariance import diagonal, prewhiten, read_covariance, restricted
-from .noise.estimate import estimate_noise
 from .noise.ranks import Rank
 from .noise.recorded import KeptTrials, NoiseData, NoiseInput, is_recorded
 from .notes import Notes
@@ -205,7 +205,8 @@ def check_types(
             raise TypeError(
                 f"{name} cannot be of type {type(value).__name__}. The order of the arguments is "
                 f"(evoked, forward, noise_cov); read a file with mne.{reader} first. The noise "
-                "may be Epochs, a list of them, a Covariance or one Raw."
+                "may be Epochs, a list of them, a Covariance or one Raw. Of a standard head, pass "
+                "head.forward."
             )
     if isinstance(evoked, mne.io.BaseRaw):
         return insts, Fitted.RAW

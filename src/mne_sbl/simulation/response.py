@@ -7,8 +7,8 @@ import mne
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .arrays import retimed
 from .sensor_noise import Noise, covariance_root
-from .sensors import retimed
 from .sources import SourceGrid, random_waveforms
 
 #: A·m: the usual range of an evoked dipole.

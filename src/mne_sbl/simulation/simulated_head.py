@@ -12,8 +12,8 @@ from mne.io.constants import FIFF
 from ..head.conductor import CONDUCTIVITY, SKULL_CLEARANCE, Template, check_model
 from ..head.template import head_to_mri, write_subject
 from ..meeg.verbosity import log_level
+from .arrays import make_info
 from .coarse import SUBJECT, coarse_layers, temporary_subjects_dir
-from .sensors import make_info
 
 #: 642 vertices a layer: coarser than a study would use, and 50 times quicker to solve.
 BEM_GRADE = 3

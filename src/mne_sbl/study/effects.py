@@ -11,8 +11,8 @@ from mne.utils import logger
 from ..core.group.permutation import Window, effect_size, scan_windows
 from ..meeg.inputs.channels import listing
 from ..meeg.result.summary import Row, format_table, without_empty_columns
-from .inputs import ALL_TRIALS
 from .sites import Site
+from .subject_files import ALL_TRIALS
 
 EFFECT_COLUMNS = (
     *("contrast", "site", "label", "x_mm", "y_mm", "z_mm", "mni_x", "mni_y", "mni_z"),

@@ -10,9 +10,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from .._output import output_folder, safe_names, write_table
-from ..meeg.result.estimate import Estimate
 from ..meeg.result.summary import COLUMNS
-from ..meeg.space.grid import Grid
+from ..meeg.space.grid import Estimate, Grid
 from .effects import EFFECT_COLUMNS, Design, Effects
 from .group_record import GroupRecord
 from .morph import places_of

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..meeg.result.estimate import Estimate
 from ..meeg.result.summary import Row
-from ..meeg.space.grid import Grid
+from ..meeg.space.grid import Estimate, Grid
 from .sites import Site
 
 

@@ -17,7 +17,7 @@ from ..meeg.result.storage import read_fit
 from ..meeg.result.summary import Row
 from ..meeg.space.anatomy import Anatomy
 from ..meeg.space.grid import Grid
-from .diffuse import DiffuseSum
+from .diffuse_maps import DiffuseSum
 from .group import COMMON_COLUMNS, RADIUS, ROUNDING, GroupResult, check_radius, within
 from .morph import CommonSubject, places_of
 from .run import StudyRun

@@ -11,9 +11,8 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from ..core.group.signs import agreeing_signs, main_axis, peak_sign
-from ..meeg.result.estimate import Estimate
 from ..meeg.space.anatomy import Anatomy
-from ..meeg.space.grid import Grid
+from ..meeg.space.grid import Estimate, Grid
 from .morph import places_of
 
 #: The probability above which a subject is said to have a source. One whose data say nothing has

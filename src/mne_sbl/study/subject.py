@@ -21,7 +21,7 @@ from ..meeg.inverse import NoiseInput, fit_inverse
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.storage import DamagedFitError, read_fit
 from .combinations import independent
-from .inputs import average_trials, read_data, read_noise
+from .subject_files import average_trials, read_data, read_noise
 
 #: The entry of ``fit.settings`` that identifies the inputs, the options and the package's version.
 DIGEST = "study_digest"

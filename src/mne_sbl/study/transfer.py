@@ -11,11 +11,10 @@ from mne.io.constants import FIFF
 from mne.utils import logger
 from scipy.spatial import KDTree
 
-from ..meeg.result.estimate import Estimate
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.maps import ActiveMap, locations_of
 from ..meeg.space.anatomy import hemisphere
-from ..meeg.space.grid import Grid
+from ..meeg.space.grid import Estimate, Grid
 from .morph import CommonSubject, grid_of
 
 #: Metres. A source further than this, and than a step of the grid, from every location of the

@@ -13,7 +13,7 @@ from ..meeg.result.fit import InverseFit
 from ..meeg.space.anatomy import Anatomy
 from ..meeg.tools.located import samples_of
 from .brain import choose_view
-from .drawing.diffuse import DiffuseMap
+from .drawing.diffuse_layer import DiffuseMap
 from .drawing.scene import Scene
 from .style import GREY, finish, new_stack
 from .traces import add_diffuse_courses, draw_time_courses

@@ -12,10 +12,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..meeg.result.estimate import Estimate
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.summary import LEVEL, headline
 from ..meeg.space.anatomy import Anatomy
+from ..meeg.space.grid import Estimate
 from ..meeg.tools.path_scores import Truth
 from .drawing.cortex import CortexView
 from .drawing.planes import GlassView, HeadView, SliceView

@@ -14,9 +14,9 @@ from ..meeg.space.anatomy import Anatomy
 from ..meeg.tools.lasso_path import LassoPath
 from ..meeg.tools.path_scores import Truth
 from .brain import plot_brain, plot_fit
+from .located_sources import EventFits, Located, add_places
 from .markup import Section, image, paragraph, png, table
 from .path_report import add_path
-from .places import EventFits, Located, add_places
 from .report_parts import noise_checks, settings_table
 from .sensors import plot_residual
 from .traces import condition_names, plot_time_courses

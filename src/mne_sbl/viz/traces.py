@@ -14,7 +14,7 @@ from matplotlib.typing import ColorType
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.summary import LEVEL
 from ..meeg.space.anatomy import Anatomy
-from .drawing.diffuse import DIFFUSE_COLOR, DiffuseMap
+from .drawing.diffuse_layer import DIFFUSE_COLOR, DiffuseMap
 from .drawing.scene import RMS, Mark, Scene
 from .style import (
     COLORS,

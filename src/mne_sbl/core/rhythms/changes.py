@@ -10,7 +10,7 @@ from ..sources.resampling import p_values
 from ..sources.search import search
 from ..sources.single_trials import STANDARD_ERRORS
 from .contrast import Contrast
-from .permutation import PowerTests
+from .trial_variation import PowerTests
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,7 +73,9 @@ class Contrast:
             counts = 1 / (1 / data.dof + 1 / reference.dof)
         else:
             counts = np.array([_count(*pair) for pair in zip(*own, strict=True)])
-        white = WHITE * powers[:, None, None] * (focus @ focus.T)
+        # Few samples leave the weak directions too weak, so these get more, as in shrinkage.
+        weak = np.median(np.linalg.eigvalsh(reached @ pooled @ reached.T), axis=1)
+        white = (WHITE * powers + weak * len(focus) / counts)[:, None, None] * (focus @ focus.T)
         return cls(focus, states, np.array(own), own + white, np.minimum(counts, MOST_REPLICATES))
 
     def model(self, louder: int, dipoles: Family, unit: float) -> Model:

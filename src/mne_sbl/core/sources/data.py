@@ -18,6 +18,8 @@ ERROR_DIRECTIONS = 20
 #: The most independent samples that trials or a long recording count for. Real noise drifts, so
 #: beyond this many its differences from any covariance would pass for sources.
 MOST_REPLICATES = 4000
+#: The power of recorded trials varies this many times as much as Gaussian noise's would.
+POWER_VARIATION = 4.0
 #: Many replicates are pooled within each band in this many stretches of time.
 _STRETCHES = 4
 
@@ -58,13 +60,15 @@ class Columns:
         segments: Iterable[np.ndarray],
         *,
         locked: bool,
-        noise_samples: float = np.inf,
+        noise_samples: float | None = None,
     ) -> "Columns":
         """Gather segments with unit noise, each (n, n_times).
 
         If they are ``locked`` to one event, their mean has columns of its own. The rest are
-        Helmert's contrasts, which are pooled in memory that does not grow with their number. They
-        count for less if the noise was measured on only ``noise_samples`` samples in time.
+        Helmert's contrasts, which are pooled in memory that does not grow with their number.
+
+        Single trials come with ``noise_samples``, the samples in time that the noise was measured
+        on. They count for less, by the error of that measurement and by how real power varies.
         """
         stretch = np.minimum(frame.time * _STRETCHES, _STRETCHES - 1).astype(int) * locked
         key = frame.band * _STRETCHES + stretch
@@ -91,9 +95,10 @@ class Columns:
             if locked
             else []
         )
-        share = 1 / (
-            1 + n_contrasts * (len(ones) / MOST_REPLICATES + frame.n_times / noise_samples)
-        )
+        variance = 1.0
+        if noise_samples is not None:
+            variance = POWER_VARIATION * (1 + n_contrasts * frame.n_times / noise_samples)
+        share = 1 / (variance + n_contrasts * len(ones) / MOST_REPLICATES)
         for pool, cell in zip(pools, cells, strict=True) if n_contrasts else ():
             values = _compressed(np.vstack(pool)) * np.sqrt(share)
             each, count = np.ones(len(values)), share * n_contrasts * len(cell) / len(values)

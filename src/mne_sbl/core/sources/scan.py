@@ -120,6 +120,8 @@ class PlaceScan:
         model, term = self.rest.model, self.term
         members, own = model.families[family], model.families[term.family].centres
         subset = np.arange(len(members))
+        if reach == "coarse" and members.gain.shape[1] == 1:
+            reach = "all"  # a fixed field turns with the folds, so no neighbour stands for it
         if len(members.coarse) < len(members) and members.centres is not None and reach != "all":
             centres = [] if own is None else [own[term.index]]
             if reach == "coarse" or not len(members.near(np.reshape(centres, (-1, 3)))):

@@ -123,7 +123,7 @@ def broken_channels(
     for what, found in faults.items():
         if np.any(found & ~broken):
             names = listing(np.array(sensors.names)[found & ~broken], 20)
-            notes.warn(f"Left out channels that are {what}: {names}. Add them to info['bads'].")
+            notes.mend(f"Left out channels that are {what}: {names}. Add them to info['bads'].")
         broken |= found
     if broken.all():
         raise ValueError("Every channel is flat in the data or in noise_cov. Check both.")

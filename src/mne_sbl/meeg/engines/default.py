@@ -20,8 +20,8 @@ from ...core.threads import one_thread
 from ..result.evidence import LogEvidence
 from ..space.components.candidates import Candidates
 from .error_bars import DefaultErrorBars
-from .families import Families
 from .problem import Active, InverseProblem, Solution
+from .scaled_gains import Families
 from .trial_tests import TrialTests
 
 
@@ -158,7 +158,7 @@ def whitened_columns(problem: InverseProblem) -> Columns:
     noise, recording = problem.measured, problem.recording
     segments = (noise.focus @ segment for segment in recording.each_segment())
     reference = None if recording.fitted.is_average else problem.noise.reference
-    samples = reference[1] if reference else np.inf
+    samples = reference[1] if reference else None
     return Columns.of(
         noise.frame, segments, locked=recording.fitted.has_times, noise_samples=samples
     )

@@ -16,8 +16,8 @@ from ...core.sources.waveforms import WaveformPosterior
 from ...core.threads import one_thread
 from ..result.evidence import LogEvidence
 from .error_bars import PosteriorErrorBars
-from .families import depth_weights, typical_power
 from .problem import Active, InverseProblem, Solution, stacked_topographies, waveform_slices
+from .scaled_gains import depth_weights, typical_power
 
 #: The exponent of MNE's depth weighting for its sparse solvers.
 SPARSE_DEPTH = 0.8

@@ -11,7 +11,7 @@ import numpy as np
 from ...core.noise.measure import MeasuredNoise
 from ..inputs.channels import Sensors
 from ..inputs.recording import Recording
-from ..noise.estimate import AssumedNoise
+from ..noise.assumed import AssumedNoise
 from ..result.evidence import LogEvidence
 from ..result.source import ErrorBars, Source, TrialAnswers
 from ..space.components.candidates import Candidates

@@ -15,8 +15,8 @@ from ..inputs.channels import check_compensation, check_potentials, find_rows, l
 from ..inputs.fitted import Data
 from ..inputs.reading import SAMPLES_A_READ, each_epoch, each_piece, surviving
 from ..limits import MAX_RESULT
+from ..space.grid import Estimate
 from .dipoles import diffuse_source, is_focal
-from .estimate import Estimate
 from .record import FitRecord
 
 #: A projector counts as one of the fit's if no more than this share of its norm is new. MNE

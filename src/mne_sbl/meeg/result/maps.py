@@ -14,8 +14,7 @@ from mne.transforms import apply_trans
 from scipy.spatial import KDTree
 
 from ..space.anatomy import Anatomy, hemisphere
-from ..space.grid import Grid
-from .estimate import Estimate
+from ..space.grid import Estimate, Grid
 from .fit import InverseFit
 from .source import Source
 

@@ -11,10 +11,9 @@ import numpy as np
 
 from ..inputs.channels import Sensors
 from ..inputs.fitted import Fitted
-from ..noise.estimate import NoiseModel
-from ..space.grid import Grid
+from ..noise.assumed import NoiseModel
+from ..space.grid import Estimate, Grid
 from ..space.leadfield import LeadField
-from .estimate import Estimate
 from .evidence import LogEvidence
 from .source import ErrorBars, Source
 

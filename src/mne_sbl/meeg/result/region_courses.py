@@ -13,7 +13,7 @@ from ...core.sources.estimate import unit_gain_filters
 from ...core.threads import one_thread
 from ..inputs.channels import find_rows
 from ..inputs.fitted import Data
-from ..space.components.maps import LABELS, label_locations
+from ..space.components.lookup import LABELS, label_locations
 from ..space.grid import Grid
 from ..space.leadfield import LeadField
 from .apply import apply_fit

@@ -10,8 +10,7 @@ from typing import Protocol
 import numpy as np
 from scipy.special import ndtri
 
-from ..space.grid import Grid
-from .estimate import Estimate
+from ..space.grid import Estimate, Grid
 from .rhythm import Rhythm
 
 

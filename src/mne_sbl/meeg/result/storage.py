@@ -15,7 +15,7 @@ import numpy as np
 from ... import __version__
 from ..inputs.channels import Sensors
 from ..inputs.fitted import Fitted
-from ..noise.estimate import NoiseModel
+from ..noise.assumed import NoiseModel
 from ..space.grid import Grid
 from .evidence import LogEvidence
 from .fit import InverseFit

@@ -24,7 +24,7 @@ from ..inputs.channels import find_rows
 from ..inputs.moments import check_finite
 from ..inputs.recording import make_evoked
 from ..noise.artefacts import artefact_fields
-from ..noise.estimate import AssumedNoise
+from ..noise.assumed import AssumedNoise
 from ..notes import Notes
 from ..prepare import prepare
 from ..result.fit import InverseFit

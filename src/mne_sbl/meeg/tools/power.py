@@ -20,7 +20,7 @@ from ..inputs.channels import find_rows
 from ..inputs.fitted import Fitted
 from ..inputs.states import Recorded, Span, StateInput
 from ..inverse import describe
-from ..noise.estimate import NoiseModel
+from ..noise.assumed import NoiseModel
 from ..result.fit import InverseFit
 from ..result.rhythm import Rhythm
 from ..result.source import Answers, ErrorBars, Source
@@ -96,8 +96,10 @@ def fit_power(
     Nichols and Holmes (2002). Nonparametric permutation tests for functional neuroimaging.
     Human Brain Mapping 15, 1-25.
     """
-    if not 0 < max_p <= 1:
-        raise ValueError(f"max_p must be above 0 and at most 1, such as 0.05, not {max_p!r}.")
+    if not 0.001 <= max_p <= 1:
+        raise ValueError(
+            f"max_p must be from 0.001, the least p-value, to 1, such as 0.05, not {max_p!r}."
+        )
     with log_level(verbose):
         problem = pose_power(
             data,

@@ -12,13 +12,13 @@ from mne.time_frequency import CrossSpectralDensity
 from ...core.noise.rank import NULL_CEILING, descending_eigh, numerical_rank
 from ...core.noise.whitening import type_scale
 from ...core.rhythms.contrast import Contrast
-from ...core.rhythms.permutation import PowerTests
 from ...core.rhythms.spectra import GUARD_BINS, Spectra, as_background, flank_bins
+from ...core.rhythms.trial_variation import PowerTests
 from ...core.sources.families import Family
 from ...core.threads import one_thread
 from ..checks.screening import peek
 from ..checks.wiring import check_wiring
-from ..engines.families import Families
+from ..engines.scaled_gains import Families
 from ..inputs.channels import Sensors, match_channels
 from ..inputs.states import Recorded, Span, StateInput, Summarised, read_bands
 from ..noise.recorded import sampling_of

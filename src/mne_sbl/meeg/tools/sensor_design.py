@@ -13,7 +13,7 @@ from ...core.checks import non_negative_number, positive_integer
 from ...core.information import choose_channels
 from ..inputs.channels import Sensors, find_rows, listing, match_channels
 from ..noise.covariance import diagonal, read_covariance
-from ..space.components.maps import LABELS, label_locations
+from ..space.components.lookup import LABELS, label_locations
 from ..space.grid import Grid
 from ..space.leadfield import LeadField, Loose
 

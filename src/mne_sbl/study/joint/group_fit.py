@@ -28,7 +28,7 @@ from ..runners import run_calls
 from ..separate import condition_names, plan_anatomy
 from ..sites import PRESENT, MorphedSource, Site, group_maps
 from ..subject import read_inputs
-from .passes import Inputs, on_member, pose, site_sources
+from .passes import MemberData, on_member, pose, site_sources
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -104,7 +104,7 @@ def fit_group(
     """
     if unknown := sorted(options.keys() - _OPTIONS):
         raise TypeError(f"{unknown[0]} is not an option. A group fit has {', '.join(_OPTIONS)}.")
-    inputs: Mapping[str, Inputs | partial]
+    inputs: Mapping[str, MemberData | partial]
     if isinstance(subjects, StudyRun):
         if forwards is not None or noise is not None:
             raise ValueError("A run has its own forwards and noise. Leave them out.")
@@ -250,7 +250,7 @@ def _conditions(subject: str, given: Conditions) -> Named:
     return named
 
 
-def _inputs(conditions: Named, forward: mne.Forward, noise: NoiseInput) -> Inputs:
+def _inputs(conditions: Named, forward: mne.Forward, noise: NoiseInput) -> MemberData:
     """Average any trials, which are then the noise unless that is given."""
     items = list(conditions.values())
     if type(noise) is dict:

@@ -34,7 +34,7 @@ T = TypeVar("T")
 #: The most tiles that are surveyed. The others are the briefest, and least probable.
 _TILES = 300
 #: A person's conditions, forward model and noise.
-Inputs = tuple[Sequence[mne.Evoked], mne.Forward, NoiseInput]
+MemberData = tuple[Sequence[mne.Evoked], mne.Forward, NoiseInput]
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +112,7 @@ def site_sources(
 
 
 def pose(
-    inputs: Inputs | partial,
+    inputs: MemberData | partial,
     options: Mapping[str, Any],
     common: CommonSubject,
     path: Path,

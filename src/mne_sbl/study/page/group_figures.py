@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 from ...meeg.space.anatomy import Anatomy
 from ...meeg.space.grid import Grid
 from ...viz.drawing.cortex import CortexView, Side
-from ...viz.drawing.diffuse import DIFFUSE_COLORS, draw_projection
+from ...viz.drawing.diffuse_layer import DIFFUSE_COLORS, draw_projection
 from ...viz.drawing.planes import PLANES
 from ...viz.drawing.scene import draw_cloud
 from ...viz.style import (

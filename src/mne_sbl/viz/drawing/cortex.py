@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 
 from ...meeg.space.anatomy import Anatomy, hemisphere
 from ..style import heading, sides
-from .diffuse import DIFFUSE_COLORS
+from .diffuse_layer import DIFFUSE_COLORS
 from .raster import Raster
 from .scene import Mark, Scene
 

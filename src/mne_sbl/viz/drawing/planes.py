@@ -13,7 +13,7 @@ from scipy.ndimage import map_coordinates
 
 from ...meeg.space.anatomy import Anatomy
 from ..style import FONT, GREY, heading, sides, tidy
-from .diffuse import draw_projection
+from .diffuse_layer import draw_projection
 from .scene import Mark, Scene, draw_cloud
 
 #: Millimetres. A slice also shows the other sources that lie this near it.

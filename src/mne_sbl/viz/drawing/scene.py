@@ -16,15 +16,14 @@ from mne.io.constants import FIFF
 from scipy.ndimage import distance_transform_edt, gaussian_filter
 
 from ...meeg.result.dipoles import diffuse_source, is_focal
-from ...meeg.result.estimate import Estimate
 from ...meeg.result.fit import InverseFit
 from ...meeg.result.maps import ActiveMap, sample_at
 from ...meeg.result.source import Source
 from ...meeg.result.summary import LEVEL, centre
-from ...meeg.space.grid import Grid
+from ...meeg.space.grid import Estimate, Grid
 from ...meeg.tools.path_scores import Truth
 from ..style import AMPLITUDE_COLORS, COLORS, GREY, colorbar
-from .diffuse import DIFFUSE_COLORS, DiffuseMap
+from .diffuse_layer import DIFFUSE_COLORS, DiffuseMap
 
 #: Points²: the strongest source's marker, the least that holds a number, and the least of all.
 LARGEST, NUMBERED, SMALLEST = 105.0, 52.0, 7.0

@@ -12,7 +12,7 @@ from scipy import sparse
 from .candidates import Candidates
 from .context import Context
 from .kinds import Kind
-from .maps import label_locations
+from .lookup import label_locations
 
 
 @dataclass(frozen=True)

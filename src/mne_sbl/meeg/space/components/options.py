@@ -14,7 +14,7 @@ from .context import Context
 from .custom import Custom
 from .kinds import Dipoles, FullCovariance, Kind
 from .labels import Labels
-from .maps import ESTIMATES, LABELS
+from .lookup import ESTIMATES, LABELS
 from .patches import Patches
 from .weighted import LocationPrior, MinimumNorm
 

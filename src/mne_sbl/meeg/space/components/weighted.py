@@ -9,7 +9,7 @@ import numpy as np
 from .candidates import Candidates
 from .context import Context
 from .kinds import Kind
-from .maps import WeightMap, weights_of
+from .lookup import WeightMap, weights_of
 
 
 @dataclass(frozen=True, eq=False)
