@@ -62,7 +62,7 @@ def test_solve_does_every_condition(files, tmp_path, capsys):
     assert run("solve", files.evoked, files.forward, "--cov", files.cov, "--out", out) == 0
     printed = capsys.readouterr()
     assert all(f"== {name} ==" in printed.out for name in NAMES)
-    assert not printed.err
+    assert printed.err == "mne-sbl: warning: No source: the data are all zero.\n"
     assert {p.name for p in out.glob("*.png")} == {
         f"{stem}-brain.png" for stem in ("Auditory_Left", "blink", "1_1")
     }

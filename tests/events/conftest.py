@@ -1,6 +1,7 @@
 import mne
 import numpy as np
 import pytest
+from benchmarks.conftest import script as script
 
 from mne_sbl.simulation import simulate_response, template_head
 
@@ -38,3 +39,13 @@ def planted(head, nearest):
     raw = mne.io.RawArray(data, noise.info, first_samp=1000)
     raw.set_annotations(mne.Annotations(samples / SFREQ, 0, np.where(foci < 0, "blank", "spike")))
     return raw, foci, places
+
+
+@pytest.fixture(scope="module")
+def attention_heads(recordings, script):
+    """The forward to fit the ``attention`` recording with, and another to plant sources with."""
+    heads, info = (
+        script("real_heads"),
+        mne.io.read_info(recordings / "continuous/attention-raw.fif.gz"),
+    )
+    return heads.inverted_head("attention", info), heads.true_head("attention", info)

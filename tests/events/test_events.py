@@ -90,9 +90,9 @@ def test_annotations_that_outlast_the_search_earn_a_warning(head, planted):
         fit_events(raw, head.forward)
 
 
-def test_real_blinks_and_electrode_pops_get_no_source(recordings):
+def test_real_blinks_and_electrode_pops_get_no_source(recordings, attention_heads):
     raw = mne.io.read_raw_fif(recordings / "continuous" / "attention-raw.fif.gz", preload=True)
-    forward = mne.read_forward_solution(recordings / "heads" / "attention-fwd.fif")
+    forward = attention_heads[0]
     blinks = find_peaks(raw.filter(1, 40).get_data("Fpz")[0], 120e-6, distance=64)[0]
     pops = 1000 + 2900 * np.arange(10)
     for row, at in enumerate(pops):
@@ -149,12 +149,9 @@ def test_the_aligned_average_undoes_lags_and_signs():
     np.testing.assert_allclose(average, 1.1 * courses[1], atol=1e-9)
 
 
-def test_spikes_in_a_real_recording(recordings):
+def test_spikes_in_a_real_recording(recordings, attention_heads):
     raw = mne.io.read_raw_fif(recordings / "continuous" / "attention-raw.fif.gz", preload=True)
-    forward, true = (
-        mne.read_forward_solution(recordings / "heads" / f"attention-{name}.fif")
-        for name in ("fwd", "true-fwd")
-    )
+    forward, true = attention_heads
     true = mne.convert_forward_solution(true, force_fixed=True)
     location = np.linalg.norm(true["source_rr"] - [-0.055, 0, 0.06], axis=1).argmin()
     field = true["sol"]["data"][:, location] - true["sol"]["data"][:, location].mean()

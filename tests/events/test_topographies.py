@@ -89,10 +89,10 @@ def test_bad_input_names_the_remedy(head, maps):
             fit_topographies(data, head.forward)
 
 
-def test_the_blink_of_a_real_recording_is_marked(recordings):
+def test_the_blink_of_a_real_recording_is_marked(recordings, attention_heads):
     raw = mne.io.read_raw_fif(recordings / "continuous" / "attention-raw.fif.gz", preload=True)
     ica = mne.preprocessing.ICA(10, random_state=0).fit(raw.filter(1, 40), picks="eeg", decim=4)
-    forward = mne.read_forward_solution(recordings / "heads" / "attention-fwd.fif")
+    forward = attention_heads[0]
     marks = outcomes(fit_topographies(ica, forward))
     assert marks[np.abs(ica.score_sources(raw, target="Fpz")).argmax()] == "eyes"
     assert marks.count("dipole") >= 5
