@@ -1,7 +1,9 @@
+from importlib import import_module
+
 import mne
 import numpy as np
 import pytest
-from benchmarks.conftest import script as script
+from benchmarks.conftest import FOLDER
 
 from mne_sbl.simulation import simulate_response, template_head
 
@@ -41,11 +43,11 @@ def planted(head, nearest):
     return raw, foci, places
 
 
-@pytest.fixture(scope="module")
-def attention_heads(recordings, script):
+@pytest.fixture(scope="session")
+def attention_heads(recordings):
     """The forward to fit the ``attention`` recording with, and another to plant sources with."""
-    heads, info = (
-        script("real_heads"),
-        mne.io.read_info(recordings / "continuous/attention-raw.fif.gz"),
-    )
+    info = mne.io.read_info(recordings / "continuous/attention-raw.fif.gz")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(FOLDER)
+        heads = import_module("real_heads")
     return heads.inverted_head("attention", info), heads.true_head("attention", info)
