@@ -11,7 +11,7 @@ from ..core.noise.diagnostics import Smoothness, dipole_misfit, strongest_instan
 from ..core.threads import one_thread
 from .checks.wiring import MIN_SENSORS, ROUGH
 from .engines.problem import InverseProblem
-from .noise.artefacts import artefact_fields
+from .noise.artefacts import EYES, artefact_fields
 from .notes import Notes
 from .result.record import FitRecord
 from .result.source import Source
@@ -29,8 +29,8 @@ IMPULSE = 0.625
 #: The eyes' six principal fields leave 1 to 5% of a recorded blink's. This much is allowed, since a
 #: response at the same time is in the field too.
 EYE_FIELDS, EYE_MISFIT = 6, 0.15
-#: They compete with dipoles at up to this many locations. With fewer, orbitofrontal sources lose.
-RIVAL_LOCATIONS = 10_000
+#: They compete with dipoles at this many of the nearest locations, and as many all over the brain.
+RIVAL_LOCATIONS = 1000
 #: A whitened residual with this many times the power of the noise earns a warning.
 LOUD_RESIDUAL = 10.0
 #: Noise alone makes a window this many times as loud as its baseline in 1 of 20 EEG averages.
@@ -151,9 +151,12 @@ class _Finder:
         misfit = dipole_misfit(field[rows], self._eye_basis(rows).T[None])
         if misfit > EYE_MISFIT:
             return False
-        lead = self.problem.lead
-        gain = self.problem.sensors.project(lead.sample(RIVAL_LOCATIONS))[rows]
-        rivals = gain.T.reshape(-1, lead.gain.shape[1], len(gain))
+        grid = self.problem.grid
+        order = np.argsort(np.linalg.norm(grid.positions - EYES.mean(axis=0), axis=1))
+        chosen = np.union1d(order[:RIVAL_LOCATIONS], order[:: len(grid) // RIVAL_LOCATIONS + 1])
+        gain = self.problem.lead.in_use(chosen)
+        rivals = self.problem.sensors.project(gain.reshape(-1, len(rows)).T)[rows]
+        rivals = rivals.T.reshape(*gain.shape[:2], -1)
         return misfit < dipole_misfit(field[rows], rivals)
 
     def _eye_basis(self, rows: np.ndarray) -> np.ndarray:
