@@ -11,6 +11,7 @@ class Notes(list[str]):
     def __init__(self) -> None:
         super().__init__()
         self.warnings: list[str] = []
+        self.mended: list[str] = []
 
     def tell(self, text: str) -> None:
         """Record a routine decision."""
@@ -20,6 +21,7 @@ class Notes(list[str]):
     def mend(self, text: str) -> None:
         """Record a fault of the input that was dealt with, and so is no reason to doubt the fit."""
         self.append(text)
+        self.mended.append(text)
         logger.warning(text)
 
     def warn(self, text: str) -> None:

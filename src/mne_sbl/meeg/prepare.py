@@ -132,6 +132,7 @@ def prepare(
         context.dipoles(),
         tuple(notes),
         tuple(notes.warnings),
+        tuple(notes.mended),
     )
 
 

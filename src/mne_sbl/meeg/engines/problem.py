@@ -32,6 +32,7 @@ class InverseProblem:
     dipoles: Candidates
     notes: tuple[str, ...]
     warnings: tuple[str, ...] = ()
+    mended: tuple[str, ...] = ()
 
     @property
     def measured(self) -> MeasuredNoise:

@@ -156,7 +156,7 @@ def pose(
     likely = np.lexsort([-tiles.log_prior, tiles.is_ongoing])[: min(_TILES, sum(~tiles.is_ongoing))]
     start, stop = pooled.times[recording.window][[0, -1]].tolist()
     nave = [evoked.nave if index in kept else 0 for index, evoked in enumerate(evokeds)]
-    row = nave, (start, stop), problem.notes, problem.warnings
+    row = nave, (start, stop), problem.notes, (*problem.mended, *problem.warnings)
     return Posed(shapes[likely], tiles.log_prior[likely], Progress(alone.state), *row)
 
 
