@@ -175,3 +175,10 @@ def test_with_no_terminal_the_licence_is_not_accepted(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("y\n"))
     with pytest.raises(pytest.fail.Exception, match="it downloads"):
         main(["phantom", "--yes"])
+
+
+def test_the_rhythms_fall_and_are_coupled():
+    pytest.importorskip("mne_connectivity")
+    names = run(16)
+    assert [source.change < 0.5 for source in names["fit"].sources] == [True, True]
+    assert names["coupling"][1, 0] > 0.9 > 0.5 > names["coupling"][2, :2].max()
