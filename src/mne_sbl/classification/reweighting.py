@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg, special
 
 from ..core.blas import add_to_diagonal, cholesky, solve_lower
 from ..core.objective import Problem
@@ -36,7 +35,8 @@ def log_probabilities(logits: np.ndarray) -> np.ndarray:
     A single logit is the log odds of the second of two classes.
     """
     logits = np.vstack([0 * logits, logits]) if len(logits) == 1 else logits
-    return special.log_softmax(logits, axis=0)
+    shifted = logits - logits.max(axis=0)  # SciPy's log_softmax takes several times as long
+    return shifted - np.log(np.exp(shifted).sum(axis=0))
 
 
 @dataclass
@@ -130,7 +130,12 @@ class LogisticPoint:
         return (hessian[:size, :size] - half.T @ half) * np.outer(pull, pull)
 
     def log_det_curvature(self) -> np.ndarray:
-        return linalg.block_diag(*(part.log_det_curvature() for part in self.parts))
+        owners = self.owners[: len(self.gamma)]
+        blocks = np.zeros((len(owners), len(owners)))
+        blocks[owners[:, None] == owners] = np.concatenate(
+            [part.log_det_curvature().ravel() for part in self.parts]
+        )
+        return blocks
 
     def rounding(self, weight: np.ndarray) -> float:
         return ROUNDING

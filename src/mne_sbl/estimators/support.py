@@ -15,7 +15,6 @@ from scipy.special import betaln
 from ..core.blas import add_to_diagonal, cholesky, column_power, solve_lower
 from ..core.objective import Problem, power_ratio
 from ..core.solvers.descent import Descent
-from ..core.solvers.working_set import WorkingSet
 
 #: The noise variance falls by this factor from one point of the path to the next.
 PATH_STEP = 3.0
@@ -83,15 +82,18 @@ def fit_ridge(problem: Problem) -> tuple[np.ndarray, float, float]:
 
     Return each feature's γ, λ and the score.
     """
-    members = WorkingSet(replace(problem, noise_var=1.0), np.arange(len(problem.dictionary)))
-    n_rows, seen = problem.dictionary.n_rows, members.power > 0
-    shares = power_ratio(seen * n_rows / max(seen.sum(), 1), members.power)
+    dictionary, n_rows = problem.dictionary, problem.dictionary.n_rows
+    columns = dictionary.columns(np.arange(len(dictionary)))
+    power = dictionary.blocks.sum(column_power(columns))
+    shares = power_ratio((power > 0) * n_rows / (np.count_nonzero(power) or 1), power)
+    columns *= dictionary.blocks.spread(np.sqrt(shares))
+    signal = columns @ columns.T
 
     def profile(log_ratio: float) -> tuple[np.ndarray, float, float]:
-        point = members.at(np.exp(log_ratio) * shares)
-        noise_var = point.fit / n_rows
-        score = n_rows * np.log(noise_var / problem.mean_square) + point.log_det
-        return noise_var * point.gamma, noise_var, problem.n_times * score
+        root = cholesky(add_to_diagonal(np.exp(log_ratio) * signal, 1.0))
+        noise_var = column_power(solve_lower(root, problem.data_factor)).sum() / n_rows
+        score = n_rows * np.log(noise_var / problem.mean_square) + 2 * np.log(root.diagonal()).sum()
+        return noise_var * np.exp(log_ratio) * shares, noise_var, problem.n_times * score
 
     limits = {"bounds": np.log(SIGNAL_TO_NOISE), "options": {"xatol": PRECISION}}
     return profile(optimize.minimize_scalar(lambda x: profile(x)[2], **limits).x)
