@@ -3,6 +3,11 @@
 A new row φ of the design matrix, measured with noise variance λ, lowers the entropy by
 ½ log(1 + φᵀΣφ/λ). A sparse posterior is certain of its zeros and would never look at them again, so
 design needs a hyperprior that keeps every variance above zero: ``InverseGamma(a, b)``.
+
+References
+----------
+Ji, Xue and Carin (2008). Bayesian compressive sensing. IEEE Transactions on Signal Processing
+56(6).
 """
 
 from collections.abc import Callable
@@ -95,15 +100,6 @@ def entropy(result: GammaMapResult) -> float:
     result : GammaMapResult
         The fit to the rows so far, under a hyperprior such as ``InverseGamma(a, b)``.
 
-    Returns
-    -------
-    float
-
-    References
-    ----------
-    Ji, Xue and Carin (2008). Bayesian compressive sensing. IEEE Transactions on Signal Processing
-    56(6).
-
     Examples
     --------
     >>> dense = mne_sbl.InverseGamma(1.0, 1.0)
@@ -127,15 +123,6 @@ def entropy_drop(result: GammaMapResult, rows: ArrayLike) -> np.ndarray:
     rows : array of shape (n_rows, n_columns)
         The rows that could be measured.
 
-    Returns
-    -------
-    array of shape (n_rows,)
-
-    References
-    ----------
-    Ji, Xue and Carin (2008). Bayesian compressive sensing. IEEE Transactions on Signal Processing
-    56(6).
-
     Examples
     --------
     >>> dense = mne_sbl.InverseGamma(1.0, 1.0)
@@ -149,7 +136,7 @@ def entropy_drop(result: GammaMapResult, rows: ArrayLike) -> np.ndarray:
 
 
 def next_row(result: GammaMapResult, candidates: ArrayLike | None = None) -> NextRow:
-    """Return the row that most lowers the entropy: a unit vector, or the best of the candidates.
+    """Return the :class:`NextRow` that most lowers the entropy: a unit vector, or a candidate.
 
     Parameters
     ----------
@@ -158,15 +145,6 @@ def next_row(result: GammaMapResult, candidates: ArrayLike | None = None) -> Nex
     candidates : array of shape (n_candidates, n_columns)
         The rows that can be measured, each with the fit's noise variance. By default any row of
         unit length can, and the best is the leading eigenvector of Σ.
-
-    Returns
-    -------
-    NextRow
-
-    References
-    ----------
-    Ji, Xue and Carin (2008). Bayesian compressive sensing. IEEE Transactions on Signal Processing
-    56(6).
 
     Examples
     --------
@@ -203,6 +181,8 @@ def adaptive_sensing(
 ) -> SensingResult:
     """Measure a sparse vector row by row, each chosen to lower the entropy most.
 
+    It returns a :class:`SensingResult`.
+
     Parameters
     ----------
     measure : callable
@@ -219,15 +199,6 @@ def adaptive_sensing(
     hyperprior : Hyperprior
         For the fits that steer. The default is an ``InverseGamma`` scaled to the random rows' data.
     seed : int or numpy.random.Generator
-
-    Returns
-    -------
-    SensingResult
-
-    References
-    ----------
-    Ji, Xue and Carin (2008). Bayesian compressive sensing. IEEE Transactions on Signal Processing
-    56(6).
 
     Examples
     --------

@@ -9,7 +9,7 @@ import pytest
 from mne_sbl import Components, LassoLimit, fit_inverse, gamma_map, sbl_lasso_path, viz
 from mne_sbl.core.cross_validation import Tunable, fifths, sensor_folds
 from mne_sbl.simulation import simulate_response, template_head
-from mne_sbl.viz.path_report import add_path
+from mne_sbl.viz.report import add_path
 
 WINDOW = {"tmin": 0.05, "tmax": 0.2}
 

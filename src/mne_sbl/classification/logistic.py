@@ -75,7 +75,8 @@ def fit_classifier(
     g(w) = min over γ ≥ 0 of Σ wᵢ²/γᵢ + log|I + ΦΓΦᵀ/λ| + Σ f(γᵢ) is the penalty that γ-MAP puts
     on the weights in regression, with Φ the centred features. Each step descends on
     loss + Σ √zᵢ |wᵢ|, where zᵢ = φᵢᵀ(λI + ΦΓΦᵀ)⁻¹φᵢ + f′(γᵢ). With more than two classes the loss
-    is the softmax's, and each class has its own weights and g. The answer is a local minimum.
+    is the softmax's, and each class has its own weights and g. The answer is a local minimum,
+    as a :class:`~mne_sbl.classification.ClassificationResult`.
 
     Parameters
     ----------
@@ -92,10 +93,6 @@ def fit_classifier(
         The largest relative departure from stationarity to accept, over all weights.
     max_iter : int
         The most times to scan the features for new ones.
-
-    Returns
-    -------
-    ClassificationResult
 
     Warns
     -----

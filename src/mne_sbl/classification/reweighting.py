@@ -41,26 +41,14 @@ def log_probabilities(logits: np.ndarray) -> np.ndarray:
 
 @dataclass
 class LogisticPoint:
-    """The working sets at one γ, as :class:`~mne_sbl.core.solvers.newton.Point` describes it.
+    """The working sets at one γ, as :class:`~mne_sbl.core.solvers.newton.Point` describes it."""
 
-    Attributes
-    ----------
-    sets : list of WorkingSet
-        One for each logit.
-    rows : array of shape (n_members + n_logits, n_samples)
-        The members' features, then ones for each intercept.
-    owners : array of int, shape (n_members + n_logits,)
-        The logit that each row adds to.
-    weights : array of shape (n_members + n_logits,)
-        Given as a start, and replaced by the best ones.
-    """
-
-    sets: list[WorkingSet]
-    rows: np.ndarray
-    owners: np.ndarray
+    sets: list[WorkingSet]  # one for each logit
+    rows: np.ndarray  # (n_members + n_logits, n_samples): features, then ones for each intercept
+    owners: np.ndarray  # the logit that each row adds to
     targets: np.ndarray
     gamma: np.ndarray
-    weights: np.ndarray
+    weights: np.ndarray  # of the rows: given as a start, and replaced by the best ones
     tol: float
     convex: bool = False
 

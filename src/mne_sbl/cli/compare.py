@@ -39,8 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
     from .._output import output_folder, safe_names, write_table
     from ..meeg.result.summary import COLUMNS
     from ..meeg.tools.lasso_path import sbl_lasso_path
-    from ..viz.path_report import add_path
-    from ..viz.report import make_report
+    from ..viz.report import add_path, make_report
     from .inputs import read_inputs
     from .results import REPORT, TABLE, fit_files, progress, write_fit_files
 

@@ -116,14 +116,12 @@ class RVMClassifier(_Classifier, KernelModel):
 
     Attributes
     ----------
-    classes_ : array of shape (n_classes,)
     relevance_ : array of int, shape (n_relevant,)
         The training samples that any class keeps.
     relevance_vectors_ : array of shape (n_relevant, n_features)
     dual_coef_ : array of shape (1, n_relevant) for two classes, else (n_classes, n_relevant)
-    intercept_ : array of shape (1,) or (n_classes,)
-    noise_var_ : float
-    n_iter_, n_features_in_ : int
+    classes_, intercept_, noise_var_, n_iter_, n_features_in_
+        As in :class:`SBLClassifier`.
 
     References
     ----------

@@ -126,9 +126,8 @@ class MultiTaskSBLRegressor(_Regressor):
     support_ : array of int, shape (n_active,)
     sigma_ : array of shape (n_tasks, n_active, n_active)
     intercept_, noise_var_ : array of shape (n_tasks,)
-    n_copies_ : int
-        The samples that were left out as exact copies of others.
-    n_iter_, n_features_in_ : int
+    n_copies_, n_iter_, n_features_in_ : int
+        As in :class:`SBLRegressor`.
 
     References
     ----------
@@ -212,10 +211,8 @@ class RVMRegressor(_Regressor, KernelModel):
     relevance_vectors_ : array of shape (n_relevant, n_features)
     dual_coef_ : array of shape (n_relevant,)
     sigma_ : array of shape (n_relevant, n_relevant)
-    intercept_, noise_var_ : float
-    n_copies_ : int
-        The samples that were left out as exact copies of others.
-    n_iter_, n_features_in_ : int
+    intercept_, noise_var_, n_copies_, n_iter_, n_features_in_
+        As in :class:`SBLRegressor`.
 
     References
     ----------

@@ -1,7 +1,5 @@
 """Put a recording's sensors on the template, and say how well they fit."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import mne

@@ -60,14 +60,7 @@ class StandardHead:
     def plot(self, *, show: bool = True) -> Figure:
         """Draw the sensors on the head, from the side, the front and above. It needs no display.
 
-        Parameters
-        ----------
-        show : bool
-            Show the figure, if there is a window to show it in.
-
-        Returns
-        -------
-        matplotlib.figure.Figure
+        It returns the matplotlib figure, after showing it unless ``show`` is False.
         """
         from .picture import plot_alignment
 
@@ -84,7 +77,7 @@ def standard_head(
     subjects_dir: str | Path | None = None,
     fetch: bool = False,
 ) -> StandardHead:
-    """Build a forward model on a template head, for a recording that has no MRI.
+    """Build a :class:`StandardHead`, with its forward model, for a recording that has no MRI.
 
     Electrodes that have positions, in any unit, are fitted to the scalp by rotation and scale. The
     others are placed by name. For MEG, the template is scaled to the digitised head shape. Fits
@@ -114,10 +107,6 @@ def standard_head(
         downloads it. An fsaverage without ``bem`` surfaces gives only its atlas.
     fetch : bool
         Download fsaverage with :func:`mne.datasets.fetch_fsaverage`, unless it is there.
-
-    Returns
-    -------
-    StandardHead
 
     References
     ----------

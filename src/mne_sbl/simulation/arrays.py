@@ -27,10 +27,8 @@ def make_info(sensors: str) -> mne.Info:
         cap = _cap("biosemi64")
         both = _blank(_helmet()).add_channels([_blank(cap)], force_update_info=True)
         return both.set_montage(cap.get_montage()).set_eeg_reference(projection=True).info
-    if sensors == "eeg":
-        return _cap("biosemi64")
-    if sensors == "10-20":
-        return _cap("biosemi64", TEN_TWENTY.split())
+    if sensors in ("eeg", "10-20"):
+        return _cap("biosemi64", TEN_TWENTY.split() if sensors == "10-20" else None)
     if sensors in mne.channels.get_builtin_montages():
         return _cap(sensors)
     raise ValueError(
@@ -67,15 +65,12 @@ def _on_scalp(montage_name: str) -> tuple[list[str], np.ndarray, np.ndarray]:
     return list(placed), centre + radius[:, None] * outward, outward
 
 
-def _montage(electrodes: dict[str, np.ndarray]) -> mne.channels.DigMontage:
-    lpa, nasion, rpa = _in_head(fiducials())
-    return mne.channels.make_dig_montage(electrodes, nasion, lpa, rpa, coord_frame="head")
-
-
 def _cap(montage_name: str, keep: list[str] | None = None) -> mne.Info:
     names, points, _ = _on_scalp(montage_name)
     electrodes = {name: points[names.index(name)] for name in keep or names}
-    info = mne.create_info(list(electrodes), SFREQ, "eeg").set_montage(_montage(electrodes))
+    lpa, nasion, rpa = _in_head(fiducials())
+    montage = mne.channels.make_dig_montage(electrodes, nasion, lpa, rpa, coord_frame="head")
+    info = mne.create_info(list(electrodes), SFREQ, "eeg").set_montage(montage)
     return _blank(info).set_eeg_reference(projection=True).info
 
 

@@ -91,7 +91,7 @@ def simulate_response(
     correct_baseline: bool = True,
     seed: int | np.random.Generator | None = None,
 ) -> Simulation:
-    """Simulate an average of ``nave`` trials: a few sources plus low-passed Gaussian noise.
+    """Give a :class:`Simulation` of ``nave`` trials: a few sources plus low-passed Gaussian noise.
 
     Parameters
     ----------
@@ -129,10 +129,6 @@ def simulate_response(
     seed : int or numpy.random.Generator, optional
         Makes the result repeatable.
 
-    Returns
-    -------
-    Simulation
-
     Examples
     --------
     >>> head = mne_sbl.simulation.template_head("10-20", spacing="ico2")
@@ -140,7 +136,13 @@ def simulate_response(
     >>> sim.positions.shape
     (2, 3)
     """
-    _check_objects(forward, info, noise_cov)
+    given = {mne.Forward: forward, mne.Info: info, mne.Covariance: noise_cov}
+    for kind, value in given.items():
+        if not isinstance(value, kind):
+            raise TypeError(
+                f"An mne.{kind.__name__} is needed where you gave {type(value).__name__}. "
+                "The order is simulate_response(forward, info, noise_cov)."
+            )
     rng = np.random.default_rng(seed)
     sfreq = info["sfreq"] if sfreq is None else sfreq
     times = _times(sfreq, tmin, tmax, lowpass)
@@ -150,11 +152,19 @@ def simulate_response(
     rows = mne.pick_channels(forward["sol"]["row_names"], info.ch_names, ordered=True)
     grid = SourceGrid(forward, rows, np.linalg.norm(root, axis=1))
 
-    centres = _centres(grid, n_sources, locations, candidates, rng)
+    if locations is None:
+        _check_count("n_sources", n_sources, 0)
+        if candidates is None:
+            candidates = grid.visible() if n_sources else []
+        locations = grid.draw(n_sources, _indices("candidates", candidates, grid), rng)
+    centres = _indices("locations", locations, grid)
     radii = _per_source("radius", radius, (len(centres),))
     if not ((radii >= 0) & (radii <= MAX_RADIUS)).all():
         raise ValueError(f"radius is in metres, from 0 to {MAX_RADIUS}, not {radius!r}.")
-    directions = _directions(grid, centres, radii, orientations, rng)
+    if orientations is None:
+        directions = np.reshape([grid.direction(centre, rng) for centre in centres], (-1, 3))
+    else:
+        directions = _directions(orientations, grid, radii)
     sources = [grid.footprint(*source) for source in zip(centres, directions, radii, strict=True)]
     time_courses = _time_courses(len(centres), times, amplitudes, waveforms, rng)
 
@@ -184,19 +194,6 @@ def simulate_response(
     )
 
 
-def _check_objects(forward: object, info: object, noise_cov: object) -> None:
-    for name, value, kind in (
-        ("forward", forward, mne.Forward),
-        ("info", info, mne.Info),
-        ("noise_cov", noise_cov, mne.Covariance),
-    ):
-        if not isinstance(value, kind):
-            raise TypeError(
-                f"{name} must be an mne.{kind.__name__}, not {type(value).__name__}. "
-                "The order is simulate_response(forward, info, noise_cov)."
-            )
-
-
 def _check_count(name: str, value: int, least: int) -> None:
     if not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
@@ -215,10 +212,7 @@ def _good_channels(info: mne.Info, forward: mne.Forward, noise_cov: mne.Covarian
     picks = mne.pick_types(info, meg=True, eeg=True, ref_meg=False, exclude=bads)
     if not len(picks):
         raise ValueError("info has no good MEG or EEG channel to simulate.")
-    for name, known in (
-        ("forward", forward["sol"]["row_names"]),
-        ("noise_cov", noise_cov.ch_names),
-    ):
+    for name, known in {"forward": forward.ch_names, "noise_cov": noise_cov.ch_names}.items():
         if missing := sorted({info.ch_names[pick] for pick in picks} - set(known)):
             raise ValueError(
                 f"{name} lacks {len(missing)} of the channels in info, such as {missing[0]}. "
@@ -247,8 +241,8 @@ def _per_source(name: str, value: ArrayLike, shape: tuple[int, ...]) -> np.ndarr
         ) from None
 
 
-def _indices(name: str, value: ArrayLike, n_locations: int) -> np.ndarray:
-    array = np.atleast_1d(value)
+def _indices(name: str, value: ArrayLike, grid: SourceGrid) -> np.ndarray:
+    array, n_locations = np.atleast_1d(value), len(grid.positions)
     valid = array.dtype.kind in "iu" and ((array >= 0) & (array < n_locations)).all()
     if array.ndim != 1 or (array.size and not valid):
         raise ValueError(
@@ -257,33 +251,10 @@ def _indices(name: str, value: ArrayLike, n_locations: int) -> np.ndarray:
     return array.astype(int)
 
 
-def _centres(
-    grid: SourceGrid,
-    count: int,
-    locations: ArrayLike | None,
-    candidates: ArrayLike | None,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    if locations is not None:
-        return _indices("locations", locations, len(grid.positions))
-    _check_count("n_sources", count, 0)
-    if candidates is None:
-        candidates = grid.visible() if count else []
-    return grid.draw(count, _indices("candidates", candidates, len(grid.positions)), rng)
-
-
-def _directions(
-    grid: SourceGrid,
-    centres: np.ndarray,
-    radii: np.ndarray,
-    orientations: ArrayLike | None,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    if orientations is None:
-        return np.reshape([grid.direction(centre, rng) for centre in centres], (-1, 3))
+def _directions(orientations: ArrayLike, grid: SourceGrid, radii: np.ndarray) -> np.ndarray:
     if grid.fixed or (radii.any() and grid.has_cortex):
         raise ValueError("Fixed forwards and cortical patches set their own orientations.")
-    vectors = _per_source("orientations", orientations, (len(centres), 3))
+    vectors = _per_source("orientations", orientations, (len(radii), 3))
     if not vectors.any(axis=1).all():
         raise ValueError("orientations must not be zero.")
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import mne
@@ -134,18 +134,13 @@ def _conductor(conductivity: tuple[float, ...], folder: Path) -> mne.bem.Conduct
 def _source_space(kind: str, spacing: str | float, folder: Path) -> mne.SourceSpaces:
     if kind == "surface":
         return Template(folder / SUBJECT).source_space(kind, spacing)
+    grid = partial(mne.setup_volume_source_space, SUBJECT, mri="T1.mgz", subjects_dir=folder)
     if kind == "mixed":
-        deep = _grid(GRID_SPACING, folder, sphere=DEEP_SPHERE, mindist=0.0)
+        deep = grid(GRID_SPACING, sphere=DEEP_SPHERE, mindist=0.0)
         return _source_space("surface", spacing, folder) + deep
-    step = float(spacing)
+    make = grid if kind == "volume" else mne.setup_volume_source_space
     skull = _conductor(CONDUCTIVITY[:1], folder)
-    if kind == "volume":
-        return _grid(step, folder, bem=skull, mindist=SKULL_CLEARANCE)
-    return mne.setup_volume_source_space(pos=step, bem=skull, mindist=SKULL_CLEARANCE)
-
-
-def _grid(step: float, folder: Path, **bounds: object) -> mne.SourceSpaces:
-    return mne.setup_volume_source_space(SUBJECT, step, "T1.mgz", subjects_dir=folder, **bounds)
+    return make(pos=float(spacing), bem=skull, mindist=SKULL_CLEARANCE)
 
 
 def _noise(info: mne.Info, forward: mne.Forward) -> mne.Covariance:

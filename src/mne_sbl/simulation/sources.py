@@ -8,7 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
-from ..meeg.space.grid import Grid
+from ..meeg.space.grid import Estimate, Grid
 
 #: Random sources avoid the locations that the sensors barely see.
 VISIBLE_FRACTION = 0.7
@@ -57,7 +57,7 @@ class SourceGrid:
 
     def estimate(
         self, sources: list[Footprint], time_courses: np.ndarray, tmin: float, sfreq: float
-    ) -> mne.SourceEstimate | mne.VolSourceEstimate | mne.MixedSourceEstimate:
+    ) -> Estimate:
         """Return the sources' moments on the whole source space, signed along their directions."""
         data = np.zeros((len(self.grid), time_courses.shape[1]))
         for source, time_course in zip(sources, time_courses, strict=True):
@@ -106,9 +106,8 @@ class SourceGrid:
             gaps = np.linalg.norm(space["rr"][space["vertno"]] - self.positions[centre], axis=1)
             members = start + np.flatnonzero(gaps <= radius)
             weights = np.full(len(members), 1 / len(members))
-            if self.fixed:
-                return Footprint(members, weights, self._normals[members], np.nan)
-            return Footprint(members, weights, np.tile(direction, (len(members), 1)), np.nan)
+            along = self._normals[members] if self.fixed else np.tile(direction, (len(members), 1))
+            return Footprint(members, weights, along, np.nan)
         inside, areas = _cortical_patch(space, space["vertno"][centre - start], radius)
         return Footprint(
             start + inside, areas / areas.sum(), self._normals[start + inside], float(areas.sum())
@@ -143,10 +142,10 @@ def _cortical_patch(space: dict, vertex: int, radius: float) -> tuple[np.ndarray
 def random_waveforms(count: int, times: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Draw overlapping deflections, (count, n_times), that are zero until time zero."""
     onset = max(times[0], 0.0)
-    if count and times[-1] <= onset:
-        raise ValueError("The response follows time zero. Raise tmax, or give the waveforms.")
     if not count:
         return np.zeros((0, len(times)))
+    if times[-1] <= onset:
+        raise ValueError("The response follows time zero. Raise tmax, or give the waveforms.")
     elapsed = (times - onset) * max(1.0, DURATION / (times[-1] - onset))
     latency, width, carrier, phase = (
         rng.uniform(low, high, (count, 1))

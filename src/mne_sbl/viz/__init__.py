@@ -1,4 +1,8 @@
-"""Figures and reports. Only :func:`plot_interactive` needs a display or OpenGL."""
+"""Figures and reports. Only :func:`plot_interactive` needs a display or OpenGL.
+
+The other ``plot_`` functions return a matplotlib figure, which they show unless ``show`` is False
+or they draw in your ``axes``.
+"""
 
 import lazy_loader
 

@@ -5,8 +5,8 @@ from .brain import plot_fit as plot_fit
 from .interactive import plot_interactive as plot_interactive
 from .located_sources import plot_places as plot_places
 from .path import plot_path as plot_path
-from .path_report import add_path as add_path
 from .report import add_fit as add_fit
+from .report import add_path as add_path
 from .report import make_report as make_report
 from .sensors import plot_noise as plot_noise
 from .sensors import plot_residual as plot_residual

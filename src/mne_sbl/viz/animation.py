@@ -1,6 +1,6 @@
 """An animation of a fit, written with no display."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -13,18 +13,12 @@ from ..meeg.result.fit import InverseFit
 from ..meeg.space.anatomy import Anatomy
 from ..meeg.tools.located import samples_of
 from .brain import choose_view
-from .drawing.diffuse_layer import DiffuseMap
 from .drawing.scene import Scene
 from .style import GREY, finish, new_stack
 from .traces import add_diffuse_courses, draw_time_courses
 
 #: The most frames of an animation, how many are shown in a second, and their dots an inch.
 MOST_FRAMES, FRAME_RATE, FRAME_DPI = 40, 6, 110
-
-
-@dataclass(frozen=True, eq=False)
-class _DiffuseFrame(DiffuseMap):
-    top: float = 1.0  # one scale for all frames
 
 
 def animate_fit(
@@ -62,14 +56,14 @@ def animate_fit(
     top = max(scene.diffuse.top if scene.diffuse else 0 for scene in scenes)
     with output_file(path, overwrite=overwrite) as draft:
         rows, columns, height = painter.layout(scenes[0])
-        upper, lower = new_stack(height, 1.3, 0.25)
+        upper, lower = new_stack([height, 1.3], 0.25)
         panels, trace = list(np.ravel(upper.subplots(rows, columns))), lower.subplots()
         draw_time_courses(trace, whole := Scene.of(fit, level=None), 0, None)
         add_diffuse_courses([trace], whole, None)
         figure, cursor = finish(trace, False), trace.axvline(1e3 * times[0], c=GREY, lw=1)
         with (writer := PillowWriter(FRAME_RATE)).saving(figure, draft, FRAME_DPI):
             for time, scene in zip(times, scenes, strict=True):
-                diffuse = scene.diffuse and _DiffuseFrame(**vars(scene.diffuse), top=top)
+                diffuse = scene.diffuse and replace(scene.diffuse, shared_top=top)
                 scene = replace(scene.rescaled(largest), diffuse=diffuse, quantity="Amplitude")
                 for ax in panels:
                     ax.clear()

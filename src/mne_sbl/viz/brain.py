@@ -1,9 +1,6 @@
 """Brain maps of a fit or an estimate."""
 
-from __future__ import annotations
-
 import textwrap
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +21,8 @@ from .drawing.scene import RMS, Mark, Scene
 from .style import COLORS, FONT, GREY, Panels, finish, given_axes, heading, new_axes, new_stack
 from .traces import add_diffuse_courses, add_source_legend, condition_names, draw_time_courses
 
-View = CortexView | GlassView | HeadView | SliceView
-_FLAT_VIEWS: dict[str, Callable[[Anatomy], View]] = {
-    "glass": GlassView,
-    "head": HeadView,
-    "slices": SliceView,
-}
+View = CortexView | HeadView | SliceView
+_FLAT_VIEWS: dict[str, type[View]] = {"glass": GlassView, "head": HeadView, "slices": SliceView}
 
 
 def plot_brain(
@@ -81,32 +74,15 @@ def plot_brain(
         Four for ``"cortex"`` and three for ``"glass"`` and ``"head"``. ``"slices"`` takes three
         for one source, and otherwise two for each of the strongest, up to five sources.
     show : bool
-        Show the figure, unless ``axes`` is given.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
 
     Examples
     --------
     >>> figure = mne_sbl.viz.plot_brain(fit, view="head", time=0.1)
     """
-    scene = Scene.of(
-        fit,
-        forward,
-        n_sources=n_sources,
-        color=color,
-        time=time,
-        level=level,
-        truth=truth,
-        vmax=vmax,
-    )
+    scene = Scene.of(fit, forward, n_sources, color, time, level, truth, vmax)
     painter = choose_view(view, Anatomy.find(scene.grid, subjects_dir))
     rows, columns, height = painter.layout(scene)
-    if axes is None:
-        panels = new_axes(rows, columns, height + 0.2)
-    else:
-        panels = given_axes(axes, rows * columns, painter.panels)
+    panels = new_axes(rows, columns, height + 0.2, axes, painter.panels)
     drawn = painter.draw(panels, scene)
     scene.add_colorbar(panels)
     if axes is None:
@@ -143,10 +119,6 @@ def plot_fit(
     **options
         ``n_sources``, ``color``, ``time``, ``truth`` and ``vmax``, as for :func:`plot_brain`.
 
-    Returns
-    -------
-    matplotlib.figure.Figure
-
     Examples
     --------
     >>> figure = mne_sbl.viz.plot_fit(fit, subjects_dir=subjects_dir, title="Two sources")
@@ -158,21 +130,18 @@ def plot_fit(
     if isinstance(fit, InverseFit) and fit.fitted.is_contrast:
         if axes is not None:
             raise ValueError("To draw a fit of power in your own axes, use plot_brain.")
-        marks = [
-            m for m in scene.numbered if m.source and m.source.rhythm and m.source.rhythm.map.size
-        ]
-        top, bottom = new_stack(height, 3.0 if marks else 0.01, 0.45)
+        marks = scene.numbered if all(s.rhythm and s.rhythm.map.size for s in fit.sources) else []
+        top, bottom = new_stack([height, 3.0 if marks else 0.01], 0.45)
         panels = list(top.subplots(rows, columns, squeeze=False).flat)
         _add_key(panels[0], scene, painter.draw(panels, scene), level, bands=False)
         if marks:
             draw_rhythms(bottom, marks, anatomy)
-        finish(panels[0], False).suptitle(title or headline(fit), fontsize=FONT, parse_math=False)
-        return finish(panels[0], show)
+        return finish(panels[0], show, title or headline(fit), FONT)
     is_joint = isinstance(fit, InverseFit) and fit.fitted.is_joint
     names = condition_names(fit) if is_joint else [""]
     if axes is None:
         lower = 1.9 if len(names) == 1 else 1.5 * len(names)
-        top, bottom = new_stack(height, lower, 0.45 if title else 0.25)
+        top, bottom = new_stack([height, lower], 0.45 if title else 0.25)
         panels = list(top.subplots(rows, columns, squeeze=False).flat)
         traces = list(bottom.subplots(len(names), sharey=True, squeeze=False).flat)
     else:
@@ -188,11 +157,9 @@ def plot_fit(
             ax.axvline(1e3 * options["time"], c=GREY, lw=0.6, ls="--")
     add_diffuse_courses(traces, scene, level)
     add_source_legend(traces[0], scene, anatomy)
-    if title:
-        finish(panels[0], False).suptitle(title, fontsize=FONT + 2, parse_math=False)
     if axes is None:
         _add_key(panels[0], scene, drawn, level, bands=True)
-    return finish(panels[0], show and axes is None)
+    return finish(panels[0], show and axes is None, title)
 
 
 def plot_estimate(stc: Estimate, forward: mne.Forward, **options: Any) -> Figure:
@@ -208,10 +175,6 @@ def plot_estimate(stc: Estimate, forward: mne.Forward, **options: Any) -> Figure
         The one that it was estimated with.
     **options
         As for :func:`plot_fit`.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
 
     Examples
     --------

@@ -21,7 +21,7 @@ FAINTEST = 0.1
 def plot_interactive(
     fit: InverseFit, *, subjects_dir: str | Path | None = None, **options: Any
 ) -> mne.viz.Brain:
-    """Open the estimate, in nAm, in :class:`mne.viz.Brain`. It needs ``mne-sbl[3d]`` and a display.
+    """Open and return a :class:`mne.viz.Brain`, in nAm. It needs ``mne-sbl[3d]`` and a display.
 
     MNE takes its limits from percentiles of all locations, which are zero for a sparse estimate.
     Here they come from the active ones. A translucent sphere marks each of the strongest cortical
@@ -37,26 +37,19 @@ def plot_interactive(
     **options
         For :func:`mne.viz.plot_source_estimates`. They replace the choices made here.
 
-    Returns
-    -------
-    mne.viz.Brain
-
     Examples
     --------
     >>> brain = mne_sbl.viz.plot_interactive(fit, subjects_dir=subjects_dir)  # doctest: +SKIP
     """
     if find_spec("pyvistaqt") is None:
         raise ImportError("The 3D brain needs PyVista and Qt: pip install 'mne-sbl[3d]'.")
-    if fit.fitted.is_joint:
-        raise ValueError("This fit has several conditions. Pass fit.condition(index).")
-    anatomy = Anatomy.find(fit.grid, subjects_dir)
+    stc, anatomy = shown_estimate(fit) * 1e9, Anatomy.find(fit.grid, subjects_dir)
     grid, folder = fit.grid, anatomy.folder
     if folder is None or any(space["type"] == "discrete" for space in grid.src):
         raise ValueError(
             "The 3D brain needs a source space built on a FreeSurfer subject, and its "
             "subjects_dir. fit.plot() needs neither."
         )
-    stc = shown_estimate(fit) * 1e9
     peaks = np.abs(stc.data).max(axis=1)
     strongest = peaks.max() or 1.0
     weakest = max(peaks[peaks > 0].min(initial=strongest), FAINTEST * strongest)

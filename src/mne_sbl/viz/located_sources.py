@@ -30,10 +30,6 @@ def plot_places(result: Located, *, show: bool = True) -> Figure:
     result : EventFits | Movement | Topographies
     show : bool
 
-    Returns
-    -------
-    matplotlib.figure.Figure
-
     Examples
     --------
     >>> figure = mne_sbl.viz.plot_places(mne_sbl.fit_movement(fit, forward), show=False)
@@ -52,10 +48,8 @@ def plot_places(result: Located, *, show: bool = True) -> Figure:
     elif isinstance(result, Movement):
         grid, key = result.fit.grid, "Outlines: 95% regions of the onset and the peak. Time (ms):"
         colors = colormaps["plasma"](np.linspace(0, 0.85, len(result.times)))
-        for step, (position, region) in enumerate(
-            zip(result.positions, result.regions, strict=True)
-        ):
-            mark(position, colors[step], region if step in (0, result.peak) else None)
+        for step, position in enumerate(result.positions):
+            mark(position, colors[step], result.regions[step] if step in (0, result.peak) else None)
         for ax, plane in zip(axes, PLANES, strict=True):
             ax.plot(*plane.flat(1e3 * result.positions).T, c="black", lw=0.6, zorder=4.5)
         names = {f"{1e3 * time:z.1f}": c for time, c in zip(result.times, colors, strict=True)}
@@ -67,8 +61,7 @@ def plot_places(result: Located, *, show: bool = True) -> Figure:
                 for ax, plane in zip(axes, PLANES, strict=True):
                     x, y = plane.flat(1e3 * position) + 3
                     ax.text(x, y, str(number), c=color, size=FONT - 2)
-    scene = Scene(grid, marks, none, None, 1.0, "", False, none, len(marks), {}, None)
-    HeadView(Anatomy(grid, None)).draw(axes, scene)
+    HeadView(Anatomy(grid, None)).draw(axes, Scene(grid, marks, none, len(marks)))
     dots = [axes[0].plot([], [], "o", c=color, ms=4)[0] for color in names.values()]
     style = {"ncols": 8, "frameon": False, "fontsize": FONT - 1, "title_fontsize": FONT - 1}
     finish(axes[0], False).legend(dots, names, title=key, loc="outside lower center", **style)
@@ -90,17 +83,15 @@ def add_places(report: mne.Report, result: Located, subjects_dir: str | Path | N
 
 def _cell(key: str, value: object) -> str:
     digits = 3 if key.endswith(("variance", "value")) else 0 if "mm" in key or "mni" in key else 1
-    return (
-        "" if value is None else f"{value:z.{digits}f}" if isinstance(value, float) else str(value)
-    )
+    if isinstance(value, float):
+        return f"{value:z.{digits}f}"
+    return "" if value is None else str(value)
 
 
 def _plot_maps(result: Topographies) -> Figure:
     """Draw each map in the first type of channel, under what explains it."""
-    maps, rows = (
-        result.maps.copy().pick(result.maps.get_channel_types()[0]),
-        -(-len(result.rows) // 8),
-    )
+    maps = result.maps.copy().pick(result.maps.get_channel_types()[0])
+    rows = -(-len(result.rows) // 8)
     axes = new_axes(rows, 8, 1.2 * rows)
     for ax in axes:
         ax.set_axis_off()

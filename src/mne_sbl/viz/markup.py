@@ -1,7 +1,5 @@
 """The pieces of an HTML report. All the text that they are given stays text."""
 
-from __future__ import annotations
-
 import base64
 import io
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """SBL against the Lasso limit: the methods on the brain, their time courses, and the path."""
 
-from __future__ import annotations
-
 import textwrap
 from dataclasses import replace
 from pathlib import Path
@@ -20,18 +18,7 @@ from ..meeg.tools.path_scores import sources_near
 from .brain import View, choose_view
 from .drawing.cortex import CortexView
 from .drawing.scene import Scene
-from .style import (
-    COLORS,
-    FONT,
-    GREY,
-    Panels,
-    finish,
-    given_axes,
-    heading,
-    new_axes,
-    new_figure,
-    tidy,
-)
+from .style import COLORS, FONT, GREY, Panels, finish, heading, new_axes, new_stack, tidy
 
 #: Each curve's key in the table, its label, and the factor to its unit.
 _CURVES = (
@@ -80,11 +67,6 @@ def plot_path(
     axes : array of Axes | None
         Draw only the curves, in these: three, or five if the path knows the truth.
     show : bool
-        Show the figure, unless ``axes`` is given.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
 
     Examples
     --------
@@ -96,24 +78,19 @@ def plot_path(
     if view == "slices":
         raise ValueError("Slices cannot show every source. Use view='glass' or view='head'.")
     curves = [curve for curve in _CURVES if curve[0] in path.table]
-    if axes is not None:
-        panels = given_axes(axes, len(curves), ", ".join(label for _, label, _ in curves))
-    elif path.default is None:
-        panels = new_axes(1, len(curves), 2.1)
+    if axes is not None or path.default is None:
+        panels = new_axes(1, len(curves), 2.1, axes, ", ".join(label for _, label, _ in curves))
     else:
         painter = choose_view(view, Anatomy.find(path.default.grid, subjects_dir), slices=False)
         height = 4.3 if isinstance(painter, CortexView) else 4.5
-        figure, heights = new_figure(height + 4.2), [height, 2.0, 1.7]
-        top, middle, bottom = figure.subfigures(3, 1, False, height_ratios=heights).flat
+        top, middle, bottom = new_stack([height, 2.0, 1.7], 0.5)
         _draw_methods(top, path, painter)
         _draw_contest(middle, path)
         panels = list(bottom.subplots(1, len(curves)))
-        figure.supxlabel(textwrap.fill(path.conclusion, 125), fontsize=FONT)
+        top.figure.supxlabel(textwrap.fill(path.conclusion, 125), fontsize=FONT)
     for ax, curve in zip(panels, curves, strict=True):
         _draw_curve(ax, path, *curve)
-    if title:
-        finish(panels[0], False).suptitle(title, fontsize=FONT + 2, parse_math=False)
-    return finish(panels[0], show and axes is None)
+    return finish(panels[0], show and axes is None, title)
 
 
 def _draw_methods(figure: SubFigure, path: LassoPath, painter: View) -> None:

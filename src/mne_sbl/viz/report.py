@@ -1,24 +1,22 @@
 """A self-contained HTML report of fits and paths."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import mne
 import numpy as np
 
+from .. import __version__
 from ..meeg.result.fit import InverseFit
-from ..meeg.result.summary import LEVEL, headline, readable, remarks, source_table, split_rows
+from ..meeg.result.summary import LEVEL, N_LISTED, headline, readable, remarks, split_rows
 from ..meeg.space.anatomy import Anatomy
 from ..meeg.tools.lasso_path import LassoPath
 from ..meeg.tools.path_scores import Truth
 from .brain import plot_brain, plot_fit
 from .located_sources import EventFits, Located, add_places
 from .markup import Section, image, paragraph, png, table
-from .path_report import add_path
-from .report_parts import noise_checks, settings_table
-from .sensors import plot_residual
+from .path import TUNED, plot_path
+from .sensors import plot_noise, plot_residual, whitened
 from .traces import condition_names, plot_time_courses
 
 #: Rows of the table of sources. ``fit.table()`` has them all.
@@ -34,6 +32,17 @@ _TRIALS_KEY = (
     "the trials that find the source again within 20 mm. “change” is the power over that of "
     "the reference."
 )
+_METHODS_KEY = (
+    "“held out” is the share of the variance that a method predicts in data that it was not fitted "
+    "to, over five folds. “fitted” always rises with more sources. “best” rows have the setting "
+    "with the highest held-out score, and “matched” rows have equal numbers of sources. “SBL” and "
+    "“Lasso limit” are not tuned: they are the ends of the path. With held-out sensors, noise "
+    "that the covariance misses counts as signal: a diagonal one gives scores that are too high."
+)
+_SOURCES_KEY = (
+    "“stability” is the share of ten refits, to random halves of the data, that find the source "
+    "again within 20 mm. It favours a fit with many sources."
+)
 
 
 def make_report(
@@ -42,7 +51,7 @@ def make_report(
     title: str = "Source localization",
     subjects_dir: str | Path | None = None,
 ) -> mne.Report:
-    """Build a report of one or several fits or paths, with no display.
+    """Build an :class:`mne.Report` of one or several fits or paths, with no display.
 
     Write it with ``report.save("report.html", open_browser=False)``. The page needs no other file
     and no network.
@@ -53,10 +62,6 @@ def make_report(
     title : str
     subjects_dir : path | None
         FreeSurfer's folder. The default is MNE's SUBJECTS_DIR.
-
-    Returns
-    -------
-    mne.Report
 
     Examples
     --------
@@ -109,7 +114,7 @@ def add_fit(
     names = condition_names(fit)
     add = Section(report, section or ", ".join(names))
     picture = png(plot_fit(fit, subjects_dir=subjects_dir, truth=truth, show=False))
-    rows = source_table(fit, subjects_dir)
+    rows = fit.table(subjects_dir)
     parts = [paragraph(f"Warning: {text}", "alert alert-warning") for text in fit.warnings]
     parts += [paragraph(headline(fit)), image(picture, "Brain map and time courses")]
     listed, rest = split_rows(rows, MAX_ROWS)
@@ -123,18 +128,98 @@ def add_fit(
     add("Sources", *parts, *map(paragraph, remarks(fit)))
     if rows and not fit.fitted.is_contrast:
         add("Time courses", image(plot_time_courses(fit, show=False), "Time courses"))
-    if rows:
-        anatomy = Anatomy.find(fit.grid, subjects_dir)
-        has_mni = anatomy.mri_to_mni is not None
-        if fit.grid.kind == "surface" or (fit.grid.kind == "volume" and anatomy.mri):
-            view = "glass" if has_mni else "head"
-            brain = plot_brain(fit, view=view, subjects_dir=subjects_dir, truth=truth, show=False)
-            add("Projections", image(brain, "The sources in three projections"))
+    anatomy = Anatomy.find(fit.grid, subjects_dir)
+    if rows and (fit.grid.kind == "surface" or (fit.grid.kind == "volume" and anatomy.mri)):
+        view = "head" if anatomy.mri_to_mni is None else "glass"
+        brain = plot_brain(fit, view=view, subjects_dir=subjects_dir, truth=truth, show=False)
+        add("Projections", image(brain, "The sources in three projections"))
     for index, name in enumerate([] if fit.fitted.is_contrast else names):
         suffix = f": {name}" if len(names) > 1 else ""
         residual = plot_residual(fit, condition=index, show=False)
         add(f"Data and fit{suffix}", image(residual, "Data, fit and residual"))
         if not fit.fitted.has_trials:
-            add(f"Noise checks{suffix}", *noise_checks(fit, index))
-    add("Settings", settings_table(fit, inputs))
+            add(f"Noise checks{suffix}", *_noise_checks(fit, index))
+    add("Settings", _settings(fit, inputs))
     return picture
+
+
+def add_path(
+    report: mne.Report,
+    path: LassoPath,
+    *,
+    section: str | None = None,
+    subjects_dir: str | Path | None = None,
+    inputs: Mapping[str, object] | None = None,
+) -> bytes:
+    """Add the comparison of SBL with the Lasso limit: its conclusion, figure and tables.
+
+    Parameters
+    ----------
+    report : mne.Report
+    path : LassoPath
+    section, subjects_dir, inputs
+        As for :func:`add_fit`.
+
+    Returns
+    -------
+    bytes
+        The figure, as a PNG file.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> gain = rng.normal(size=(30, 60))
+    >>> data = gain[:, :2] @ rng.normal(size=(2, 5)) + rng.normal(size=(30, 5))
+    >>> path = mne_sbl.sbl_lasso_path(gain, data, n_points=3)
+    >>> png = mne_sbl.viz.add_path(mne.Report(), path)
+    """
+    first = path.fits[0]
+    is_meeg = isinstance(first, InverseFit)
+    add = Section(report, section or (", ".join(condition_names(first)) if is_meeg else "Path"))
+    picture = png(plot_path(path, subjects_dir=subjects_dir, show=False))
+    warnings = path.default.warnings if path.default else ()
+    parts = [paragraph(f"Warning: {text}", "alert alert-warning") for text in warnings]
+    parts += [paragraph(path.conclusion, "lead"), image(picture, "SBL against the Lasso limit")]
+    add("SBL against the Lasso limit", *parts, table(path.readable()), paragraph(_METHODS_KEY))
+    sources, parts = path.sources(subjects_dir) if is_meeg else [], []
+    for name in TUNED:
+        if rows := [row for row in sources if row["method"] == name]:
+            cells = readable(rows[:N_LISTED], path.methods[name])
+            parts += [paragraph(f"{name}: the strongest {len(cells)} of {len(rows)}"), table(cells)]
+    if parts:
+        add("Sources", *parts, paragraph(_SOURCES_KEY))
+    add("The path", table(path.readable(path.rows())))
+    if is_meeg:
+        checks = [] if first.fitted.has_trials else _noise_checks(first, 0)
+        add("Noise checks, for SBL", *checks, *map(paragraph, remarks(first)))
+        add("Settings", _settings(path.fits[-1], inputs))
+    return picture
+
+
+def _noise_checks(fit: InverseFit, condition: int) -> list[str]:
+    """Return the figure of the whitened residual, and how to read it."""
+    power = np.mean(whitened(fit, condition)[1][:, fit.in_window] ** 2)
+    text = (
+        f"In the fitted window the whitened residual has a power of {power:.2f}. Near 1, what is "
+        "left looks like the assumed noise. Well above 1, the sources miss some activity or the "
+        "noise is understated. Well below 1, the noise is overstated or the sources have fitted "
+        "some of it."
+    )
+    figure = plot_noise(fit, condition=condition, show=False)
+    return [image(figure, "Noise checks"), paragraph(text)]
+
+
+def _settings(fit: InverseFit, inputs: Mapping[str, object] | None) -> str:
+    """Return the table of what was fitted, and with which options."""
+    types = fit.sensors.types.tolist()
+    facts = {
+        **(inputs or {}),
+        **fit.settings,
+        "channels": ", ".join(f"{types.count(kind)} {kind}" for kind in dict.fromkeys(types)),
+        "trials": ", ".join(f"{evoked.nave:g}" for evoked in fit.evokeds),
+        "source space": f"{fit.grid.kind}, {len(fit.grid)} locations",
+        "versions": f"mne-sbl {__version__}, MNE-Python {mne.__version__}",
+    }
+    if fit.fitted.is_contrast:
+        del facts["trials"]  # the remarks give those of both states
+    return table([{"setting": name, "value": str(value)} for name, value in facts.items()])

@@ -1,7 +1,5 @@
 """How well a fit matches the sensors, and whether its noise model holds."""
 
-from __future__ import annotations
-
 import mne
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,18 +10,7 @@ from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 from ..meeg.inputs.channels import ELECTRODE_TYPES, GROUP_NAMES
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.maps import sample_at
-from .style import (
-    COLORS,
-    FONT,
-    GREY,
-    Panels,
-    finish,
-    given_axes,
-    heading,
-    new_axes,
-    tidy,
-    time_axis,
-)
+from .style import COLORS, FONT, GREY, Panels, finish, heading, new_axes, tidy, time_axis
 
 #: Each kind of channel's name, its unit, and that unit's number in one SI unit.
 _UNITS = {"mag": ("MEG", "fT", 1e15), "grad": ("Gradiometers", "fT/cm", 1e13)}
@@ -53,11 +40,6 @@ def plot_residual(
     axes : array of Axes | None
         Six for each kind of channel: traces then topography, for the data, fit and residual.
     show : bool
-        Show the figure, unless ``axes`` is given.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
 
     Examples
     --------
@@ -67,34 +49,29 @@ def plot_residual(
     evoked, residual, times = fit.evokeds[0], fit.residual.data, fit.times
     if time is None:
         power = np.sum((fit.noise.whitener @ evoked.data) ** 2, axis=0)
-        sample = int(np.argmax(np.where(_fitted(fit), power, -1)))
+        sample = int(np.argmax(np.where(fit.in_window, power, -1)))
     else:
         sample = sample_at(times, time)
     kinds = [kind for kind in _UNITS if kind in fit.sensors.types]
-    if axes is None:
-        panels = new_axes(len(kinds), 6, 0.45 + 1.15 * len(kinds), width_ratios=[1.8, 1] * 3)
-    else:
-        panels = given_axes(axes, 6 * len(kinds), f"six for each of {', '.join(kinds)}")
+    height, what = 0.45 + 1.15 * len(kinds), f"six for each of {', '.join(kinds)}"
+    panels = new_axes(len(kinds), 6, height, axes, what, width_ratios=[1.8, 1] * 3)
     for row, kind in enumerate(kinds):
         picks, (name, unit, scale) = np.flatnonzero(fit.sensors.types == kind), _UNITS[kind]
         name = "Magnetometers" if kind == "mag" and "grad" in kinds else name
         parts = scale * np.array([evoked.data, evoked.data - residual, residual])[:, picks]
         limit, info = 1.05 * np.abs(parts).max() or 1.0, mne.pick_info(evoked.info, picks)
+        map_limit = np.abs(parts[..., sample]).max() or 1.0
         for column, (title, part) in enumerate(zip(_PARTS, parts, strict=True)):
             ax, map_ax = panels[6 * row + 2 * column :][:2]
-            lines = np.stack(np.broadcast_arrays(1e3 * times, part), axis=-1)
-            ax.add_collection(
-                LineCollection(list(lines), colors="0.15", linewidths=0.25, alpha=0.6)
-            )
+            lines = [np.column_stack([1e3 * times, channel]) for channel in part]
+            ax.add_collection(LineCollection(lines, colors="0.15", linewidths=0.25, alpha=0.6))
             ax.axvline(1e3 * times[sample], c=COLORS[0], lw=0.7, ls="--")
             ax.set_ylim(-limit, limit)
             time_axis(ax, times, fit.window)
             xlabel = "Time (ms)" if row == len(kinds) - 1 else ""
             tidy(ax, xlabel, "" if column else f"{name}\n({unit})", "" if row else title)
             ax.tick_params(labelleft=not column)
-            draw_topography(
-                map_ax, part[:, sample], info, np.abs(parts[..., sample]).max() or 1.0, unit
-            )
+            draw_topography(map_ax, part[:, sample], info, map_limit, unit)
             heading(map_ax, "" if row else f"{1e3 * times[sample]:.0f} ms")
     return finish(panels[0], show and axes is None)
 
@@ -116,21 +93,13 @@ def plot_noise(
     axes : array of Axes | None
         Two: the power over time, and the distribution.
     show : bool
-        Show the figure, unless ``axes`` is given.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
 
     Examples
     --------
     >>> figure = mne_sbl.viz.plot_noise(fit)
     """
     data, residual = whitened(fit, condition)
-    if axes is None:
-        over_time, spread = new_axes(1, 2, 2.0, width_ratios=[2.2, 1])
-    else:
-        over_time, spread = given_axes(axes, 2, "power and distribution")
+    over_time, spread = new_axes(1, 2, 2.0, axes, "power and distribution", width_ratios=[2.2, 1])
     for values, color, name in ((data, "0.15", "Data"), (residual, COLORS[1], "Residual")):
         over_time.plot(1e3 * fit.times, np.mean(values**2, axis=0), c=color, lw=1, label=name)
     over_time.axhline(1, c=COLORS[0], lw=0.8, ls="--", label="Assumed noise")
@@ -143,7 +112,7 @@ def plot_noise(
     tidy(over_time, "Time (ms)", "Whitened power")
     over_time.legend(fontsize=FONT - 1, frameon=False)
 
-    values = residual[:, _fitted(fit)].ravel()
+    values = residual[:, fit.in_window].ravel()
     reach = max(4.0, np.percentile(np.abs(values), 99.5))
     spread.stairs(*np.histogram(values, 50, (-reach, reach), density=True), fill=True, alpha=0.6)
     x = np.linspace(-reach, reach, 200)
@@ -163,15 +132,6 @@ def whitened(fit: InverseFit, condition: int) -> tuple[np.ndarray, np.ndarray]:
     share = one.evokeds[0].nave / np.mean([evoked.nave for evoked in fit.evokeds])
     whitener = np.sqrt(share) * fit.noise.whitener
     return whitener @ one.evokeds[0].data, whitener @ one.residual.data
-
-
-def residual_power(fit: InverseFit, condition: int) -> float:
-    """Return the mean square of the whitened residual in the fitted window."""
-    return float(np.mean(whitened(fit, condition)[1][:, _fitted(fit)] ** 2))
-
-
-def _fitted(fit: InverseFit) -> np.ndarray:
-    return (fit.times >= fit.window[0]) & (fit.times <= fit.window[1])
 
 
 def draw_topography(ax: Axes, values: np.ndarray, info: mne.Info, limit: float, unit: str) -> None:

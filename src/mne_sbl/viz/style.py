@@ -1,7 +1,5 @@
 """The look that all figures share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -30,20 +28,19 @@ GREY = "#6B6B6B"
 AMPLITUDE_COLORS = mpl.colors.ListedColormap(mpl.colormaps["YlOrRd"](np.linspace(0.2, 1, 256)))
 
 
-def new_figure(height: float) -> Figure:
-    """Open a figure of the full width and this height in inches."""
-    return plt.figure(figsize=(WIDTH, height), layout="constrained", facecolor="white")
+def new_stack(heights: list[float], margin: float) -> list[SubFigure]:
+    """Open a figure and return its parts from the top down, which have these heights in inches."""
+    figure = _new_figure(sum(heights) + margin)
+    return list(figure.subfigures(len(heights), 1, False, height_ratios=heights).flat)
 
 
-def new_stack(top: float, bottom: float, margin: float) -> list[SubFigure]:
-    """Open a figure and return its upper and lower parts, which have these heights in inches."""
-    figure = new_figure(top + bottom + margin)
-    return list(figure.subfigures(2, 1, False, height_ratios=[top, bottom]).flat)
-
-
-def new_axes(rows: int, columns: int, height: float, **options: Any) -> list[Axes]:
-    """Open a figure and return its axes, row by row."""
-    return list(new_figure(height).subplots(rows, columns, squeeze=False, **options).flat)
+def new_axes(
+    rows: int, columns: int, height: float, given: Panels | None = None, what: str = "", **grid: Any
+) -> list[Axes]:
+    """Open a figure and return its axes row by row, unless the caller has ``given`` ``what``."""
+    if given is None:
+        return list(_new_figure(height).subplots(rows, columns, squeeze=False, **grid).flat)
+    return given_axes(given, rows * columns, what)
 
 
 def given_axes(axes: Panels, count: int, what: str) -> list[Axes]:
@@ -54,12 +51,14 @@ def given_axes(axes: Panels, count: int, what: str) -> list[Axes]:
     return flat
 
 
-def finish(ax: Axes, show: bool) -> Figure:
+def finish(ax: Axes, show: bool, title: str | None = None, size: float = FONT + 2) -> Figure:
     """Return the figure that holds ``ax``, after showing it if there is a window to show it in."""
+    figure: Any = ax.figure.figure
+    if title:
+        figure.suptitle(title, fontsize=size, parse_math=False)
     if show and mpl.get_backend().lower() != "agg":
         plt.show()
-    figure: Any = ax.figure
-    return figure.figure
+    return figure
 
 
 def tidy(ax: Axes, xlabel: str = "", ylabel: str = "", title: str = "") -> None:
@@ -81,24 +80,15 @@ def heading(ax: Axes, text: str) -> None:
 def sides(ax: Axes, left: str, right: str, color: str = GREY) -> None:
     """Write in the lower corners which way a picture of the brain faces."""
     for x, text, align in ((0.02, left, "left"), (0.98, right, "right")):
-        ax.text(
-            x, 0.02, text, transform=ax.transAxes, ha=align, va="bottom", fontsize=FONT, c=color
-        )
+        ax.text(x, 0.02, text, transform=ax.transAxes, ha=align, va="bottom", size=FONT, c=color)
 
 
 def colorbar(
-    axes: list[Axes],
-    colors: Colormap,
-    top: float,
-    label: str,
-    shrink: float,
-    extend: str = "neither",
+    axes: list[Axes], colors: Colormap, top: float, label: str, shrink: float, **style: Any
 ) -> None:
-    """Add a scale from zero to ``top`` beside the axes. ``extend`` is matplotlib's."""
+    """Add a scale from zero to ``top`` beside the axes."""
     scale = mpl.cm.ScalarMappable(mpl.colors.Normalize(0, top), colors)
-    bar = axes[0].figure.colorbar(
-        scale, ax=axes, shrink=shrink, aspect=14, pad=0.015, extend=extend
-    )
+    bar = axes[0].figure.colorbar(scale, ax=axes, shrink=shrink, aspect=14, pad=0.015, **style)
     bar.set_label(label, fontsize=FONT - 1)
     bar.ax.tick_params(labelsize=FONT - 1, length=2)
 
@@ -117,6 +107,11 @@ def legend(owner: Axes | Figure, lines: Sequence[Artist], texts: list[str], **st
 
     They are set afterwards, since matplotlib before 3.10 drops a label that starts with ``_``.
     """
-    box = owner.legend(lines, [" "] * len(lines), frameon=False, **style)
+    style = {"frameon": False, "fontsize": FONT - 1, "handlelength": 1.2} | style
+    box = owner.legend(lines, [" "] * len(lines), **style)
     for entry, text in zip(box.get_texts(), texts, strict=True):
         entry.set(text=text, parse_math=False)
+
+
+def _new_figure(height: float) -> Figure:
+    return plt.figure(figsize=(WIDTH, height), layout="constrained", facecolor="white")

@@ -1,7 +1,6 @@
 """The sources' time courses, with their credible bands."""
 
-from __future__ import annotations
-
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -9,26 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.typing import ColorType
 
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.summary import LEVEL
 from ..meeg.space.anatomy import Anatomy
 from .drawing.diffuse_layer import DIFFUSE_COLOR, DiffuseMap
 from .drawing.scene import RMS, Mark, Scene
-from .style import (
-    COLORS,
-    FONT,
-    GREY,
-    Panels,
-    finish,
-    given_axes,
-    heading,
-    legend,
-    new_axes,
-    tidy,
-    time_axis,
-)
+from .style import COLORS, FONT, GREY, Panels, finish, given_axes, legend, new_axes, tidy, time_axis
 
 _MAX_COLUMNS = 4
 _SUMMED = "Summed (nAm)"
@@ -57,11 +43,6 @@ def plot_time_courses(
     axes : array of Axes | None
         One for each source that is drawn, diffuse activity included.
     show : bool
-        Show the figure, unless ``axes`` is given.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
 
     Examples
     --------
@@ -84,21 +65,20 @@ def plot_time_courses(
     else:
         panels = given_axes(axes, count, "one a source")
     for index, (ax, mark) in enumerate(zip(panels, shown, strict=False)):
-        own: ColorType = DIFFUSE_COLOR
+        own: Any = DIFFUSE_COLOR
         title, ylabel = "Diffuse", _SUMMED
         if isinstance(mark, Mark):
             own, title = mark.color, f"Source {mark.number}"
             ylabel = "" if index % columns else _ylabel(scene)
-        for condition, name in enumerate(condition_names(fit)):
-            color = COLORS[condition % len(COLORS)] if fit.fitted.is_joint else own
-            _draw_mark(ax, scene, mark, condition, level, color, name)
-        _frame(ax, scene, ylabel)
-        heading(ax, title)
+        colors = islice(cycle(COLORS), len(fit.evokeds)) if fit.fitted.is_joint else [own]
+        lines = [_draw_mark(ax, scene, mark, i, level, color) for i, color in enumerate(colors)]
+        for line, name in zip(lines, condition_names(fit), strict=True):
+            line.set_gid(name)
+        _frame(ax, scene, ylabel, title)
+        if fit.fitted.is_joint and not index:
+            legend(ax, lines, condition_names(fit), loc="best")
     if not shown:
         draw_time_courses(panels[0], scene, 0, level)
-    elif fit.fitted.is_joint:
-        lines = [line for line in panels[0].lines if line.get_gid()]
-        _legend(panels[0], lines, condition_names(fit), loc="best")
     return finish(panels[0], show and axes is None)
 
 
@@ -109,17 +89,13 @@ def condition_names(fit: InverseFit) -> list[str]:
 
 def draw_time_courses(ax: Axes, scene: Scene, condition: int, level: float | None) -> None:
     """Overlay the numbered sources in their colours, and the others in grey."""
-    others = [
-        np.column_stack([1e3 * scene.times, np.atleast_2d(mark.time_course)[condition]])
-        for mark in scene.marks
-        if not mark.number
-    ]
-    if others:
-        colors = [mark.color for mark in scene.marks if not mark.number]
-        ax.add_collection(LineCollection(others, colors=colors, linewidths=0.4, alpha=0.4))
+    if others := [mark for mark in scene.marks if not mark.number]:
+        lines = [np.c_[1e3 * scene.times, np.atleast_2d(m.time_course)[condition]] for m in others]
+        colors = [mark.color for mark in others]
+        ax.add_collection(LineCollection(lines, colors=colors, linewidths=0.4, alpha=0.4))
         ax.autoscale_view()
     for mark in reversed(scene.numbered):
-        _draw_mark(ax, scene, mark, condition, level, mark.color, f"source {mark.number}")
+        _draw_mark(ax, scene, mark, condition, level, mark.color).set_gid(f"source {mark.number}")
     _frame(ax, scene, _ylabel(scene))
     if not scene.contents:
         ax.set(ylim=(-1, 1), yticks=[0])
@@ -133,7 +109,7 @@ def add_diffuse_courses(axes: list[Axes], scene: Scene, level: float | None) -> 
         return
     twins = [ax.twinx() for ax in axes] if scene.marks else axes
     for condition, twin in enumerate(twins):
-        _draw_mark(twin, scene, scene.diffuse, condition, level, DIFFUSE_COLOR, "diffuse")
+        _draw_mark(twin, scene, scene.diffuse, condition, level, DIFFUSE_COLOR).set_gid("diffuse")
         twin.set_ylabel(_SUMMED, fontsize=FONT, labelpad=2)
     if not scene.marks:
         return
@@ -170,7 +146,7 @@ def add_source_legend(ax: Axes, scene: Scene, anatomy: Anatomy) -> None:
         texts.append("diffuse, right axis" if has_twin else "diffuse")
     if lines:
         corner = (1.13 if has_twin else 1.01, 1)
-        _legend(ax, lines, texts, loc="upper left", bbox_to_anchor=corner, borderaxespad=0)
+        legend(ax, lines, texts, loc="upper left", bbox_to_anchor=corner, borderaxespad=0)
 
 
 def _describe(mark: Mark, anatomy: Anatomy, unit: str) -> str:
@@ -185,30 +161,20 @@ def _describe(mark: Mark, anatomy: Anatomy, unit: str) -> str:
 
 
 def _draw_mark(
-    ax: Axes,
-    scene: Scene,
-    mark: Mark | DiffuseMap,
-    condition: int,
-    level: float | None,
-    color: ColorType,
-    name: str,
-) -> None:
+    ax: Axes, scene: Scene, mark: Mark | DiffuseMap, condition: int, level: float | None, color: Any
+) -> Line2D:
     times, course = 1e3 * scene.times, np.atleast_2d(mark.time_course)[condition]
     if level and mark.source and mark.source.uncertainty and not scene.is_over_trials:
         low, high = (1e9 * np.atleast_2d(edge)[condition] for edge in mark.source.band(level))
         ax.fill_between(times, low, high, color=color, alpha=0.2, lw=0, zorder=2)
-    ax.plot(times, course, c=color, lw=1.1, marker="o" if len(times) == 1 else "", gid=name)
+    return ax.plot(times, course, c=color, lw=1.1, marker="o" if len(times) == 1 else "")[0]
 
 
 def _ylabel(scene: Scene) -> str:
     return "RMS of trials (nAm)" if scene.is_over_trials else "Moment (nAm)"
 
 
-def _frame(ax: Axes, scene: Scene, ylabel: str) -> None:
+def _frame(ax: Axes, scene: Scene, ylabel: str, title: str = "") -> None:
     ax.axhline(0, c="0.75", lw=0.5, zorder=1)
     time_axis(ax, scene.times, scene.window)
-    tidy(ax, "Time (ms)", ylabel)
-
-
-def _legend(ax: Axes, lines: list[Line2D], texts: list[str], **place: Any) -> None:
-    legend(ax, lines, texts, fontsize=FONT - 1, handlelength=1.2, **place)
+    tidy(ax, "Time (ms)", ylabel, title)

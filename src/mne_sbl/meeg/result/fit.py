@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import mne
 
@@ -15,10 +15,9 @@ from .dipoles import make_dipoles
 from .record import FitRecord
 from .region_courses import RegionCourses, Regions, region_courses
 from .saving import write_fit
-from .summary import LEVEL, N_LISTED, Row, count_sources, source_table, summarize
+from .summary import N_LISTED, Row, count_sources, source_table, summarize
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -211,7 +210,8 @@ class InverseFit(FitRecord):
         """Give a signed time course for every label or point, whether it has a source or not.
 
         Each region's filter has unit gain for its own field, and suppresses the noise and the
-        fit's other sources. A region that holds a fitted source takes that source's field.
+        fit's other sources. A region that holds a fitted source takes that source's field. The
+        :class:`RegionCourses` that come back also hold the leakage between the regions.
 
         Parameters
         ----------
@@ -221,11 +221,6 @@ class InverseFit(FitRecord):
             Points are in head coordinates, in metres.
         forward : mne.Forward | None
             The fit's own. Only a fit that was read from a file needs it.
-
-        Returns
-        -------
-        RegionCourses
-            With ``data``, ``names`` and the ``leakage`` between the regions.
 
         Examples
         --------
@@ -265,44 +260,14 @@ class InverseFit(FitRecord):
         """
         write_fit(self, path, overwrite=overwrite)
 
-    def plot(
-        self,
-        *,
-        view: str = "auto",
-        subjects_dir: str | Path | None = None,
-        n_sources: int = 8,
-        color: str = "source",
-        time: float | None = None,
-        level: float | None = LEVEL,
-        truth: object = None,
-        vmax: float | None = None,
-        title: str | None = None,
-        axes: Sequence[Axes] | None = None,
-        show: bool = True,
-    ) -> Figure:
+    def plot(self, **options: Any) -> Figure:
         """Draw the sources on the brain, above their time courses. It needs no display.
 
         Parameters
         ----------
-        view : "auto" | "cortex" | "slices" | "glass" | "head"
-            The inflated cortex, slices of the T1, the glass brain, or projections in head
-            coordinates. ``"auto"`` takes the first that the source space and the anatomy allow.
-        subjects_dir : path | None
-            FreeSurfer's folder. The default is MNE's SUBJECTS_DIR.
-        n_sources : int
-            How many of the strongest get a number, a colour and a region.
-        color : "source" | "amplitude"
-            One colour a source, or a scale of amplitude.
-        time : float | None
-            Show the amplitudes at this time, in seconds, in place of each source's peak.
-        level : float | None
-            The probability of the regions and the bands. None leaves them out.
-        truth : Simulation | array, shape (n, 3) | None
-            Known positions to mark, in metres and head coordinates.
-        vmax : float | None
-            The amplitude, in nAm, of the largest disc.
-        title, axes, show
-            As for :func:`mne_sbl.viz.plot_fit`.
+        **options
+            ``view``, ``subjects_dir``, ``n_sources``, ``color``, ``time``, ``level``, ``truth``,
+            ``vmax``, ``title``, ``axes`` and ``show``, as for :func:`mne_sbl.viz.plot_fit`.
 
         Examples
         --------
@@ -310,17 +275,4 @@ class InverseFit(FitRecord):
         """
         from ...viz import plot_fit
 
-        return plot_fit(
-            self,
-            view=view,
-            subjects_dir=subjects_dir,
-            n_sources=n_sources,
-            color=color,
-            time=time,
-            level=level,
-            truth=truth,
-            vmax=vmax,
-            title=title,
-            axes=axes,
-            show=show,
-        )
+        return plot_fit(self, **options)

@@ -1,11 +1,10 @@
 """The active part of an estimate, and its export as a NIfTI image."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import mne
 import nibabel as nib
@@ -41,28 +40,17 @@ MNI305_TO_MNI152 = np.array(
 
 @dataclass(frozen=True, eq=False)
 class ActiveMap:
-    """The locations of an estimate that are not zero.
-
-    Attributes
-    ----------
-    locations : ndarray of int, shape (n_active,)
-        Indices into the grid.
-    values : ndarray, shape (n_active, n_times)
-        In nAm. Vectors are reduced to their length.
-    times : ndarray, shape (n_times,)
-    """
+    """The locations of an estimate that are not zero."""
 
     grid: Grid
-    locations: np.ndarray
-    values: np.ndarray
+    locations: np.ndarray  # (n_active,), indices into the grid
+    values: np.ndarray  # (n_active, n_times), in nAm; of vectors, their length
     times: np.ndarray
 
     @classmethod
-    def of(cls, result: InverseFit | Estimate, forward: mne.Forward | None = None) -> ActiveMap:
+    def of(cls, result: InverseFit | Estimate, forward: mne.Forward | None = None) -> "ActiveMap":
         """Read a fit of one condition, or a source estimate in A·m and its forward model."""
         if isinstance(result, InverseFit):
-            if result.fitted.is_joint:
-                raise ValueError("This fit has several conditions. Pass fit.condition(index).")
             grid, stc = result.grid, shown_estimate(result, active_only=True)
         elif hasattr(result, "vertices") and isinstance(forward, mne.Forward):
             grid, stc = Grid.from_forward(forward), result
@@ -176,44 +164,28 @@ def to_nifti(
     """
     if not voxel_size >= MIN_VOXEL_SIZE:
         raise ValueError(f"voxel_size is in mm, {MIN_VOXEL_SIZE:g} or more, not {voxel_size!r}.")
-    is_ongoing = isinstance(result, InverseFit) and not result.fitted.is_average
-    active = _rms_map(result) if is_ongoing and time is None else ActiveMap.of(result, forward)
-    if time is None and is_ongoing:
-        values = active.values
-    elif time is None:
-        start, stop = result.window if isinstance(result, InverseFit) else (-np.inf, np.inf)
-        fitted = (active.times >= start - 1e-9) & (active.times <= stop + 1e-9)
-        values = np.abs(active.values[:, fitted]).max(axis=1, keepdims=True)
-    else:
-        if np.ndim(time) > 1 or not np.size(time):
-            raise ValueError(f"time must be one time in seconds or a list of them, not {time!r}.")
-        samples = [sample_at(active.times, each) for each in np.atleast_1d(time)]
-        values = active.values[:, samples]
-
+    active = _volumes(result, forward, time)
     anatomy = Anatomy.find(active.grid, subjects_dir)
     to_world, code, frame = _frame(anatomy, space)
     points = apply_trans(to_world, anatomy.to_mri(active.grid.positions))
     reach = max(1e3 * active.grid.spacing, voxel_size)
     corner = voxel_size * np.floor((points.min(axis=0) - reach) / voxel_size)
     shape = tuple(np.ceil((points.max(axis=0) + reach - corner) / voxel_size).astype(int) + 1)
-    if np.prod(shape) * values.shape[1] > MAX_VALUES:
+    if np.prod(shape) * len(active.times) > MAX_VALUES:
         raise ValueError(
-            f"{values.shape[1]} volumes of {np.prod(shape)} voxels are too many to hold. Choose "
+            f"{len(active.times)} volumes of {np.prod(shape)} voxels are too many to hold. Choose "
             "fewer times, or a larger voxel_size."
         )
-    voxels = _fill(
-        shape, (points - corner) / voxel_size, active.locations, values, reach / voxel_size
-    )
+    voxels = _fill(shape, (points - corner) / voxel_size, active, reach / voxel_size)
     affine = nib.affines.from_matvec(voxel_size * np.eye(3), corner)
-    image = nib.Nifti1Image(
-        voxels if time is not None and np.ndim(time) else voxels[..., 0], affine
-    )
+    is_series = time is not None and np.ndim(time)
+    image = nib.Nifti1Image(voxels if is_series else voxels[..., 0], affine)
     image.set_sform(affine, code)
     image.set_qform(affine, code)
     image.header.set_xyzt_units("mm")
     image.header["descrip"] = f"Source amplitude in nAm, {frame}"
     if time is not None:
-        _record_times(image.header, active.times[samples], np.atleast_1d(time))
+        _record_times(image.header, active.times, np.atleast_1d(time))
     return image
 
 
@@ -232,6 +204,8 @@ def _record_times(header: nib.Nifti1Header, sampled: np.ndarray, asked: np.ndarr
 
 def shown_estimate(fit: InverseFit, *, active_only: bool = False) -> Estimate:
     """Give ``fit.to_stc()`` or, for Epochs, the sources' rms over the trials."""
+    if fit.fitted.is_joint:
+        raise ValueError("This fit has several conditions. Pass fit.condition(index).")
     if not fit.sources or fit.sources[0].rms_course is None:
         return fit.to_stc(active_only=active_only)
     locations = np.unique(np.concatenate([source.vertices for source in fit.sources]))
@@ -244,13 +218,24 @@ def shown_estimate(fit: InverseFit, *, active_only: bool = False) -> Estimate:
     return fit.grid.estimate(locations, values, fit.times[0], step, active_only=active_only)
 
 
-def _rms_map(fit: InverseFit) -> ActiveMap:
-    values = np.zeros((len(fit.grid), 1))
-    for source in fit.sources:
-        sign = -1 if source.rhythm and source.change < 1 else 1
-        values[source.vertices, 0] += sign * 1e9 * source.rms * source.weights
-    locations = np.flatnonzero(values)
-    return ActiveMap(fit.grid, locations, values[locations], np.zeros(1))
+def _volumes(result: InverseFit | Estimate, forward: mne.Forward | None, time: Any) -> ActiveMap:
+    """Give the values of each volume of an image, as :func:`to_nifti` describes them."""
+    if time is None and isinstance(result, InverseFit) and not result.fitted.is_average:
+        values = np.zeros((len(result.grid), 1))
+        for source in result.sources:
+            sign = -1 if source.rhythm and source.change < 1 else 1
+            values[source.vertices, 0] += sign * 1e9 * source.rms * source.weights
+        locations = np.flatnonzero(values)
+        return ActiveMap(result.grid, locations, values[locations], np.zeros(1))
+    active = ActiveMap.of(result, forward)
+    if time is None:
+        fitted = result.in_window if isinstance(result, InverseFit) else slice(None)
+        peaks = np.abs(active.values[:, fitted]).max(axis=1, keepdims=True)
+        return replace(active, values=peaks, times=np.zeros(1))
+    if np.ndim(time) > 1 or not np.size(time):
+        raise ValueError(f"time must be one time in seconds or a list of them, not {time!r}.")
+    samples = [sample_at(active.times, each) for each in np.atleast_1d(time)]
+    return replace(active, values=active.values[:, samples], times=active.times[samples])
 
 
 def _frame(anatomy: Anatomy, space: str) -> tuple[np.ndarray, str, str]:
@@ -273,10 +258,9 @@ def _frame(anatomy: Anatomy, space: str) -> tuple[np.ndarray, str, str]:
     return np.eye(4), "aligned", "FreeSurfer surface RAS"
 
 
-def _fill(
-    shape: tuple[int, ...], points: np.ndarray, active: np.ndarray, values: np.ndarray, reach: float
-) -> np.ndarray:
+def _fill(shape: tuple[int, ...], points: np.ndarray, shown: ActiveMap, reach: float) -> np.ndarray:
     """Give each voxel the value of the nearest point. ``points`` and ``reach`` are in voxels."""
+    active, values = shown.locations, shown.values
     voxels = np.zeros((*shape, values.shape[1]), dtype=np.float32)
     if not len(active):
         return voxels

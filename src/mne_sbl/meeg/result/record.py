@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self, TypeAlias, TypeVar
+from itertools import accumulate, pairwise
+from typing import Any, Self, TypeAlias
 
 import mne
 import numpy as np
@@ -17,7 +18,6 @@ from ..space.leadfield import LeadField
 from .evidence import LogEvidence
 from .source import ErrorBars, Source
 
-T = TypeVar("T")
 Settings: TypeAlias = dict[str, object]
 
 
@@ -50,18 +50,25 @@ class FitRecord:
         return self.evokeds[0].times
 
     @property
+    def in_window(self) -> np.ndarray:
+        """Whether each of ``times`` lies in the fitted window, give or take rounding error."""
+        return (self.times >= self.window[0] - 1e-9) & (self.times <= self.window[1] + 1e-9)
+
+    @property
     def kernel(self) -> np.ndarray:
         """The linear filter from the channels to all waveforms, shape (n_waveforms, n_channels)."""
-        return np.vstack(
-            [np.empty((0, len(self.sensors.names))), *(s.kernel for s in self.sources)]
-        )
+        return np.vstack([self.topographies.T[:0], *(source.kernel for source in self.sources)])
+
+    @property
+    def parts(self) -> list[slice]:
+        """Where each source's waveforms lie among them all."""
+        ends = accumulate((len(source.kernel) for source in self.sources), initial=0)
+        return [slice(*pair) for pair in pairwise(ends)]
 
     @property
     def fields(self) -> list[np.ndarray]:
         """Each source's columns of ``topographies``."""
-        return np.split(
-            self.topographies, np.cumsum([len(s.kernel) for s in self.sources], dtype=int), 1
-        )[:-1]
+        return [self.topographies[:, part] for part in self.parts]
 
     @property
     def log_evidence(self) -> LogEvidence:
@@ -85,7 +92,7 @@ class FitRecord:
         residuals = [evoked.copy() for evoked in self.evokeds]
         for index, residual in enumerate(residuals):
             residual.data -= self.topographies @ self._waveforms(index)
-        return self._one_or_all(residuals)
+        return residuals if self.fitted.is_joint else residuals[0]
 
     def condition(self, index: int | str) -> Self:
         """Give one condition of a joint fit, with the shared sources, as a fit of its own.
@@ -101,13 +108,11 @@ class FitRecord:
         evoked = self.evokeds[index]
         if not self.fitted.is_joint:
             return self
-        fitted = (self.times >= self.window[0]) & (self.times <= self.window[1])
-        data = evoked.data[:, fitted]
-        waveforms = self._waveforms(index)[:, fitted]
+        fitted = self.in_window
+        data, waveforms = evoked.data[:, fitted], self._waveforms(index)[:, fitted]
         shares = variance_shares(self.noise.whitener, self.topographies, waveforms, data)
-        parts = np.split(shares, np.cumsum([len(source.kernel) for source in self.sources]))
         sources = []
-        for source, part in zip(self.sources, parts, strict=False):
+        for source, part in zip(self.sources, self.parts, strict=True):
             size = np.abs(source.time_course[index, fitted])
             sources.append(
                 replace(
@@ -117,7 +122,7 @@ class FitRecord:
                     peak=float(size.max()),
                     latency=float(self.times[fitted][size.argmax()]),
                     rms=float(np.sqrt(np.mean(size**2))),
-                    explained_variance=float(part.sum()),
+                    explained_variance=float(shares[part].sum()),
                     uncertainty=source.uncertainty and partial(_of_condition, source, index),
                 )
             )
@@ -147,12 +152,11 @@ class FitRecord:
             return self._signed_map(pick_ori, active_only)
         if not self.fitted.has_times:
             raise ValueError("This is a fit of Raw data. Use fit.apply(raw) for its estimate.")
-        self.grid.check_pick_ori(pick_ori)
         estimates = [
             self._estimate(self._waveforms(i), e.times[0], e.info["sfreq"], pick_ori, active_only)
             for i, e in enumerate(self.evokeds)
         ]
-        return self._one_or_all(estimates)
+        return estimates if self.fitted.is_joint else estimates[0]
 
     def estimate(
         self,
@@ -163,7 +167,6 @@ class FitRecord:
         active_only: bool = False,
     ) -> Estimate:
         """Filter an array in the fitted channels, (n_channels, n_times), as ``apply`` does."""
-        self.grid.check_pick_ori(pick_ori)
         return self._estimate(self.kernel @ data, tmin, sfreq, pick_ori, active_only)
 
     def _signed_map(self, pick_ori: str | None, active_only: bool) -> Estimate:
@@ -189,10 +192,10 @@ class FitRecord:
         pick_ori: str | None,
         active_only: bool,
     ) -> Estimate:
+        self.grid.check_pick_ori(pick_ori)
         locations = np.unique(np.concatenate([[], *(s.vertices for s in self.sources)])).astype(int)
-        pattern, start = np.zeros((len(locations), 3, len(waveforms))), 0
-        for source in self.sources:
-            columns = slice(start, start := start + len(source.kernel))
+        pattern = np.zeros((len(locations), 3, len(waveforms)))
+        for source, columns in zip(self.sources, self.parts, strict=True):
             pattern[np.searchsorted(locations, source.vertices), :, columns] = source.pattern
         if pick_ori == "normal" or (pick_ori is None and self.is_fixed):
             values = np.einsum("va,vaw->vw", self.grid.normals[locations], pattern) @ waveforms
@@ -202,9 +205,6 @@ class FitRecord:
             values = pattern.reshape(3 * len(locations), len(waveforms)) @ waveforms
             values = values.reshape(len(locations), 3, waveforms.shape[1])
         return self.grid.estimate(locations, values, tmin, 1 / sfreq, active_only=active_only)
-
-    def _one_or_all(self, items: list[T]) -> T | list[T]:
-        return items if self.fitted.is_joint else items[0]
 
 
 def variance_shares(

@@ -154,6 +154,5 @@ def _sizes(fit: FitRecord, source: Source) -> np.ndarray:
     """Return the rms of each of a source's waveforms in the fitted data."""
     if not fit.fitted.is_average:
         return np.full(len(source.kernel), source.rms / np.linalg.norm(source.readout))
-    inside = (fit.times >= fit.window[0]) & (fit.times <= fit.window[1])
-    waveforms = np.hstack([source.kernel @ evoked.data[:, inside] for evoked in fit.evokeds])
+    waveforms = np.hstack([source.kernel @ evoked.data[:, fit.in_window] for evoked in fit.evokeds])
     return np.asarray(np.sqrt(np.mean(waveforms**2, axis=1)))

@@ -1,7 +1,5 @@
 """What a source of ``fit_power`` does in each band, frequency and time."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import partial
 

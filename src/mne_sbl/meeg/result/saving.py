@@ -1,7 +1,5 @@
 """Save a fit to HDF5. docs/file-format.md describes the file."""
 
-from __future__ import annotations
-
 import io
 import json
 from pathlib import Path
@@ -15,12 +13,7 @@ from ..._output import output_file
 from .dipoles import is_focal
 from .record import FitRecord
 from .source import Source, TrialAnswers
-from .storage_parts import (
-    Packed,
-    pack_evoked,
-    pack_grid,
-    pack_ragged,
-)
+from .storage_parts import Packed, pack_evoked, pack_grid, pack_ragged
 
 #: Raise it with any change to what is written, and keep reading the older versions.
 FORMAT_VERSION = 3
@@ -37,6 +30,7 @@ SOURCE_ARRAYS = (
     "readout",
 )
 ERROR_BARS = ("std", "locations", "probability")
+_NOISE = ("origin", "description", "scale", "n_independent", "baseline")
 
 
 def write_fit(fit: FitRecord, path: str | Path, *, overwrite: bool = False) -> None:
@@ -68,13 +62,7 @@ def _pack(fit: FitRecord) -> Packed:
         "warnings": fit.warnings,
         "channel_names": fit.sensors.names,
         "channel_types": fit.sensors.types.tolist(),
-        "noise": {
-            "origin": noise.origin,
-            "description": noise.description,
-            "scale": noise.scale,
-            "n_independent": noise.n_independent,
-            "baseline": noise.baseline,
-        },
+        "noise": {key: getattr(noise, key) for key in _NOISE},
         "source_kinds": [source.kind for source in fit.sources],
         "source_names": [source.name for source in fit.sources],
     }

@@ -31,25 +31,19 @@ PANELS = (
 SMOOTHING = 1 / 140
 #: A mesh with more vertices than this takes too long to inflate here.
 MAX_INFLATED = 25_000
+#: Pixels over which the edges of a map are softened.
+BLUR = 3.0
 
 
 @dataclass(frozen=True, eq=False)
 class Hemisphere:
-    """An inflated mesh in mm, and the grid's locations on it.
-
-    Attributes
-    ----------
-    sulci : ndarray, shape (n_vertices,)
-        Positive in the folds.
-    locations, vertices : ndarray of int
-        Its locations, as indices into the grid and into ``points``.
-    """
+    """An inflated mesh in mm, and the grid's locations on it."""
 
     points: np.ndarray
     triangles: np.ndarray
-    sulci: np.ndarray
-    locations: np.ndarray
-    vertices: np.ndarray
+    sulci: np.ndarray  # (n_vertices,), positive in the folds
+    locations: np.ndarray  # indices into the grid
+    vertices: np.ndarray  # the same locations, as indices into the points
 
     @classmethod
     def of(cls, anatomy: Anatomy, number: int) -> Hemisphere | None:
@@ -86,9 +80,10 @@ class Hemisphere:
         """Outward unit normals, shape (n_vertices, 3)."""
         return _normals(self.points, self.triangles)
 
-    def holds(self, location: int) -> bool:
-        """Tell whether a location of the grid lies on this hemisphere."""
-        return len(self.locations) > 0 and self.locations[0] <= location <= self.locations[-1]
+    def holds(self, locations: int | np.ndarray) -> bool:
+        """Tell whether any of these locations of the grid lies on this hemisphere."""
+        first, last = self.locations[[0, -1]] if len(self.locations) else (0, -1)
+        return bool(np.any((first <= locations) & (locations <= last)))
 
 
 class Side:
@@ -118,20 +113,18 @@ class Side:
         """Draw the cortex, with any diffuse map, then extents filled and regions outlined."""
         raster, colors = self.raster, np.repeat(self.grey[..., None], 3, axis=2)
         if scene.diffuse:
-            layer = DIFFUSE_COLORS(self._smooth(scene.diffuse.shares))
+            shares = self._blur(scene, np.arange(len(scene.grid)), scene.diffuse.shares)
+            layer = DIFFUSE_COLORS(shares / gaussian_filter(self.covered, BLUR).clip(1e-9))
             colors += layer[..., 3:] * (layer[..., :3] - colors)
         for mark in reversed(scene.marks):
-            if mark.extent:
+            if mark.extent and self.mesh.holds(mark.extent.vertices):
                 weights = np.sqrt(mark.extent.weights / mark.extent.weights.max())
-                if (image := self._spread(scene, mark.extent.vertices, weights)) is not None:
-                    colors += (
-                        (0.3 if mark.is_everywhere else 0.8)
-                        * image[..., None]
-                        * (to_rgb(mark.color) - colors)
-                    )
-            if mark.region is not None:
-                image = self._spread(scene, mark.region, 1.0)
-                if image is not None and image.max() > 0.5:
+                opacity = self._blur(scene, mark.extent.vertices, weights)[..., None]
+                opacity *= 0.3 if mark.is_everywhere else 0.8
+                colors += opacity * (to_rgb(mark.color) - colors)
+            if mark.region is not None and self.mesh.holds(mark.region):
+                image = self._blur(scene, mark.region, 1.0)
+                if image.max() > 0.5:
                     line: dict[str, Any] = {"colors": [mark.color], "linewidths": 0.9, "zorder": 3}
                     ax.contour(raster.x, raster.y, image, [0.5], **line)
         scene.raise_outlines(ax)
@@ -152,20 +145,12 @@ class Side:
         ax.imshow((255 * picture).astype(np.uint8), origin="lower", extent=extent)
         ax.set(xlim=extent[:2], ylim=(extent[2] - 0.2 * np.ptp(raster.y), extent[3]))
 
-    def _smooth(self, values: np.ndarray) -> np.ndarray:
-        """Paint a value of each location, with the edges between them softened."""
-        image = self.raster.paint(np.append(values, 0.0)[self.mesh.owners])
-        return gaussian_filter(image, 3.0) / gaussian_filter(self.covered, 3.0).clip(1e-9)
-
-    def _spread(
-        self, scene: Scene, locations: np.ndarray, values: np.ndarray | float
-    ) -> np.ndarray | None:
+    def _blur(self, scene: Scene, locations: np.ndarray, values: np.ndarray | float) -> np.ndarray:
+        """Paint values on these locations, with the edges between them softened."""
         on_grid = np.zeros(len(scene.grid) + 1)  # the last is for vertices with no owner
         on_grid[locations] = values
-        if not on_grid[self.mesh.locations].any():
-            return None
         image = self.raster.paint(on_grid[self.mesh.owners])
-        return gaussian_filter(image, 3.0) if image.any() else None
+        return gaussian_filter(image, BLUR) if image.any() else image
 
 
 class CortexView:
@@ -179,11 +164,7 @@ class CortexView:
             for number, space in enumerate(anatomy.grid.src)
             if space["type"] == "surf"
         }
-
-    @property
-    def is_possible(self) -> bool:
-        """Whether there is a mesh for each cortical source space, and at least one."""
-        return bool(self.meshes) and all(self.meshes.values())
+        self.is_possible = bool(self.meshes) and all(self.meshes.values())
 
     def layout(self, scene: Scene) -> tuple[int, int, float]:
         """Return the rows and columns of panels, and their height in inches."""
@@ -191,7 +172,6 @@ class CortexView:
 
     @cached_property
     def sides(self) -> dict[tuple[str, int], Side]:
-        """The rendered views."""
         return {
             (hemi, eye): Side(mesh, eye)
             for hemi, _, eye in PANELS

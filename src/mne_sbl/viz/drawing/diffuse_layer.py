@@ -35,19 +35,13 @@ TOP_PERCENTILE = 99
 class DiffuseMap:
     """The diffuse part of a fit or an estimate, in nAm.
 
-    Attributes
-    ----------
-    values : ndarray, shape (n_locations,)
-        The amplitude at each location of the grid.
-    time_course : ndarray, shape (n_times,) or (n_conditions, n_times)
-        Summed over the locations, so that it is on neither the map's scale nor a dipole's.
-    source : Source | None
-        None for an estimate.
+    Its time course is a sum over the locations, on neither the map's scale nor a dipole's.
     """
 
-    values: np.ndarray
-    time_course: np.ndarray
-    source: Source | None = None
+    values: np.ndarray  # (n_locations,)
+    time_course: np.ndarray  # (n_times,) or (n_conditions, n_times)
+    source: Source | None = None  # an estimate has none
+    shared_top: float | None = None  # of one scale for several maps
 
     @classmethod
     def of_source(cls, fit: InverseFit, source: Source, sample: int | None) -> DiffuseMap:
@@ -56,8 +50,7 @@ class DiffuseMap:
         if sample is None and not fit.fitted.is_average:
             values[source.vertices] = source.rms * source.weights
         else:
-            fitted = np.flatnonzero((fit.times >= fit.window[0]) & (fit.times <= fit.window[1]))
-            samples = fitted if sample is None else np.array([sample])
+            samples = np.flatnonzero(fit.in_window) if sample is None else np.array([sample])
             for index in range(len(fit.evokeds)):
                 peaks = magnitudes(fit, source, index, samples).max(axis=1)
                 values[source.vertices] = np.maximum(values[source.vertices], peaks)
@@ -73,7 +66,8 @@ class DiffuseMap:
     @property
     def top(self) -> float:
         """The amplitude that gets the darkest colour."""
-        return float(np.percentile(self.values, TOP_PERCENTILE) or self.values.max() or 1.0)
+        top = self.shared_top or np.percentile(self.values, TOP_PERCENTILE)
+        return float(top or self.values.max() or 1.0)
 
     @property
     def shares(self) -> np.ndarray:

@@ -1,7 +1,5 @@
 """Flat views: the head and the glass brain in projection, and slices of the MRI."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -22,6 +20,7 @@ SLICE_REACH = 6.0
 MAX_SLICED = 5
 #: Millimetres: the length of the line that shows a source's orientation.
 ARROW = 16.0
+_ToMillimetres = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -51,11 +50,7 @@ SAGITTAL, CORONAL, AXIAL = PLANES = (
 
 
 def draw_sources(
-    ax: Axes,
-    scene: Scene,
-    plane: Plane,
-    to_mm: Callable[[np.ndarray], np.ndarray],
-    cut: float | None = None,
+    ax: Axes, scene: Scene, plane: Plane, to_mm: _ToMillimetres, cut: float | None = None
 ) -> list[Mark]:
     """Draw the sources in projection or, with ``cut``, those near that slice. Return them."""
     grid, step = scene.grid, 1e3 * scene.grid.spacing
@@ -74,9 +69,7 @@ def draw_sources(
     for mark in scene.marks:
         if mark.extent:
             covered = near(grid.positions[mark.extent.vertices], 0.6 * step)
-            draw_cloud(
-                ax, covered, 0.7 * step, mark.color, alpha=0.15 if mark.is_everywhere else 0.45
-            )
+            draw_cloud(ax, covered, 0.7 * step, mark.color, 0.15 if mark.is_everywhere else 0.45)
         if mark.region is not None:
             draw_cloud(ax, near(grid.positions[mark.region], 0.6 * step), 0.7 * step, mark.color)
     scene.raise_outlines(ax)
@@ -94,70 +87,63 @@ def draw_sources(
 class HeadView:
     """Three projections in head coordinates, which need nothing but the forward model."""
 
-    panels = "sagittal, coronal, axial"
+    panels, frame = "sagittal, coronal, axial", "Head"
 
     def __init__(self, anatomy: Anatomy) -> None:
-        self.grid = anatomy.grid
+        self.anatomy = anatomy
 
     def layout(self, scene: Scene) -> tuple[int, int, float]:
         """Return the rows and columns of panels, and their height in inches."""
         return 1, len(PLANES), 2.35
 
     def draw(self, axes: list[Axes], scene: Scene) -> list[Mark]:
-        """Draw every source over the shadow of the source space, between the fiducials."""
-        parts = [s["rr"] if s["type"] == "surf" else s["rr"][s["vertno"]] for s in self.grid.src]
-        brain = 1e3 * np.vstack(parts)
-        radius = 3.0 if self.grid.kind == "surface" else 0.8e3 * self.grid.spacing
-        shown = np.vstack([brain, *(1e3 * point for point in scene.landmarks.values())])
-        middle = (shown.min(axis=0) + shown.max(axis=0)) / 2
-        half = max(np.ptp(shown, axis=0).max() / 2 + radius + 10, 50)
+        """Draw every source, and return them."""
         for ax, plane in zip(axes, PLANES, strict=True):
-            draw_cloud(ax, plane.flat(brain), radius, "0.9", alpha=1)
-            for name, point in scene.landmarks.items():
-                if np.abs(point).argmax() != plane.normal:  # or it would seem to lie in the brain
-                    x, y = plane.flat(1e3 * point)
-                    ax.plot(x, y, "^", c=GREY, ms=3)
-                    ax.text(x, y - 5, name, c=GREY, size=FONT - 2.5, ha="center", va="top")
-            draw_sources(ax, scene, plane, lambda positions: 1e3 * positions)
-            x, y = plane.flat(middle)
-            ax.set(xlim=(x - half, x + half), ylim=(y - half, y + half), aspect="equal")
-            labels = (f"Head {'xyz'[axis]} (mm)" for axis in (plane.across, plane.up))
-            tidy(ax, *labels)
-            heading(ax, plane.name)
+            limits = self._draw_brain(ax, plane, scene)
+            draw_sources(ax, scene, plane, self._to_mm)
+            ax.set(xlim=limits[plane.across], ylim=limits[plane.up], aspect="equal")
+            across, up = (f"{self.frame} {'xyz'[axis]} (mm)" for axis in (plane.across, plane.up))
+            tidy(ax, across, up, plane.name)
             sides(ax, *plane.sides)
         return scene.marks
 
+    def _to_mm(self, positions: np.ndarray) -> np.ndarray:
+        return 1e3 * positions
 
-class GlassView:
-    """Three projections on nilearn's outline of the MNI brain."""
+    def _draw_brain(self, ax: Axes, plane: Plane, scene: Scene) -> np.ndarray:
+        """Draw the shadow of the source space and the fiducials. Return the limits, (3, 2)."""
+        parts = [s["rr"] if s["type"] == "surf" else s["rr"][s["vertno"]] for s in scene.grid.src]
+        brain = 1e3 * np.vstack(parts)
+        radius = 3.0 if scene.grid.kind == "surface" else 0.8e3 * scene.grid.spacing
+        draw_cloud(ax, plane.flat(brain), radius, "0.9", alpha=1)
+        for name, point in scene.landmarks.items():
+            if np.abs(point).argmax() != plane.normal:  # or it would seem to lie in the brain
+                x, y = plane.flat(1e3 * point)
+                ax.plot(x, y, "^", c=GREY, ms=3)
+                ax.text(x, y - 5, name, c=GREY, size=FONT - 2.5, ha="center", va="top")
+        shown = np.vstack([brain, *(1e3 * point for point in scene.landmarks.values())])
+        half = max(np.ptp(shown, axis=0).max() / 2 + radius + 10, 50)
+        return np.add.outer((shown.min(axis=0) + shown.max(axis=0)) / 2, [-half, half])
 
-    panels = "sagittal, coronal, axial"
+
+class GlassView(HeadView):
+    """The same on nilearn's outline of the MNI brain."""
+
+    frame = "MNI"
 
     def __init__(self, anatomy: Anatomy) -> None:
         self.anatomy, self.affine = anatomy, anatomy.require_mni()
 
-    def layout(self, scene: Scene) -> tuple[int, int, float]:
-        """Return the rows and columns of panels, and their height in inches."""
-        return 1, len(PLANES), 2.35
+    def _to_mm(self, positions: np.ndarray) -> np.ndarray:
+        return apply_trans(self.affine, self.anatomy.to_mri(positions))
 
-    def draw(self, axes: list[Axes], scene: Scene) -> list[Mark]:
-        """Draw every source at its MNI coordinates."""
+    def _draw_brain(self, ax: Axes, plane: Plane, scene: Scene) -> np.ndarray:
         from nilearn.plotting.glass_brain import plot_brain_schematics
 
-        limits = np.array([[-95, 95], [-112, 78], [-85, 105]])
-        for ax, plane in zip(axes, PLANES, strict=True):
-            plot_brain_schematics(ax, "xyz"[plane.normal], alpha=0.35)
-            for line in ax.patches:
-                line.set_linewidth(0.6 * line.get_linewidth())
-            draw_sources(ax, scene, plane, self._to_mni)
-            ax.set(xlim=limits[plane.across], ylim=limits[plane.up], aspect="equal")
-            tidy(ax, *(f"MNI {'xyz'[axis]} (mm)" for axis in (plane.across, plane.up)))
-            heading(ax, plane.name)
-            sides(ax, *plane.sides)
-        return scene.marks
-
-    def _to_mni(self, positions: np.ndarray) -> np.ndarray:
-        return apply_trans(self.affine, self.anatomy.to_mri(positions))
+        plot_brain_schematics(ax, "xyz"[plane.normal], alpha=0.35)
+        for line in ax.patches:
+            line.set_linewidth(0.6 * line.get_linewidth())
+        return np.array([[-95, 95], [-112, 78], [-85, 105]])
 
 
 class SliceView:
@@ -203,14 +189,10 @@ class SliceView:
 
     def _cuts(self, scene: Scene) -> list[tuple[Plane, np.ndarray, str]]:
         marks = ([mark for mark in scene.discs if mark.number] or scene.discs)[:MAX_SLICED]
-        places = [
-            (self.anatomy.to_mri(mark.position), f"{mark.number}: " if mark.number else "")
-            for mark in marks
-        ]
+        to_mri = self.anatomy.to_mri
+        places = [(to_mri(m.position), f"{m.number}: " if m.number else "") for m in marks]
         if not places and scene.diffuse:
-            places = [
-                (self.anatomy.to_mri(scene.grid.positions[scene.diffuse.values.argmax()]), "")
-            ]
+            places = [(to_mri(scene.grid.positions[scene.diffuse.values.argmax()]), "")]
         places = places or [(self.middle, "")]
         planes = PLANES if len(places) == 1 else (CORONAL, AXIAL)
         if len(places) == 2:  # one row, with each source's slices together

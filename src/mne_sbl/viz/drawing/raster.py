@@ -16,18 +16,10 @@ PIXELS = 540
 
 @dataclass(frozen=True, eq=False)
 class Raster:
-    """A mesh seen along its third coordinate, from the positive side.
+    """A mesh seen along its third coordinate, from the positive side."""
 
-    Attributes
-    ----------
-    mix : sparse array, shape (n_pixels, n_vertices)
-        Interpolates values on the vertices to the pixels that show them.
-    x, y : ndarray
-        The pixels' coordinates, in the mesh's units.
-    """
-
-    mix: sparse.csr_array
-    x: np.ndarray
+    mix: sparse.csr_array  # (n_pixels, n_vertices): interpolates values on the vertices
+    x: np.ndarray  # the pixels' coordinates, in the mesh's units
     y: np.ndarray
 
     @classmethod

@@ -1,7 +1,5 @@
 """The spectra and time-frequency maps of the sources of a fit of power."""
 
-from __future__ import annotations
-
 import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure, SubFigure

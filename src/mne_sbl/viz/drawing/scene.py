@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -90,33 +90,19 @@ class Mark:
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """The marks, strongest first, and how to read them.
-
-    Attributes
-    ----------
-    strongest : float
-        The amplitude that gets the largest marker and the top colour.
-    quantity : str
-        What the amplitudes are.
-    truth : ndarray, shape (n_true, 3)
-        Known positions to cross, in head coordinates.
-    landmarks : dict of str to ndarray
-        The nasion and the ears in head coordinates, if the data have them.
-    diffuse : DiffuseMap | None
-        What is drawn under the marks. It is no mark, and ``n_sources`` does not count it.
-    """
+    """The marks, strongest first, and how to read them. Positions are in head coordinates."""
 
     grid: Grid
     marks: list[Mark]
     times: np.ndarray
-    window: tuple[float, float] | None
-    strongest: float
-    quantity: str
-    by_amplitude: bool
-    truth: np.ndarray
-    n_sources: int
-    landmarks: dict[str, np.ndarray]
-    diffuse: DiffuseMap | None
+    n_sources: int  # the focal ones, also those that are too many to mark
+    window: tuple[float, float] | None = None
+    quantity: str = "Peak amplitude"
+    landmarks: dict[str, np.ndarray] = field(default_factory=dict)  # the nasion and the ears
+    diffuse: DiffuseMap | None = None  # drawn under the marks
+    truth: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
+    by_amplitude: bool = False
+    strongest: float = 1.0  # the amplitude that gets the largest marker and the top colour
     marker_scale: float = 1.0
 
     @classmethod
@@ -124,7 +110,6 @@ class Scene:
         cls,
         result: InverseFit | Estimate,
         forward: mne.Forward | None = None,
-        *,
         n_sources: int = len(COLORS),
         color: str = "source",
         time: float | None = None,
@@ -137,20 +122,12 @@ class Scene:
             raise ValueError(f"color must be 'source' or 'amplitude', not {color!r}.")
         if not isinstance(n_sources, int | np.integer) or n_sources < 0:
             raise ValueError(f"n_sources must be a whole number, 0 or more, not {n_sources!r}.")
-        if isinstance(result, InverseFit):
-            grid, times, window = result.grid, result.times, result.window
-            marks, quantity = _marks_of_fit(result)
-            count, sample = len(marks), None if time is None else sample_at(times, time)
-            spread = diffuse_source(result)
-            diffuse = DiffuseMap.of_source(result, spread, sample) if spread else None
-        else:
-            active = ActiveMap.of(result, forward)
-            grid, times, window, focal = active.grid, active.times, None, active.is_focal
-            marks, quantity = _marks_of_map(active, np.flatnonzero(focal)), "Peak amplitude"
-            count, sample = int(focal.sum()), None if time is None else sample_at(times, time)
-            diffuse = None if focal.all() else DiffuseMap.of_estimate(active, ~focal, sample)
+        read = result if isinstance(result, InverseFit) else ActiveMap.of(result, forward)
+        sample = None if time is None else sample_at(read.times, time)
+        scene = _of_fit(read, sample) if isinstance(read, InverseFit) else _of_map(read, sample)
+        marks = scene.marks
         if sample is not None:
-            quantity = f"Amplitude at {1e3 * times[sample]:.0f} ms"
+            scene = replace(scene, quantity=f"Amplitude at {1e3 * read.times[sample]:.0f} ms")
             marks = [replace(m, amplitude=np.abs(m.time_course[..., sample]).max()) for m in marks]
         for index, mark in enumerate(marks[:n_sources]):
             source, tint = mark.source, COLORS[index % len(COLORS)]
@@ -159,23 +136,9 @@ class Scene:
             has_region = source and source.uncertainty and not mark.is_everywhere
             region = source.region(level) if level and source and has_region else None
             marks[index] = replace(mark, color=tint, number=index + 1, region=region)
-        places = np.array(() if truth is None else getattr(truth, "positions", truth)).reshape(
-            -1, 3
-        )
-        by_amplitude, landmarks = color == "amplitude", _landmarks(result)
-        scene = cls(
-            grid,
-            marks,
-            times,
-            window,
-            1.0,
-            quantity,
-            by_amplitude,
-            places,
-            count,
-            landmarks,
-            diffuse,
-        )
+        places = np.array(() if truth is None else getattr(truth, "positions", truth))
+        by_amplitude = color == "amplitude"
+        scene = replace(scene, marks=marks, truth=places.reshape(-1, 3), by_amplitude=by_amplitude)
         return scene.rescaled(vmax or max((mark.amplitude for mark in marks), default=0.0) or 1.0)
 
     def rescaled(self, strongest: float) -> Scene:
@@ -246,7 +209,7 @@ class Scene:
     def add_colorbar(self, axes: list[Axes], shrink: float = 0.75) -> None:
         """Add the scales of the diffuse map and, if their colour shows amplitude, of the marks."""
         if self.diffuse:
-            colorbar(axes, DIFFUSE_COLORS, self.diffuse.top, "Diffuse (nAm)", shrink, "max")
+            colorbar(axes, DIFFUSE_COLORS, self.diffuse.top, "Diffuse (nAm)", shrink, extend="max")
         if self.by_amplitude and self.marks:
             colorbar(axes, AMPLITUDE_COLORS, self.strongest, f"{self.quantity} (nAm)", shrink)
 
@@ -270,31 +233,28 @@ def draw_cloud(
         ax.contour(x, y, depth, [0.5], colors=[color], linewidths=0.9, zorder=3)
 
 
-def _landmarks(result: InverseFit | Estimate) -> dict[str, np.ndarray]:
-    points = result.evokeds[0].info["dig"] if isinstance(result, InverseFit) else None
-    return {
+def _of_fit(fit: InverseFit, sample: int | None) -> Scene:
+    is_average, marks = fit.fitted.is_average, []
+    for source in filter(is_focal, fit.sources):
+        size, course = 1e9 * (source.peak if is_average else source.rms), 1e9 * source.shown_course
+        marks.append(Mark(source.position, centre(source), size, course, source))
+    landmarks = {
         _LANDMARKS[point["ident"]]: point["r"]
-        for point in points or ()
+        for point in fit.evokeds[0].info["dig"] or ()
         if point["kind"] == FIFF.FIFFV_POINT_CARDINAL
         and point["coord_frame"] == FIFF.FIFFV_COORD_HEAD
         and point["ident"] in _LANDMARKS
     }
+    spread, quantity = diffuse_source(fit), Scene.quantity if is_average else RMS
+    diffuse = DiffuseMap.of_source(fit, spread, sample) if spread else None
+    return Scene(fit.grid, marks, fit.times, len(marks), fit.window, quantity, landmarks, diffuse)
 
 
-def _marks_of_fit(fit: InverseFit) -> tuple[list[Mark], str]:
-    is_average = fit.fitted.is_average
+def _of_map(active: ActiveMap, sample: int | None) -> Scene:
+    peaks, places, focal = np.abs(active.values).max(axis=1), active.locations, active.is_focal
     marks = [
-        Mark(
-            s.position, centre(s), 1e9 * (s.peak if is_average else s.rms), 1e9 * s.shown_course, s
-        )
-        for s in filter(is_focal, fit.sources)
-    ]
-    return marks, "Peak amplitude" if is_average else RMS
-
-
-def _marks_of_map(active: ActiveMap, rows: np.ndarray) -> list[Mark]:
-    peaks, places = np.abs(active.values).max(axis=1), active.locations
-    return [
         Mark(active.grid.positions[places[row]], places[row], peaks[row], active.values[row])
-        for row in rows[np.argsort(-peaks[rows])[:MAX_MARKS]]
+        for row in np.flatnonzero(focal)[np.argsort(-peaks[focal])[:MAX_MARKS]]
     ]
+    diffuse = None if focal.all() else DiffuseMap.of_estimate(active, ~focal, sample)
+    return Scene(active.grid, marks, active.times, int(focal.sum()), diffuse=diffuse)
