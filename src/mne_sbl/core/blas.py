@@ -5,6 +5,8 @@ from scipy.linalg import blas, lapack
 
 #: A column whose spread is below this share of its mean is constant but for rounding error.
 CONSTANT = 1e-12
+#: Reflections applied at a time: LAPACK's usual block.
+QR_BLOCK = 32
 
 
 def cholesky(matrix: np.ndarray) -> np.ndarray:
@@ -20,6 +22,28 @@ def solve_lower(factor: np.ndarray, right: np.ndarray, *, transpose: bool = Fals
     if not right.size:
         return np.zeros(right.shape)
     return blas.dtrsm(1.0, factor, right.T, side=1, lower=1, trans_a=not transpose).T
+
+
+def times_lower(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Return ``factor @ right`` for a lower triangle, at half the cost of a full product."""
+    return blas.dtrmm(1.0, factor, right.T, side=1, lower=1, trans_a=1).T
+
+
+def inverse_root(matrix: np.ndarray) -> np.ndarray:
+    """Return the lower triangle W with WᵀW the inverse of a matrix, which may be overwritten."""
+    return lapack.dtrtri(cholesky(matrix), lower=1, overwrite_c=1)[0]
+
+
+def inverse(matrix: np.ndarray) -> np.ndarray:
+    """Invert a positive definite matrix."""
+    root = inverse_root(matrix.copy())
+    return root.T @ root
+
+
+def median(values: np.ndarray) -> np.ndarray:
+    """Return the median along the first axis. Sorting is several times faster than NumPy's way."""
+    ordered = np.sort(values, axis=0)
+    return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
 
 
 def add_to_diagonal(matrix: np.ndarray, values: float | np.ndarray) -> np.ndarray:

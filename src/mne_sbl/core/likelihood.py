@@ -4,13 +4,11 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from .blas import add_to_diagonal, cholesky, column_power, solve_lower
+from .blas import QR_BLOCK, add_to_diagonal, cholesky, column_power, solve_lower
 
 #: Forming FFᵀ loses digits in proportion to ‖F‖²/λ. Up to this ratio eight digits are left.
 #: Beyond it QR is used, which loses half as many.
 MAX_GRAM_CONDITION = 1e8
-#: Reflections applied at a time: LAPACK's usual block.
-QR_BLOCK = 32
 
 
 def is_mild(loadings: np.ndarray, noise_var: float) -> bool:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import mne
 import numpy as np
 
+from ..core.blas import column_power
 from ..core.noise.diagnostics import Smoothness, dipole_misfit, strongest_instant, strongest_line
 from ..core.threads import one_thread
 from .checks.wiring import MIN_SENSORS, ROUGH
@@ -77,7 +79,12 @@ class _Finder:
     def __init__(self, problem: InverseProblem, info: mne.Info) -> None:
         self.problem, self.recording, sensors = problem, problem.recording, problem.sensors
         self.types = [sensors.types == kind for kind in np.unique(sensors.types)]
-        self.eye_fields = sensors.project(artefact_fields(info, sensors)[:2].sum(axis=0))
+        eyes = sensors.project(artefact_fields(info, sensors)[:2].sum(axis=0))
+        self.eye_bases = [
+            (rows, np.linalg.svd(eyes[rows], full_matrices=False)[0][:, :EYE_FIELDS])
+            for rows in self.types
+            if rows.sum() >= MIN_SENSORS and eyes[rows].any()
+        ]
         self.segments = self.recording.excerpt
         if self.recording.fitted.is_average:
             self.segments = np.array([evoked.data for evoked in self.recording.evokeds])
@@ -86,14 +93,15 @@ class _Finder:
         """One channel leaves under half as much of the whitened field as the source does."""
         whitener, seen = self.problem.noise.model.whitener, field
         field = whitener @ field
-        gains = (field @ whitener) ** 2 / (np.sum(whitener**2, axis=0) + 1e-300)
-        basis = np.linalg.qr(whitener @ own)[0]
-        rival = np.sum((field @ basis) ** 2) if source.kind != "diffuse" else 0
-        if field @ field - gains.max() >= (field @ field - rival) / 2:
-            return None
+        gains = (field @ whitener) ** 2 / (column_power(whitener) + 1e-300)
         # Whitened, a shallow source under few sensors is one channel too. As recorded, it is not.
         rows = next(rows for rows in self.types if rows[gains.argmax()])
         if seen[gains.argmax()] ** 2 < ONE_CHANNEL * np.sum(seen[rows] ** 2):
+            return None
+        rival = 0
+        if source.kind != "diffuse":
+            rival = np.sum((field @ np.linalg.qr(whitener @ own)[0]) ** 2)
+        if field @ field - gains.max() >= (field @ field - rival) / 2:
             return None
         name = self.problem.sensors.names[gains.argmax()]
         note = f"Left out {name}, which alone carried a source. Add it to info['bads']."
@@ -133,40 +141,37 @@ class _Finder:
     def eyes(self, field: np.ndarray) -> Interference | None:
         """The eyes explain the field, and also the field that follows their own time course."""
         samples = self.recording.samples
-        for rows in self.types:
-            if self._is_ocular(field, rows):
-                eyes = self._eye_basis(rows)
+        for rows, eyes in self.eye_bases:
+            if self._is_ocular(field, rows, eyes):
                 own = samples @ (field[rows] @ eyes @ eyes.T @ samples[rows])
                 # Where the eyes are faint, that field is mostly the response.
-                types = [each for each in self.types if self._is_ocular(own, each)]
+                types = [each[0] for each in self.eye_bases if self._is_ocular(own, *each)]
                 if types:
                     remedy = "Reject those trials, or clean them with ICA."
                     return self._projected(own, "blinks or eye movements", remedy, types)
         return None
 
-    def _is_ocular(self, field: np.ndarray, rows: np.ndarray) -> bool:
+    def _is_ocular(self, field: np.ndarray, rows: np.ndarray, eyes: np.ndarray) -> bool:
         """Tell whether the eyes explain one sensor type's field, and better than any dipole."""
-        if rows.sum() < MIN_SENSORS or not (field[rows].any() and self.eye_fields[rows].any()):
-            return False
-        misfit = dipole_misfit(field[rows], self._eye_basis(rows).T[None])
+        field = field[rows]
+        misfit = 1 - np.sum((field @ eyes) ** 2) / (field @ field or 1.0)
         if misfit > EYE_MISFIT:
             return False
+        rivals = self.problem.sensors.project(self._rivals.reshape(-1, len(rows)).T, rows)
+        return misfit < dipole_misfit(field, rivals.T.reshape(*self._rivals.shape[:2], -1))
+
+    @cached_property
+    def _rivals(self) -> np.ndarray:
         grid = self.problem.grid
         order = np.argsort(np.linalg.norm(grid.positions - EYES.mean(axis=0), axis=1))
         chosen = np.union1d(order[:RIVAL_LOCATIONS], order[:: len(grid) // RIVAL_LOCATIONS + 1])
-        gain = self.problem.lead.in_use(chosen)
-        rivals = self.problem.sensors.project(gain.reshape(-1, len(rows)).T)[rows]
-        rivals = rivals.T.reshape(*gain.shape[:2], -1)
-        return misfit < dipole_misfit(field[rows], rivals)
-
-    def _eye_basis(self, rows: np.ndarray) -> np.ndarray:
-        return np.linalg.svd(self.eye_fields[rows], full_matrices=False)[0][:, :EYE_FIELDS]
+        return self.problem.lead.in_use(chosen)
 
     def _is_rough(self, field: np.ndarray) -> bool:
         """Judge by the sensor type that shows the field most strongly."""
         whitener, sensors = self.problem.noise.model.whitener, self.problem.sensors
         rows = max(self.types, key=lambda rows: np.linalg.norm(whitener[:, rows] @ field[rows]))
-        smoothness = Smoothness(sensors.project(self.problem.lead.background)[rows])
+        smoothness = Smoothness(sensors.project(self.problem.lead.background, rows))
         return bool(rows.sum() >= MIN_SENSORS and smoothness.roughness(field[rows]) > ROUGH)
 
     def _projected(

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.optimize import nnls
 
+from ..blas import inverse, median
 from .frame import side_by_side
 
 _STEPS = 2
@@ -20,11 +21,13 @@ def mixture_weights(components: np.ndarray, held_out: np.ndarray) -> np.ndarray:
     count = components.shape[1]
     sizes = np.einsum("fcii->c", components)
     weights = start = np.einsum("fii->", held_out) / np.where(sizes > 0, sizes, np.inf) / count
-    every = np.concatenate([components * start[:, None, None], held_out[:, None]], axis=1)
+    every = np.concatenate(
+        [components * start[:, None, None], held_out[:, None]], axis=1, dtype=np.float32
+    )
     ridge = 1e-9 * held_out.diagonal(0, 1, 2).mean() * np.eye(held_out.shape[1])
     for _ in range(_STEPS):
-        precision = np.linalg.inv(np.tensordot(weights, components, (0, 1)) + ridge)
-        products = precision[:, None].astype(np.float32) @ every.astype(np.float32)
+        mixtures = np.einsum("c,fcij->fij", weights, components) + ridge
+        products = np.array([inverse(each) for each in mixtures], np.float32)[:, None] @ every
         left, right = (
             x.swapaxes(0, 1).reshape(count + 1, -1) for x in (products, products.swapaxes(2, 3))
         )
@@ -41,9 +44,9 @@ def mixture_weights(components: np.ndarray, held_out: np.ndarray) -> np.ndarray:
 def weights_for(components: np.ndarray, samples: np.ndarray) -> np.ndarray:
     """Weight components, (k, n, n), for (n, n_samples), each scaled to the median one's size."""
     sizes = np.sum(samples**2, axis=0)
-    if not np.median(sizes):
+    if not median(sizes):
         return np.eye(len(components))[0]
-    samples = samples * np.sqrt(np.median(sizes) / np.maximum(sizes, 1e-300) / len(sizes))
+    samples = samples * np.sqrt(median(sizes) / np.maximum(sizes, 1e-300) / len(sizes))
     return mixture_weights(components[None], (samples @ samples.T)[None])
 
 

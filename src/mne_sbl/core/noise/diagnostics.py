@@ -3,7 +3,9 @@
 import numpy as np
 from scipy.fft import rfft, rfftfreq
 
+from ..blas import median
 from .pattern import above_edge, capped
+from .rank import descending_eigh
 
 #: The share of sensor noise in the prior on the data's covariance.
 _SENSOR_NOISE = 0.02
@@ -18,7 +20,7 @@ class Smoothness:
 
     def __init__(self, gain: np.ndarray) -> None:
         gain = capped(gain)
-        self.powers, self.axes = np.linalg.eigh(gain @ gain.T)
+        self.powers, self.axes = descending_eigh(gain @ gain.T)
 
     def roughness(self, fields: np.ndarray) -> np.ndarray:
         """Return each column's share in the half of the directions that sources reach least.
@@ -26,7 +28,7 @@ class Smoothness:
         It is under 0.1 for a brain's field, and about 0.5 for a random one.
         """
         squares = (self.axes.T @ fields) ** 2
-        return squares[: len(squares) // 2].sum(axis=0) / (squares.sum(axis=0) + 1e-300)
+        return squares[(len(squares) + 1) // 2 :].sum(axis=0) / (squares.sum(axis=0) + 1e-300)
 
     def reorderings(self, samples: np.ndarray) -> tuple[float, float, tuple[int, int]]:
         """Try other orders of the channels, by the misfit yᵀC⁻¹y under the lead fields' prior C.
@@ -36,7 +38,7 @@ class Smoothness:
         """
         precision = self.axes / (self.powers / self.powers.mean() + _SENSOR_NOISE) @ self.axes.T
         sizes = np.linalg.norm(samples, axis=1, keepdims=True)
-        samples = samples * np.minimum(1, _LOUDEST * np.median(sizes) / (sizes + 1e-300))
+        samples = samples * np.minimum(1, _LOUDEST * median(sizes) / (sizes + 1e-300))
         moment = samples @ samples.T
         misfit, product = np.vdot(precision, moment) + 1e-300, precision @ moment
         shifted = min(np.vdot(precision, np.roll(moment, (k, k), (0, 1))) for k in (-1, 1))
@@ -61,10 +63,12 @@ def dipole_misfit(field: np.ndarray, gain: np.ndarray, count: int = 1) -> float:
 
     They are chosen one at a time, by orthogonal matching pursuit.
     """
-    inverses = np.linalg.pinv(gain @ gain.transpose(0, 2, 1), 1e-8, hermitian=True)
+    grams = gain @ gain.transpose(0, 2, 1)
+    sizes = np.einsum("laa->l", grams)[:, None, None]
+    inverses = np.linalg.inv(grams + np.where(sizes > 0, 1e-8 * sizes, 1) * np.eye(gain.shape[1]))
     chosen, left = [], field
     for _ in range(count):
-        matches = gain @ left
+        matches = np.tensordot(gain, left, 1)
         chosen.append(np.einsum("la,lab,lb->l", matches, inverses, matches).argmax())
         columns = gain[chosen].reshape(-1, len(field)).T
         left = field - columns @ np.linalg.lstsq(columns, field, rcond=1e-4)[0]

@@ -13,6 +13,8 @@ import numpy as np
 from scipy.fft import dct, idct
 from scipy.ndimage import grey_closing, uniform_filter1d
 
+from ..blas import median
+
 #: Hz. Bands are octaves, of which this one holds the alpha rhythm. Slower noise is drift and eye
 #: movement, and faster noise is in large part muscle.
 ALPHA = (7.0, 14.0)
@@ -59,24 +61,33 @@ class Frame:
 
     @classmethod
     def of(cls, segments: np.ndarray, sampling: Sampling, *, constant: bool) -> "Frame":
-        """Keep the pass band of segments, shape (..., n_times), scaled by their median spectrum.
+        """Keep the pass band of segments, shape (..., n_times), scaled by their median spectrum."""
+        return cls.with_cosines(segments, sampling, constant=constant)[0]
+
+    @classmethod
+    def with_cosines(
+        cls, segments: np.ndarray, sampling: Sampling, *, constant: bool
+    ) -> tuple["Frame", np.ndarray]:
+        """Return that frame, and the segments' :meth:`cosines` in it.
 
         Above a low-pass filter, a cosine holds only what leaks from the slopes at the segment's two
         ends. That is computed, so a filter that ``sampling`` does not state is found too.
         """
         n_times = segments.shape[-1]
         rows = segments.reshape(-1, n_times)
-        power = np.median(dct(rows, norm="ortho") ** 2, axis=0)
+        cosines = dct(rows, norm="ortho")
+        power = median(cosines**2)
         index, step = np.arange(n_times), sampling.sfreq / (2 * n_times)
         last = min(int(min((1 + _TRANSITION) * sampling.lowpass, FASTEST) / step), n_times - 1)
         if n_times > 2:
-            slopes = np.median(np.sum((rows[:, [1, -1]] - rows[:, [0, -2]]) ** 2, axis=1))
+            slopes = median(np.sum((rows[:, [1, -1]] - rows[:, [0, -2]]) ** 2, axis=1))
             leakage = slopes / (8 * n_times * np.sin(np.pi * index[1:] / (2 * n_times)) ** 4)
             is_own = power[1:] > leakage / _LEAKAGE
             last = max(min(last, index[1:][is_own].max(initial=1)), 1)
         first = max(int((1 - _TRANSITION) * sampling.highpass / step), 0 if constant else 1)
         frame = cls(n_times, sampling.sfreq, index[min(first, last) : last + 1], np.empty(0))
-        return frame.with_spectrum(power[frame.kept], len(rows))
+        kept = cosines[:, frame.kept].reshape(*segments.shape[:-1], -1)
+        return frame.with_spectrum(power[frame.kept], len(rows)), kept
 
     def like(self, segments: np.ndarray, sfreq: float) -> "Frame":
         """Return the frame of other segments, (n_segments, n, n_times), for these frequencies."""
@@ -86,7 +97,7 @@ class Frame:
         last = min(max(high, first), n_times - 1)
         other = Frame(n_times, sfreq, np.arange(min(first, last), last + 1), np.empty(0))
         power = np.mean(other.cosines(segments[:64]) ** 2, axis=0)
-        return other.with_spectrum(np.median(power, axis=0), segments[:64, :, 0].size)
+        return other.with_spectrum(median(power), segments[:64, :, 0].size)
 
     def cosines_on(self, frame: "Frame", segments: np.ndarray) -> np.ndarray:
         """Return the segments' cosines side by side, divided by the spectrum of ``frame``."""
@@ -158,7 +169,11 @@ class Frame:
 
     def analyse(self, segments: np.ndarray) -> np.ndarray:
         """Turn (..., n_times) into (..., n_coefficients)."""
-        return self._localised(self.folded(self.cosines(segments) / self.scale)) / self.gain
+        return self.coefficients(self.cosines(segments))
+
+    def coefficients(self, cosines: np.ndarray) -> np.ndarray:
+        """Do the rest of :meth:`analyse` on the result of :meth:`cosines`."""
+        return self._localised(self.folded(cosines / self.scale)) / self.gain
 
     def synthesise(self, coefficients: np.ndarray) -> np.ndarray:
         """Undo :meth:`analyse`, with zeros in the cosines that are not kept."""
@@ -173,15 +188,21 @@ class Frame:
 
         The bands then overlap smoothly, as Meyer's do, which makes the coefficients briefer.
         """
-        folded = cosines.copy()
+        above, below, angles = self._overlaps
+        folded, upper, lower = cosines.copy(), cosines[..., above], cosines[..., below]
+        folded[..., above] = np.cos(angles) * upper + sign * np.sin(angles) * lower
+        folded[..., below] = np.cos(angles) * lower - sign * np.sin(angles) * upper
+        return folded
+
+    @cached_property
+    def _overlaps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The pairs of cosines, above and below an edge, and the angle of each."""
+        pairs = []
         for low, high in pairwise(self.bands):
             reach = min(low.stop - low.start, high.stop - high.start) // 2
-            angles = sign * np.pi / 4 * (1 - (np.arange(reach) + 0.5) / max(reach, 1))
-            above, below = high.start + np.arange(reach), high.start - 1 - np.arange(reach)
-            upper, lower = cosines[..., above], cosines[..., below]
-            folded[..., above] = np.cos(angles) * upper + np.sin(angles) * lower
-            folded[..., below] = np.cos(angles) * lower - np.sin(angles) * upper
-        return folded
+            pairs += [(high.start, step, reach) for step in range(reach)]
+        edges, steps, reaches = np.array(pairs, int).reshape(-1, 3).T
+        return edges + steps, edges - 1 - steps, np.pi / 4 * (1 - (steps + 0.5) / reaches)
 
     def _localised(self, values: np.ndarray) -> np.ndarray:
         """The DCT-IV of each band, which is its own inverse."""

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..blas import inverse, inverse_root
 from ..threads import one_thread
 from .bands import from_segments, weights_for
 from .frame import ALPHA, Frame, Sampling, side_by_side
@@ -108,10 +109,10 @@ def measure_noise(
     stretches : Stretches | None
         In place of ``covariance``.
     """
-    frame = Frame.of(segments, sampling, constant=constant)
+    frame, cosines = Frame.with_cosines(segments, sampling, constant=constant)
     if stretches is not None and stretches.is_behind_data:
         return _from_trials(segments, frame, layout, stretches)
-    samples = side_by_side(frame.analyse(segments))
+    samples = side_by_side(frame.coefficients(cosines))
     quiet = None
     if baseline is not None:
         quiet = frame.like(baseline, sampling.sfreq).cosines_on(frame, baseline)
@@ -132,7 +133,7 @@ def measure_noise(
     pattern = pattern.as_far_as(quiet if known < 0.5 else None, layout.project(samples))
     whitener, powers = pattern.focused()
     focus, strong = whitener[: len(powers)], whitener @ strong
-    cosines = frame.cosines(whitener @ segments)
+    cosines = whitener @ cosines
     for _ in range(3):
         # The better the spectrum, the better a very strong response is kept out of it.
         rough = _rough(cosines, len(focus), strong)
@@ -145,18 +146,20 @@ def measure_noise(
     shared = [np.eye(len(focus)), *([parts.measured] if known >= 0.5 else parts.modelled)]
     recorded = [] if stretches is None else _recorded(stretches, frame, focus, parts.modelled)[1]
     weak = complement(strong[: len(focus), : len(focus) // 2]).T
-    own, bands = frame.analyse(focus @ segments), []
+    components = np.array([*shared, *recorded])
+    faint = weak @ components @ weak.T
+    own, bands = frame.coefficients(cosines[:, : len(focus)]), []
     for number, band in enumerate(frame.bands):
-        columns, components = side_by_side(own[..., band]), [*shared, *recorded[number:][:1]]
-        matrix = components[0]
+        used = [*range(len(shared)), *[len(shared) + number] * bool(recorded)]
+        columns, matrix = side_by_side(own[..., band]), shared[0]
         if is_fitted and columns.shape[1] > 2:
-            weights = weights_for(weak @ np.array(components) @ weak.T, weak @ columns)
-            matrix = np.tensordot(weights, components, 1)
+            weights = weights_for(faint[used], weak @ columns)
+            matrix = np.tensordot(weights, components[used], 1)
             # Artefacts, and the baseline's rhythms, are strong patterns that are not a response.
             is_rhythmic = frame.frequencies[band].mean() > ALPHA[0]
             if known < 0.5 and (more := parts.artefacts + [parts.strong] * int(is_rhythmic)):
                 weights = weights_for(np.array([matrix, *more]), columns)[1:]
-                sizes = np.einsum("ij,kij->k", np.linalg.inv(matrix), more)
+                sizes = np.einsum("ij,kij->k", inverse(matrix), more)
                 matrix += np.tensordot(
                     np.minimum(weights, MOST_ARTEFACT / (sizes + 1e-300)), more, 1
                 )
@@ -165,8 +168,10 @@ def measure_noise(
     noise = _normalised(frame, whitener, np.array(bands), powers, known)
     if baseline is None:
         return replace(noise, known=known if known >= 0.5 or stretches else -1.0)
-    slowest = np.linalg.solve(np.linalg.cholesky(noise.bands[0]), noise.focus)
-    return replace(noise, frame=bounded_by_baseline(noise.frame, slowest @ baseline))
+    slowest = inverse_root(noise.bands[0].copy())
+    return replace(
+        noise, frame=bounded_by_baseline(noise.frame, slowest @ (noise.focus @ baseline))
+    )
 
 
 def _from_trials(
@@ -231,17 +236,15 @@ def _normalised(
 ) -> MeasuredNoise:
     """Make the whitener suit all bands alike, and give lead fields one sensitivity in each."""
     n = len(powers)
-    root = np.linalg.inv(
-        np.linalg.cholesky(np.mean(bands / np.einsum("bii->b", bands)[:, None, None], axis=0) * n)
-    )
+    root = inverse_root(np.tensordot(n / np.einsum("bii->b", bands) / len(bands), bands, 1))
     focus, bands = root @ whitener[:n], root @ bands @ root.T
     reached = (root * powers) @ root.T
-    levels = np.trace(reached) / np.einsum("bij,ij->b", np.linalg.inv(bands), reached)
+    levels = np.trace(reached) / np.array([np.vdot(inverse(each), reached) for each in bands])
     return MeasuredNoise(
         replace(frame, gain=np.sqrt(levels)[frame.band]),
         np.vstack([focus, whitener[n:]]),
         bands / levels[:, None, None],
-        np.linalg.inv(focus @ focus.T),
+        inverse(focus @ focus.T),
         known,
     )
 

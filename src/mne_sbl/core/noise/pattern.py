@@ -6,12 +6,14 @@ shrinks a covariance from few samples and completes a diagonal or empty-room one
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import blas, lapack
 
-from .rank import complement, descending_eigh, principal_fields
+from ..blas import add_to_diagonal, cholesky, column_power, median, solve_lower, times_lower
+from .rank import complement, descending_eigh, outside, principal_fields, reflected
 
 #: Degrees of freedom of the prior that ties a channel's variance to that of its sensor type.
 CHANNEL_DOF = 10.0
@@ -55,18 +57,26 @@ class Layout:
         n -= self.empty.shape[1]
         if covariance is None and count <= n:
             return self
-        basis = complement(self.empty)
-        inside = basis.T @ samples
-        matrix = inside @ inside.T if covariance is None else basis.T @ covariance @ basis
+        inside = outside(self.empty, samples)
+        if covariance is None:
+            matrix = inside @ inside.T
+        else:
+            matrix = outside(self.empty, outside(self.empty, covariance).T)
         powers = np.linalg.eigvalsh(matrix)
         # Chance makes the least eigenvalues of samples smaller, by Marchenko and Pastur's law.
         chance = (1 - np.sqrt(n / count)) ** 2 if covariance is None else 1
-        if not (silent := powers < EMPTIED * np.median(powers) * chance).any():
+        if not (silent := powers < EMPTIED * median(powers) * chance).any():
             return self
         directions = np.linalg.eigh(matrix)[1]
         shown = np.sum((directions.T @ inside) ** 2, axis=1)
         silent &= shown < EMPTIED * np.median(shown)
-        return replace(self, empty=np.hstack([self.empty, basis @ directions[:, silent]]))
+        emptied = complement(self.empty) @ directions[:, silent]
+        return replace(self, empty=np.hstack([self.empty, emptied]))
+
+    @cached_property
+    def fields(self) -> np.ndarray:
+        """The background without the empty directions."""
+        return self.project(self.background)
 
 
 class Parts(NamedTuple):
@@ -99,7 +109,7 @@ class Pattern:
     def start(cls, layout: Layout, measured: np.ndarray | None) -> "Pattern":
         """Begin with the measured covariance and a little of the rest, or else with the rest."""
         n = len(layout.types)
-        fields, powers = principal_fields(capped(layout.project(layout.background)), KEPT_POWER)
+        fields, powers = _reached(layout.fields)
         fields = fields * np.sqrt(powers * n / powers.sum())
         is_full = _is_full(measured)
         rest = 0.01 if is_full else 1.0
@@ -120,13 +130,18 @@ class Pattern:
             is_full,
         )
 
-    def whitener(self) -> np.ndarray:
-        """Return the inverse of the Cholesky factor, shape (n, n). It ignores what is empty."""
+    @cached_property
+    def root(self) -> np.ndarray:
+        """The Cholesky factor, shape (n, n), in which the empty directions count for nothing."""
         empty = self.layout.empty * np.sqrt(_EMPTY_VARIANCE)
         loadings = np.hstack([self.fields * np.sqrt(self.brain), self.strong, empty])
-        covariance = loadings @ loadings.T + self.weight * self.measured
-        np.einsum("ii->i", covariance)[:] += self.sensor
-        return lapack.dtrtri(np.linalg.cholesky(covariance), lower=1, overwrite_c=1)[0]
+        covariance = blas.dsyrk(1.0, loadings.T, self.weight, self.measured.T, trans=1, lower=1)
+        return cholesky(add_to_diagonal(covariance, self.sensor).T)
+
+    @cached_property
+    def bare(self) -> "Pattern":
+        """The same without the strong patterns."""
+        return replace(self, strong=self.strong[:, :0])
 
     def fitted(self, samples: np.ndarray) -> "Pattern":
         """Raise the likelihood of (n, n_samples) by MacKay's fixed-point steps.
@@ -138,20 +153,20 @@ class Pattern:
         rank, count = len(types) - self.layout.empty.shape[1], samples.shape[1]
         octaves = rank_octaves(len(self.brain))
         for _ in range(_STEPS):
-            root = pattern.whitener()
-            precision = lapack.dlauum(root, lower=1)[0]
-            precision += np.tril(precision, -1).T
-            pull = precision @ samples
-            pull *= np.sqrt(rank / np.maximum(np.sum(pull * samples, axis=0), 1e-300))
+            whitener = lapack.dtrtri(pattern.root, lower=1)[0]
+            precision = lapack.dlauum(whitener, lower=1)[0]  # its lower triangle
+            pull = blas.dsymm(1.0, precision, samples, lower=1)
+            pull *= np.sqrt(rank / np.maximum(np.einsum("ij,ij->j", pull, samples), 1e-300))
             # Each variance becomes the power that it explains over the dimensions that it explains.
-            power = np.sum((pattern.sensor[:, None] * pull) ** 2, axis=1)
+            power = pattern.sensor**2 * column_power(pull.T)
             dims = count * pattern.sensor * precision.diagonal()
             typical = (np.bincount(types, power) / np.bincount(types, dims))[types]
             sensor = (power + CHANNEL_DOF * typical) / (dims + CHANNEL_DOF)
-            power = np.bincount(octaves, np.sum((self.fields.T @ pull) ** 2, axis=1))
-            dims = count * np.bincount(octaves, np.sum((root @ self.fields) ** 2, axis=0))
-            weight = np.vdot(pull, self.measured @ pull)
-            weight /= max(count * np.vdot(precision, self.measured), 1e-300)
+            power = np.bincount(octaves, column_power(pull.T @ self.fields))
+            dims = count * np.bincount(octaves, column_power(times_lower(whitener, self.fields)))
+            trace = 2 * np.vdot(precision.T, self.measured)
+            trace -= precision.diagonal() @ self.measured.diagonal()
+            weight = np.vdot(pull, self.measured @ pull) / max(count * trace, 1e-300)
             pattern = replace(
                 pattern,
                 sensor=sensor + 1e-10,
@@ -164,7 +179,7 @@ class Pattern:
         """Return how much of the noise along the brain's fields a full covariance accounts for."""
         if not self.is_full:
             return 0.0
-        seen = replace(self, strong=self.strong[:, :0]).whitener() @ self.fields
+        seen = solve_lower(self.bare.root, self.fields)
         gram = seen.T @ seen
         return float(1 - np.sum(gram**2 * self.brain) / np.trace(gram))
 
@@ -173,35 +188,32 @@ class Pattern:
 
         They are responses, but also rhythms, artefacts and a room's interference.
         """
-        bare = replace(self, strong=self.strong[:, :0])
-        root = bare.whitener()
-        fields = above_edge(root @ samples, len(root) - self.layout.empty.shape[1])
-        return replace(bare, strong=solve_triangular(root, fields, lower=True))
+        root = self.bare.root
+        fields = above_edge(solve_lower(root, samples), len(root) - self.layout.empty.shape[1])
+        return replace(self, strong=root @ fields)
 
     def as_far_as(self, quiet: np.ndarray | None, samples: np.ndarray) -> "Pattern":
         """Keep of the strong patterns what ``quiet`` samples hold too, beyond chance."""
-        bare = replace(self, strong=self.strong[:, :0])
         if quiet is None or not self.strong.size:
-            return bare
-        root = bare.whitener()
-        directions, seen = np.linalg.qr(root @ self.strong)[0], root @ samples
+            return self.bare
+        root = self.bare.root
+        directions = np.linalg.qr(solve_lower(root, self.strong))[0]
+        seen = solve_lower(root, samples)
         rank = len(root) - self.layout.empty.shape[1] - directions.shape[1]
         level = np.mean(np.sum((seen - directions @ (directions.T @ seen)) ** 2, axis=0)) / rank
-        inside = directions.T @ (root @ quiet)
+        inside = solve_lower(root, directions, transpose=True).T @ quiet
         powers, turn = descending_eigh(inside @ inside.T / quiet.shape[1])
         loud = powers > level * (1 + np.sqrt(len(inside) / quiet.shape[1])) ** 2
         fields = directions @ turn[:, loud] * np.sqrt(powers[loud] / (level + 1e-300) - 1)
-        return replace(bare, strong=solve_triangular(root, fields, lower=True))
+        return replace(self, strong=root @ fields)
 
     def focused(self) -> tuple[np.ndarray, np.ndarray]:
         """Return a whitener with the rows that sources reach first, and their power there."""
-        layout, root = self.layout, self.whitener()
-        fields, powers = principal_fields(
-            capped(root @ layout.project(layout.background)), KEPT_POWER
-        )
-        turned = root.T @ np.linalg.qr(np.hstack([fields, root @ layout.empty]), mode="complete")[0]
+        layout, whitener = self.layout, lapack.dtrtri(self.root, lower=1)[0]
+        fields, powers = _reached(times_lower(whitener, layout.fields))
+        turned = reflected(np.hstack([fields, whitener @ layout.empty]), whitener)
         empty = np.s_[len(powers) : len(powers) + layout.empty.shape[1]]
-        return layout.project(np.delete(turned, empty, axis=1)).T, powers
+        return layout.project(np.delete(turned, empty, axis=0).T).T, powers
 
     def parts(self, rows: np.ndarray) -> Parts:
         """Return the components as these rows see them."""
@@ -211,6 +223,12 @@ class Pattern:
         return Parts(
             modelled, rows @ self.measured @ rows.T, strong, [a for a in artefacts if a.any()]
         )
+
+
+def _reached(gain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the principal fields that are modelled and their powers, good to single precision."""
+    fields, powers = principal_fields(capped(gain).astype(np.float32), KEPT_POWER)
+    return fields.astype(float), powers.astype(float)
 
 
 def _is_full(covariance: np.ndarray | None) -> bool:
@@ -225,7 +243,7 @@ def above_edge(samples: np.ndarray, rank: int) -> np.ndarray:
     """
     count = samples.shape[1]
     directions, powers = principal_fields(samples, 1.0 - 1e-12)
-    level = np.median(powers) / (max(rank, count) - min(rank, count) / 3)  # that law's median
+    level = median(powers) / (max(rank, count) - min(rank, count) / 3)  # that law's median
     n_loud = min(np.sum(powers > level * (np.sqrt(rank) + np.sqrt(count)) ** 2), max(count // 4, 2))
     return directions[:, :n_loud] * np.sqrt(powers[:n_loud] / (level * count) - 1)
 
@@ -237,10 +255,10 @@ def rank_octaves(count: int) -> np.ndarray:
 
 def capped(gain: np.ndarray) -> np.ndarray:
     """Scale down the strongest quarter of the columns: points close to a sensor would dominate."""
-    norms = np.linalg.norm(gain, axis=0)
+    norms = np.sqrt(column_power(gain))
     if not norms.any():
         raise ValueError("The gain is zero: no sensor sees any source. Check the forward model.")
-    return gain / np.maximum(norms, np.quantile(norms[norms > 0], 0.75))
+    return gain * (1 / np.maximum(norms, np.quantile(norms[norms > 0], 0.75)))
 
 
 def left_out(covariance: np.ndarray, samples: np.ndarray, empty: np.ndarray) -> np.ndarray:
@@ -250,8 +268,8 @@ def left_out(covariance: np.ndarray, samples: np.ndarray, empty: np.ndarray) -> 
     look quieter than any other noise, and everything after it like a response.
     """
     size = np.trace(covariance) / len(covariance)
-    full = covariance + size * (_EMPTY_VARIANCE * empty @ empty.T + 1e-9 * np.eye(len(covariance)))
-    white = solve_triangular(np.linalg.cholesky(full), samples, lower=True)
+    full = covariance + (size * _EMPTY_VARIANCE * empty) @ empty.T
+    white = solve_lower(cholesky(add_to_diagonal(full, 1e-9 * size)), samples)
     gram = white.T @ white if samples.shape[1] < len(samples) else white @ white.T
     leverage = np.linalg.eigvalsh(gram)[-1]
     return covariance if leverage > 1.01 else covariance - samples @ samples.T / max(leverage, 1)

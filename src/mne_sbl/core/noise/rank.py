@@ -1,6 +1,10 @@
 """Find the directions that preprocessing has emptied."""
 
 import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from ..blas import QR_BLOCK
 
 #: Rounding to single precision leaves null eigenvalues near 1e-8 of the largest. Real noise spans
 #: less than 1e6, so a gap that ends below this share marks the null space.
@@ -23,13 +27,37 @@ def numerical_rank(eigenvalues: np.ndarray) -> int:
 
 def descending_eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the eigenvalues and eigenvectors of a symmetric matrix, largest first."""
-    values, vectors = np.linalg.eigh(matrix)
+    values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
     return values[::-1], np.ascontiguousarray(vectors[:, ::-1])
 
 
+def reflected(directions: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Return QᵀM for an orthogonal Q whose first columns span the independent ``directions``."""
+    if not directions.size:
+        return matrix
+    reflectors, blocks, _ = lapack.dgeqrt(min(QR_BLOCK, *directions.shape), directions)
+    return lapack.dgemqrt(reflectors, blocks, matrix.T, side="R")[0].T
+
+
+def outside(directions: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Return a matrix's columns in an orthonormal basis of what the ``directions`` do not span."""
+    return reflected(directions, matrix)[directions.shape[1] :]
+
+
 def complement(directions: np.ndarray) -> np.ndarray:
-    """Return an orthonormal basis, in columns, of what independent columns do not span."""
-    return np.linalg.qr(directions, mode="complete")[0][:, directions.shape[1] :]
+    """Return that basis, in columns."""
+    n, count = directions.shape
+    if not count:
+        return np.eye(n)
+    reflectors, blocks, _ = lapack.dgeqrt(min(QR_BLOCK, count), directions)
+    return lapack.dgemqrt(reflectors, blocks, np.eye(n, n - count, -count))[0]
+
+
+def column_space(matrix: np.ndarray) -> np.ndarray:
+    """Return an orthonormal basis of a matrix's columns, less what is rounding error."""
+    triangle, order = linalg.qr(matrix.T, mode="r", pivoting=True, check_finite=False)
+    sizes = np.abs(triangle.diagonal())
+    return np.linalg.qr(triangle[: np.sum(sizes > ROUNDING * sizes[0]), order.argsort()].T)[0]
 
 
 def principal_fields(gain: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .rank import complement, descending_eigh, numerical_rank
+from ..blas import median
+from .rank import descending_eigh, numerical_rank, outside
 
 #: Directions with less than this share of the data's mean variance are empty in the data too.
 EMPTY = 1e-6
@@ -46,8 +47,8 @@ def from_covariance(
     if count < limit == n_full:
         # A covariance from too few samples is empty where the data are not: keep those directions.
         basis = span(through(vectors[:, count:].T) * scale).T @ vectors[:, count:].T
-        outside = np.mean((through(basis) @ data) ** 2)
-        if outside > 100 * EMPTY * np.mean((data / scale[:, None]) ** 2):
+        shown = np.mean((through(basis) @ data) ** 2)
+        if shown > 100 * EMPTY * np.mean((data / scale[:, None]) ** 2):
             level = np.median(values[:count])
             matrix = np.vstack([matrix, through(basis) / np.sqrt(level)])
     return matrix, count, False
@@ -81,7 +82,7 @@ def from_channels(
             fields = projector @ gain
             fields *= np.sqrt(COMPLETION * values[0] or 1.0) / np.linalg.norm(fields)
             empty = descending_eigh(scatter + fields @ fields.T)[1][:, limit:]
-    return complement(empty).T @ projector if empty.size else projector
+    return outside(empty, projector)
 
 
 def unrecorded_rank(data: np.ndarray, types: np.ndarray) -> int | None:
@@ -108,7 +109,7 @@ def filled_rank(whitener: np.ndarray, data: np.ndarray) -> int | None:
 
 def type_scale(variances: np.ndarray, types: np.ndarray) -> np.ndarray:
     """Give each channel the median standard deviation of its type."""
-    medians = np.array([np.median(variances[types == kind]) for kind in range(types.max() + 1)])
+    medians = np.array([median(variances[types == kind]) for kind in range(types.max() + 1)])
     return np.sqrt(np.where(medians > 0, medians, 1.0))[types]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import mne
 import numpy as np
 
+from ...core.blas import median
 from ...core.noise.diagnostics import dipole_misfit
 from ..inputs.channels import Sensors, find_rows
 from ..notes import Notes
@@ -41,13 +42,13 @@ def without_offsets(
     types = [sensors.types == kind for kind in np.unique(sensors.types)]
     if baseline is not None:  # no source is active there, whatever the levels look like
         levels, spreads = np.abs(data[:, baseline].mean(axis=1)), data.std(axis=1)
-        is_off = any(np.median(levels[rows]) > np.median(spreads[rows]) for rows in types)
+        is_off = any(median(levels[rows]) > median(spreads[rows]) for rows in types)
     if not (baseline is not None and is_off) and not any(
         _has_offsets(data[rows], rows, sensors, lead) for rows in types
     ):
         return evoked
     for rows in types:
-        data[rows] /= np.median(data[rows].std(axis=1)) or 1.0
+        data[rows] /= median(data[rows].std(axis=1)) or 1.0
     corrected, samples = evoked.copy(), baseline or _resting(data)
     corrected.data = evoked.data - evoked.data[:, samples].mean(axis=1, keepdims=True)
     notes.warn(
@@ -60,15 +61,15 @@ def without_offsets(
 
 def _has_offsets(data: np.ndarray, rows: np.ndarray, sensors: Sensors, lead: LeadField) -> bool:
     means = data.mean(axis=1)
-    if not np.median(np.abs(means)) > np.median(data.std(axis=1)) / 2:
+    if not median(np.abs(means)) > median(data.std(axis=1)) / 2:
         return False
-    fields = sensors.project(lead.background)[rows]
+    fields = sensors.project(lead.background, rows)
     fields /= np.maximum(np.linalg.norm(fields, axis=0), 1e-300)
     faint = np.linalg.eigh(fields @ fields.T)[1][:, : len(data) // 2].T @ data
     rough = np.sum(faint.mean(axis=1) ** 2)
     if rough <= max(ROUGH_SHARE * means @ means, STEADY**2 * faint.var(1).sum()):
         return False
-    gain = sensors.project(lead.sample(SEARCHED_LOCATIONS))[rows]
+    gain = sensors.project(lead.sample(SEARCHED_LOCATIONS), rows)
     gain = gain.T.reshape(-1, lead.gain.shape[1], len(means))
     count = min(len(means) // CHANNELS_A_DIPOLE, MAX_DIPOLES)
     return dipole_misfit(means, gain, count) >= DIPOLAR_MISFIT
@@ -76,7 +77,7 @@ def _has_offsets(data: np.ndarray, rows: np.ndarray, sensors: Sensors, lead: Lea
 
 def _resting(data: np.ndarray) -> np.ndarray:
     """Find the samples that cluster most tightly: those in which no source is active."""
-    level, count = np.median(data, axis=1), max(round(RESTING_SHARE * data.shape[1]), 1)
+    level, count = median(data.T), max(round(RESTING_SHARE * data.shape[1]), 1)
     for _ in range(5):
         samples = np.argsort(np.sum((data - level[:, None]) ** 2, axis=0))[:count]
         level = data[:, samples].mean(axis=1)

@@ -7,6 +7,7 @@ from itertools import islice
 import mne
 import numpy as np
 
+from ...core.blas import median
 from ...core.checks import check_unmasked
 from ..inputs.channels import INTRACRANIAL_TYPES, Sensors, find_rows, listing
 from ..inputs.moments import check_finite
@@ -73,7 +74,7 @@ def amplitudes(data: np.ndarray) -> np.ndarray:
 def typical(sizes: np.ndarray) -> float:
     """Give the median of the sizes that are not zero or rounding error, or else 0."""
     alive = sizes[sizes > 1e-12 * sizes.max(initial=0)]
-    return float(np.median(alive)) if alive.size else 0.0
+    return float(median(alive)) if alive.size else 0.0
 
 
 def broken_channels(
@@ -145,7 +146,7 @@ def _outliers(data: np.ndarray, positions: np.ndarray, kind: str) -> tuple[np.nd
             own[index] = _unshared(data[index], data[_nearest(index, positions, ~flat)])
         flat |= faint & (own > sizes / 2) & (sizes < LIVE_NOISE * np.median(own[~flat & ~faint]))
     if kind == "eeg":  # against the median electrode, so that the reference does not matter
-        data = data - np.median(data[~flat], axis=0)
+        data = data - median(data[~flat])
         sizes = amplitudes(data)
         usual = typical(sizes[~flat])
     for index in np.flatnonzero(~flat & (sizes > UNSHARED * usual)).tolist():

@@ -31,15 +31,16 @@ def check_wiring(
     """Warn if the rows of ``segments``, (n_segments, n_channels, n_times), are not in order."""
     if not segments.any():
         return
-    background = sensors.project(lead.background)
     for kind in np.unique(sensors.types):
         rows = sensors.types == kind
-        if rows.sum() < MIN_SENSORS or not (background[rows].any() and segments[:, rows].any()):
+        background = sensors.project(lead.background, rows)
+        if rows.sum() < MIN_SENSORS or not (background.any() and segments[:, rows].any()):
             continue
         own = segments[:, rows] / np.abs(segments[:, rows]).max()
-        samples = side_by_side(Frame.of(own, sampling, constant=False).analyse(own))
+        frame, cosines = Frame.with_cosines(own, sampling, constant=False)
+        samples = side_by_side(frame.coefficients(cosines))
         samples = samples[:, :: samples.shape[1] // _MOST_SAMPLES + 1]
-        if fault := _fault(samples, Smoothness(background[rows]), np.array(sensors.names)[rows]):
+        if fault := _fault(samples, Smoothness(background), np.array(sensors.names)[rows]):
             notes.warn(
                 f"The {kind} data {fault}, so the sources may be false. Check the order and the "
                 "wiring of the channels, and their positions in the forward model."

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from mne.utils import logger
@@ -34,19 +37,23 @@ def assemble(problem: InverseProblem, solution: Solution, settings: Settings) ->
         )
     shares = variance_shares(whitener, topographies, waveforms, samples)
 
+    alike = defaultdict(list)
+    for number, active in enumerate(solution.active):
+        alike[active.pattern.shape, active.candidates.kind].append(number)
+    summaries: dict[int, dict[str, Any]] = {}
+    for numbers in alike.values():
+        rows = np.array([range(parts[number].start, parts[number].stop) for number in numbers])
+        group = [solution.active[number] for number in numbers]
+        found = _summaries(problem, group, waveforms[rows], shown[:, rows])
+        summaries.update(zip(numbers, found, strict=True))
     sources = [
-        _source(
-            problem,
-            active,
-            solution.kernel[part],
-            waveforms[part],
-            shown[:, part],
-            factor,
-            shares[part].sum(),
+        Source(
+            **summaries[number],
+            log_bayes_factor=float(solution.log_bayes_factors[number]),
+            explained_variance=float(shares[part].sum()),
+            kernel=solution.kernel[part],
         )
-        for active, part, factor in zip(
-            solution.active, parts, solution.log_bayes_factors, strict=True
-        )
+        for number, part in enumerate(parts)
     ]
     if not recording.fitted.has_times:
         sources = [replace(source, peak=source.rms, latency=np.nan) for source in sources]
@@ -92,56 +99,59 @@ def assemble(problem: InverseProblem, solution: Solution, settings: Settings) ->
     )
 
 
-def _source(
-    problem: InverseProblem,
-    active: Active,
-    kernel: np.ndarray,
-    fitted: np.ndarray,
-    shown: np.ndarray,
-    log_bayes_factor: float,
-    share: float,
-) -> Source:
-    """Summarise a component by the direction, at each vertex, of its strongest activity."""
-    grid, recording, pattern = problem.grid, problem.recording, active.pattern
-    flat = pattern.reshape(-1, pattern.shape[2])
-    moment = fitted @ fitted.T / fitted.shape[1]
-    values, vectors = np.linalg.eigh(moment)
-    root = vectors * np.sqrt(values.clip(0))
-    spread = flat @ root
-    main = (spread @ np.linalg.eigh(spread.T @ spread)[1][:, -1]).reshape(-1, 3)
-    if np.sum(main * _unit(grid.outward(active.locations))) < 0:
-        main = -main
-    readout = _unit(main).ravel() @ flat
-    sizes = np.linalg.norm(spread.reshape(len(pattern), -1), axis=1) + np.finfo(float).tiny
-    weights = sizes / sizes.sum()
+def _summaries(
+    problem: InverseProblem, group: list[Active], fitted: np.ndarray, shown: np.ndarray
+) -> Iterator[dict[str, Any]]:
+    """Summarise components of one kind and size by the direction of their strongest activity.
 
-    time_course = readout @ shown
-    size = np.abs(time_course[:, recording.window]).max(axis=0)
-    candidates = active.candidates
-    position, net = weights @ grid.positions[active.locations], main.sum(axis=0)
-    if candidates.kind in ("bilateral", "diffuse"):  # nothing need be active at their centre
-        position, net = grid.positions[active.locations[weights.argmax()]], main[weights.argmax()]
-    area = np.nan if candidates.areas is None else candidates.areas[active.index]
-    return Source(
-        kind=candidates.kind,
-        name=None if candidates.names is None else candidates.names[active.index],
-        position=position,
-        orientation=_unit(net),
-        time_course=time_course if recording.fitted.is_joint else time_course[0],
-        peak=float(size.max()),
-        latency=float(recording.evokeds[0].times[recording.window][size.argmax()]),
-        rms=float(np.linalg.norm(readout @ root)),
-        vertices=active.locations,
-        weights=weights,
-        area=None if np.isnan(area) else float(area),
-        log_bayes_factor=float(log_bayes_factor),
-        explained_variance=float(share),
-        pattern=pattern,
-        kernel=kernel,
-        readout=readout,
-        grid=grid,
-        smoothed=active.smoothed,
-    )
+    Their waveforms are ``fitted``, shape (n_sources, n_waveforms, n_samples), and ``shown``, which
+    has a first axis for the conditions.
+    """
+    grid, recording, kind = problem.grid, problem.recording, group[0].candidates.kind
+    locations = np.array([active.locations for active in group])
+    flat = np.array([active.pattern for active in group]).reshape(len(group), -1, fitted.shape[1])
+    values, vectors = np.linalg.eigh(fitted @ fitted.swapaxes(1, 2) / fitted.shape[2])
+    is_used = (values >= np.finfo(flat.dtype).eps * values[:, -1:]).any(axis=0)
+    root = (vectors * np.sqrt(values.clip(0))[:, None])[..., is_used]
+    spread = flat @ root.astype(flat.dtype)
+    spread /= np.abs(spread).max() or 1  # so that single precision holds its squares
+    strongest = np.linalg.eigh(spread.swapaxes(1, 2) @ spread)[1][..., -1:]
+    main = (spread @ strongest).reshape(*locations.shape, 3).astype(float)
+    is_inward = np.sum(main * _unit(grid.outward(locations)), axis=(1, 2)) < 0
+    main[is_inward] *= -1
+    readouts = (_unit(main).reshape(len(group), 1, -1).astype(flat.dtype) @ flat).astype(float)
+    spread = spread.reshape(*locations.shape, -1)
+    sizes = np.sqrt(np.einsum("svk,svk->sv", spread, spread), dtype=float) + np.finfo(float).tiny
+    weights = sizes / sizes.sum(axis=1, keepdims=True)
+
+    courses = (readouts @ shown)[:, :, 0].swapaxes(0, 1)
+    heights = np.abs(courses[..., recording.window]).max(axis=1)
+    latencies = recording.evokeds[0].times[recording.window][heights.argmax(axis=1)]
+    positions, net = np.einsum("sv,svx->sx", weights, grid.positions[locations]), main.sum(axis=1)
+    if kind in ("bilateral", "diffuse"):  # nothing need be active at their centre
+        top = np.arange(len(group)), weights.argmax(axis=1)
+        positions, net = grid.positions[locations[top]], main[top]
+    orientations, rms = _unit(net), np.linalg.norm(readouts @ root, axis=(1, 2))
+    for number, active in enumerate(group):
+        names, areas = active.candidates.names, active.candidates.areas
+        area = np.nan if areas is None else areas[active.index]
+        yield {
+            "kind": kind,
+            "name": None if names is None else names[active.index],
+            "position": positions[number],
+            "orientation": orientations[number],
+            "time_course": courses[number] if recording.fitted.is_joint else courses[number, 0],
+            "peak": float(heights[number].max()),
+            "latency": float(latencies[number]),
+            "rms": float(rms[number]),
+            "vertices": active.locations,
+            "weights": weights[number],
+            "area": None if np.isnan(area) else float(area),
+            "pattern": active.pattern,
+            "readout": readouts[number, 0],
+            "grid": grid,
+            "smoothed": active.smoothed,
+        }
 
 
 def _over_trials(problem: InverseProblem, sources: list[Source]) -> list[Source]:

@@ -186,7 +186,7 @@ def _diffuse_source(
     recording, lead, noise = problem.recording, problem.lead, problem.measured
     locations = np.flatnonzero(diffuse.weights)
     axes = (lead.axes * units[:, None, None]).transpose(0, 2, 1).astype(np.float32)
-    pattern = (axes @ diffuse.currents)[locations].astype(float)
+    pattern = (axes @ diffuse.currents)[locations]
     smoothed = None
     if recording.fitted.is_average:
         data = np.array([noise.focus @ each.data for each in recording.evokeds])

@@ -44,9 +44,13 @@ class Whitened:
     weights: np.ndarray
 
     @classmethod
-    def of(cls, problem: InverseProblem, depth: float) -> Whitened:
-        """Whiten the gain and the data, and weight the components for depth."""
+    def of(cls, problem: InverseProblem, depth: float, *, rotate: bool = False) -> Whitened:
+        """Whiten the gain and the data, and weight the components for depth.
+
+        With ``rotate`` that is quicker, and the rows are a rotation of the noise model's.
+        """
         whitener, lead = problem.noise.model.whitener, problem.lead
+        whitener = lead.triangular(whitener) if rotate else whitener
         whitened = lead.whiten(whitener)
         gains, weights, typical = [], [], 0.0
         for each in problem.candidates:
@@ -89,7 +93,8 @@ class Whitened:
             active.append(Active.of(each, place, factor * self.weights[index], problem.lead))
         fields = model.whitener @ stacked_topographies(active, model.whitener.shape[1])
         parts, count = waveform_slices(active), model.n_independent
-        posterior = WaveformPosterior(fields, parts, self.data, result.noise_var, count)
+        data = model.whitener @ problem.recording.samples
+        posterior = WaveformPosterior(fields, parts, data, result.noise_var, count)
         kernel = posterior.kernel @ model.whitener
         if point_estimate:
             unknown = np.full(len(active), np.nan)
@@ -113,7 +118,7 @@ def solve_explicit(
             "A weight map would have no effect: hyperprior='sbl' gives every location a free "
             "variance. Use hyperprior='auto', or add MinimumNorm(weights) as a component."
         )
-    whitened = Whitened.of(problem, depth)
+    whitened = Whitened.of(problem, depth, rotate=True)
     gain, data, components = whitened.gain, whitened.data, whitened.components
     is_full = np.concatenate([np.full(c.count, c.shape == "rotating") for c in problem.candidates])
     if is_full.any():

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import repeat
 
 import mne
@@ -53,7 +53,7 @@ class Sensors:
     removed: np.ndarray
     as_recorded: np.ndarray | None = None
 
-    @property
+    @cached_property
     def is_meg(self) -> np.ndarray:
         """Whether each channel is a magnetic sensor, and not an electrode."""
         return np.isin(self.types, MEG_TYPES)
@@ -63,9 +63,13 @@ class Sensors:
         masks = {"meg": self.is_meg} | {kind: self.types == kind for kind in ELECTRODE_TYPES}
         return {kind: mask for kind, mask in masks.items() if mask.any()}
 
-    def project(self, data: np.ndarray) -> np.ndarray:
-        """Apply the projectors and the average reference to data, shape (..., n_channels, n)."""
-        return data - self.removed @ (self.removed.T @ data)
+    def project(self, data: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Apply the projectors and the average reference to data, shape (..., n_channels, n).
+
+        Only the channels in ``rows`` are returned.
+        """
+        removed = self.removed[rows] @ (self.removed.T @ data)
+        return np.subtract(data[..., rows, :], removed, out=removed)
 
     def subset(self, kept: np.ndarray) -> Sensors:
         """Keep some channels, given as a mask. What was removed from all is removed from them."""
@@ -91,7 +95,7 @@ def match_channels(
     for each in infos:
         check_potentials(each)
     types = dict(zip(info["ch_names"], info.get_channel_types(), strict=True))
-    names = fitted_channels(info)
+    names = [name for name, kind in types.items() if kind in FITTED_TYPES]
     inside = [name for name in names if types[name] in INTRACRANIAL_TYPES]
     if inside and not _split(inside, forward["sol"]["row_names"])[0]:
         names = [name for name in names if name not in inside]

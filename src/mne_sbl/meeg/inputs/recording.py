@@ -170,6 +170,8 @@ def read_recording(
 
 def _independent_conditions(evokeds: Sequence[mne.Evoked]) -> list[int]:
     """Leave out a sum or difference of earlier conditions, whose noise would count twice."""
+    if len(evokeds) == 1:
+        return [0]
     step = max(evokeds[0].data.shape[1] // 32, 1)
     some = np.array([evoked.data[:, ::step] for evoked in evokeds])
     scale = np.abs(some).max(axis=(0, 2), keepdims=True)
@@ -257,7 +259,9 @@ def _naves(insts: Sequence[Data], nave: float | Sequence[float] | None) -> np.nd
 def _shown(inst: Data, sensors: Sensors, data: np.ndarray, tmin: float, nave: float) -> mne.Evoked:
     """Build the Evoked that a fit keeps: its channels, projected, and nothing of the caller's."""
     check_finite(data, sensors.names)
-    info = mne.pick_info(inst.info, find_rows(sensors.names, inst.ch_names), verbose="error")
+    info = inst.info  # the Evoked copies it
+    if list(sensors.names) != inst.ch_names:
+        info = mne.pick_info(info, find_rows(sensors.names, inst.ch_names), verbose="error")
     comment = getattr(inst, "comment", None) or ""
     evoked = make_evoked(sensors.project(data), info, tmin, comment, nave)
     evoked.baseline = getattr(inst, "baseline", None)

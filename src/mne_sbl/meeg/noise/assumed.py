@@ -9,7 +9,7 @@ import numpy as np
 from ...core.noise.frame import Frame, side_by_side
 from ...core.noise.measure import MeasuredNoise, Stretches, measure_noise
 from ...core.noise.pattern import Layout, left_out
-from ...core.noise.rank import complement, principal_fields
+from ...core.noise.rank import complement, outside, principal_fields
 from ...core.noise.whitening import type_scale
 from ...core.threads import one_thread
 from ..inputs.channels import Sensors
@@ -168,7 +168,7 @@ def _unreached(whitener: np.ndarray, lead: LeadField) -> np.ndarray:
     gain = whitener @ lead.sample(CHECKED_LOCATIONS)
     if not gain.any():
         return whitener
-    return complement(principal_fields(gain, 1 - 1e-9)[0][:, : len(gain) // 2]).T @ whitener
+    return outside(principal_fields(gain, 1 - 1e-9)[0][:, : len(gain) // 2], whitener)
 
 
 def check_stated_noise(

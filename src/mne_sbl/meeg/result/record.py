@@ -10,6 +10,7 @@ from typing import Any, Self, TypeAlias
 import mne
 import numpy as np
 
+from ...core.noise.rank import column_space
 from ..inputs.channels import Sensors
 from ..inputs.fitted import Fitted
 from ..noise.assumed import NoiseModel
@@ -19,6 +20,9 @@ from .evidence import LogEvidence
 from .source import ErrorBars, Source
 
 Settings: TypeAlias = dict[str, object]
+
+#: Locations whose moments are formed at a time: few enough to stay in the processor's cache.
+_CHUNK = 64
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -194,16 +198,24 @@ class FitRecord:
     ) -> Estimate:
         self.grid.check_pick_ori(pick_ori)
         locations = np.unique(np.concatenate([[], *(s.vertices for s in self.sources)])).astype(int)
+        mixtures = np.eye(len(waveforms))
+        if waveforms.any() and len(locations) > 10 * len(waveforms):
+            # Diffuse activity has many waveforms, of which filtered data fill a few mixtures.
+            mixtures = column_space(waveforms)
+            waveforms = mixtures.T @ waveforms
         pattern = np.zeros((len(locations), 3, len(waveforms)))
-        for source, columns in zip(self.sources, self.parts, strict=True):
-            pattern[np.searchsorted(locations, source.vertices), :, columns] = source.pattern
+        for source, part in zip(self.sources, self.parts, strict=True):
+            mixed = source.pattern.reshape(-1, len(source.kernel)) @ mixtures[part]
+            pattern[locations.searchsorted(source.vertices)] += mixed.reshape(-1, 3, len(waveforms))
         if pick_ori == "normal" or (pick_ori is None and self.is_fixed):
             values = np.einsum("va,vaw->vw", self.grid.normals[locations], pattern) @ waveforms
         elif pick_ori is None:
-            values = np.sqrt(sum(np.square(pattern[:, axis] @ waveforms) for axis in range(3)))
+            values = np.empty((len(locations), waveforms.shape[1]))
+            for start in range(0, len(values), _CHUNK):
+                moments = np.tensordot(pattern[start : start + _CHUNK], waveforms, 1)
+                np.sqrt(np.einsum("vat,vat->vt", moments, moments), values[start : start + _CHUNK])
         else:
-            values = pattern.reshape(3 * len(locations), len(waveforms)) @ waveforms
-            values = values.reshape(len(locations), 3, waveforms.shape[1])
+            values = np.tensordot(pattern, waveforms, 1)
         return self.grid.estimate(locations, values, tmin, 1 / sfreq, active_only=active_only)
 
 

@@ -9,7 +9,10 @@ from functools import cached_property
 import mne
 import numpy as np
 from mne.io.constants import FIFF
+from numpy.typing import DTypeLike
+from scipy.linalg import blas, lapack
 
+from ...core.blas import QR_BLOCK
 from ..inputs.channels import Sensors, find_rows, listing
 from ..notes import Notes
 from .grid import Grid, Space, has_normals
@@ -90,6 +93,12 @@ class LeadField:
                 f"{listing(map(str, self.undefined))} (indices into forward['source_rr'])."
             )
 
+    def triangular(self, whitener: np.ndarray) -> np.ndarray:
+        """Rotate a whitener into the form that :meth:`whiten` applies at half the cost."""
+        order = np.argsort(self.rows)
+        upper = lapack.dgeqrt(min(QR_BLOCK, len(whitener)), whitener[:, order])[0]
+        return np.triu(upper)[:, np.argsort(order)]
+
     def whiten(self, whitener: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """Give the whitened gain, shape (n_locations, n_axes, rank), in float32.
 
@@ -98,17 +107,23 @@ class LeadField:
         axes = self.axes if weights is None else self.axes * weights[:, None, None]
         mixing = (axes @ self.stored_axes.transpose(0, 2, 1)).astype(np.float32)
         # Zeros for unused rows between the used ones cost less than gathering the rows.
-        span = slice(self.rows.min(), self.rows.max() + 1)
-        padded = np.zeros((span.stop - span.start, len(whitener)), dtype=np.float32)
-        padded[self.rows - span.start] = whitener.T
-        whitened = np.empty((*axes.shape[:2], len(whitener)), dtype=np.float32)
+        span, rank = slice(self.rows.min(), self.rows.max() + 1), len(whitener)
+        padded = np.zeros((rank, span.stop - span.start), np.float32, order="F")
+        padded[:, self.rows - span.start] = whitener
+        is_triangular = rank <= padded.shape[1] and not np.tril(padded, -1).any()
+        whitened = np.empty((*axes.shape[:2], rank), dtype=np.float32)
         for start in range(0, len(axes), _CHUNK):
             chunk = slice(start, start + _CHUNK)
-            out = whitened[chunk].reshape(-1, len(whitener))
+            gain = np.asarray(self.gain[chunk, :, span], dtype=np.float32)
+            out, done = whitened[chunk].reshape(-1, rank).T, rank * is_triangular
             with np.errstate(invalid="ignore"):
-                turned = mixing[chunk] @ np.asarray(self.gain[chunk, :, span], dtype=np.float32)
-                np.matmul(turned.reshape(len(out), -1), padded, out=out)
-            if not np.isfinite(out[:, 0]).all():
+                if is_triangular:
+                    np.matmul(mixing[chunk], gain[..., :rank], out=whitened[chunk])
+                    blas.strmm(1.0, padded[:, :rank], out, overwrite_b=1)
+                rest = (mixing[chunk] @ gain[..., done:]).reshape(out.shape[1], -1).T
+            if len(rest):
+                blas.sgemm(1.0, padded[:, done:], rest, float(is_triangular), out, overwrite_c=1)
+            if not np.isfinite(out[0]).all():
                 gain = self.in_use(np.arange(len(axes))[chunk])
                 whitened[chunk] = mixing[chunk] @ gain @ whitener.T
         return whitened
@@ -131,19 +146,23 @@ class LeadField:
         return self.sample(BACKGROUND_LOCATIONS)
 
     def topographies(self, locations: np.ndarray, pattern: np.ndarray) -> np.ndarray:
-        """Give the field, shape (n_channels, p), of dipole moments, shape (n_active, 3, p)."""
-        stored = self.stored_axes[locations] @ pattern
+        """Give the field, shape (n_channels, p), of dipole moments, shape (n_active, 3, p).
+
+        It is computed in the precision of the moments.
+        """
         fields = np.zeros((len(self.rows), pattern.shape[2]))
+        dtype = np.result_type(pattern, np.float32)
         for start in range(0, len(locations), _CHUNK):
             chunk = slice(start, start + _CHUNK)
-            gain = self.in_use(locations[chunk])
-            fields += gain.reshape(-1, len(fields)).T @ stored[chunk].reshape(-1, fields.shape[1])
+            stored = self.stored_axes[locations[chunk]].astype(dtype) @ pattern[chunk]
+            gain = self.in_use(locations[chunk], dtype)
+            fields += gain.reshape(-1, len(fields)).T @ stored.reshape(-1, fields.shape[1])
         return fields
 
-    def in_use(self, locations: np.ndarray) -> np.ndarray:
+    def in_use(self, locations: np.ndarray, dtype: DTypeLike = float) -> np.ndarray:
         """Copy the gain of these locations in the channels in use, with zeros where undefined."""
-        gain = np.asarray(self.gain[locations].take(self.rows, axis=2), dtype=float)
-        if not np.isfinite(gain).all():
+        gain = np.asarray(self.gain[locations].take(self.rows, axis=2), dtype=dtype)
+        if len(self.undefined):
             gain[np.isin(locations, self.undefined)] = 0
         return gain
 
