@@ -15,23 +15,15 @@ from .trial_variation import PowerTests
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """One term of a fitted model, and what its filter shows.
+    """One term of a fitted model, with its ``field``, and the ``band`` with the most evidence.
 
-    Attributes
-    ----------
-    filters : ndarray, shape (n_bands, n)
-        With unit gain for its field, and none for the other sources that change the same way.
-    powers : ndarray, shape (2, n_bands)
-        Through those filters, in the data and in the reference.
-    band : int
-        The band with the most evidence.
-    log_bayes_factor : float
-        Of a change, by the BIC approximation to the t-test (Wagenmakers, 2007).
-    p_value : float | None
+    ``filters``, (n_bands, n), have unit gain for the field, and none for the other sources that
+    change the same way. ``powers``, (2, n_bands), pass them in the data and in the reference.
     """
 
     posterior: Posterior
     number: int
+    field: np.ndarray
     filters: np.ndarray
     powers: np.ndarray
     band: int
@@ -78,8 +70,9 @@ def find_changes(
             # A fitted place is better than any on the coarse grid, which is all that the null saw.
             p = p_values(np.minimum(scores.max(axis=1), tests.largest(sign)), tests.null).tolist()
             is_kept = np.less_equal(p, max_p)
+        bands = scores.argmax(axis=1).tolist()
         changes += [
-            Change(best, k, filters[:, k], powers[k], int(scores[k].argmax()), evidence[k], p[k])
+            Change(best, k, fields[k], filters[:, k], powers[k], bands[k], evidence[k], p[k])
             for k in np.flatnonzero(is_kept).tolist()
         ]
     return sorted(changes, key=lambda change: -change.log_bayes_factor)

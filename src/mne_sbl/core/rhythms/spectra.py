@@ -10,20 +10,16 @@ from scipy.signal.windows import hann
 
 #: A Hann window spreads a sinusoid over this many bins on each side.
 GUARD_BINS = 2
+#: Pieces that are filtered at a time: few enough to stay in the processor's cache.
+_CHUNK = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Spectra:
-    """Pieces of data in each band.
+    """Real and imaginary parts, (n_pieces, k, n), whose outer products sum to each covariance.
 
-    Attributes
-    ----------
-    bands : list of ndarray, shape (n_pieces, k, n)
-        Real and imaginary parts. A piece's summed outer product is its covariance in that band.
-    unit : ndarray of int, shape (n_pieces,)
-        The trial or the stretch that each piece is from, in order from 0.
-    dof : ndarray, shape (n_bands,)
-        The independent samples that stationary Gaussian data would have.
+    ``unit`` is the trial or the stretch that each piece is from, in order from 0. ``dof`` is the
+    number of independent samples that stationary Gaussian data would have in each band.
     """
 
     bands: list[np.ndarray]
@@ -58,10 +54,15 @@ class Spectra:
         """The number of trials or stretches."""
         return int(self.unit[-1]) + 1
 
+    @property
+    def sizes(self) -> np.ndarray:
+        """The total power of each piece, (n_bands, n_pieces)."""
+        return np.array([np.einsum("pkn,pkn->p", band, band) for band in self.bands])
+
     def mixed(self, matrix: np.ndarray) -> "Spectra":
         """Return the spectra of ``matrix @ data``."""
         matrix = matrix.T.astype(self.bands[0].dtype)
-        return replace(self, bands=[band @ matrix for band in self.bands])
+        return replace(self, bands=[np.tensordot(band, matrix, 1) for band in self.bands])
 
     def covariances(self, weights: np.ndarray | None = None) -> np.ndarray:
         """Return each band's covariance, with these weights, (n_bands, n_pieces), on the pieces."""
@@ -75,9 +76,29 @@ class Spectra:
     def unit_means(self, values: np.ndarray) -> np.ndarray:
         """Average (n_pieces, k) over the pieces of each unit."""
         starts = np.searchsorted(self.unit, np.arange(self.n_units))
-        return np.add.reduceat(values, starts) / np.bincount(self.unit)[:, None].astype(
-            values.dtype
-        )
+        counts = np.bincount(self.unit).astype(values.dtype)
+        return np.add.reduceat(values, starts) / counts[:, None]
+
+
+def filtered_powers(
+    pieces: np.ndarray, filters: np.ndarray, directions: np.ndarray | None = None
+) -> np.ndarray:
+    """Return each piece's power through filters, (k, n_axes, n), as (n_pieces, n_directions × k).
+
+    ``directions`` combine the axes. By default they are the axes themselves.
+    """
+    count, n_axes, n = filters.shape
+    rows, moments = filters.transpose(2, 1, 0).reshape(n, -1).astype(pieces.dtype), []
+    first, second = np.diag_indices(n_axes) if directions is None else np.triu_indices(n_axes)
+    for chunk in np.split(pieces, range(_CHUNK, len(pieces), _CHUNK)):
+        seen = (chunk.reshape(-1, n) @ rows).reshape(len(chunk), -1, n_axes, count)
+        pairs = zip(first, second, strict=True)
+        moments.append([np.einsum("pkf,pkf->pf", seen[:, :, a], seen[:, :, b]) for a, b in pairs])
+    powers = np.hstack(moments).transpose(1, 0, 2)
+    if directions is not None:
+        weights = directions[:, first] * directions[:, second] * (1 + (first != second))
+        powers = weights.astype(pieces.dtype) @ powers
+    return np.abs(powers.reshape(len(pieces), -1)) + 1e-30
 
 
 def piece_coefficients(data: np.ndarray, length: int, count: int | None = None) -> np.ndarray:

@@ -1,15 +1,13 @@
 """Where the power of a rhythm rises or falls."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import mne
 import numpy as np
 from mne.utils import logger
 
-from ...core.group.change_map import change_map
 from ...core.rhythms.changes import Change, find_changes
 from ...core.rhythms.spectra import piece_coefficients
 from ...core.sources.data import error_variance
@@ -19,9 +17,10 @@ from ..engines.problem import Active
 from ..inputs.channels import find_rows
 from ..inputs.fitted import Fitted
 from ..inputs.states import Recorded, Span, StateInput
-from ..inverse import describe
+from ..inverse import MAX_REPAIRS, describe
 from ..noise.assumed import NoiseModel
 from ..result.fit import InverseFit
+from ..result.record import Settings
 from ..result.rhythm import Rhythm
 from ..result.source import Answers, ErrorBars, Source
 from ..result.summary import band_name, headline
@@ -100,37 +99,41 @@ def fit_power(
         raise ValueError(
             f"max_p must be from 0.001, the least p-value, to 1, such as 0.05, not {max_p!r}."
         )
-    with log_level(verbose):
-        problem = pose_power(
-            data,
-            forward,
-            reference,
-            band=band,
-            tmin=tmin,
-            tmax=tmax,
-            baseline=baseline,
-            loose=loose,
-        )
-        fit = solve_power(problem, max_p)
-        settings = describe(band=band, tmin=tmin, tmax=tmax, baseline=baseline, loose=loose)
-        settings["max_p"] = max_p
+    options: dict[str, Any] = {"band": band, "tmin": tmin, "tmax": tmax, "baseline": baseline}
+    pose = partial(pose_power, data, forward, reference, loose=loose, **options)
+    with log_level(verbose), one_thread():
+        problem, excluded = pose(), list[str]()
+        notes = problem.notes
+        while channel := _carrier(problem, changes := _search(problem, max_p)):
+            if len(excluded) == MAX_REPAIRS:
+                notes.warn("Single channels still carry sources. Clean both states alike.")
+                break
+            notes.mend(
+                f"Left out {channel}, which alone carried a source. If its gain or its noise "
+                "differs between the states, add it to info['bads']."
+            )
+            excluded.append(channel)
+            with log_level("error"):  # its notes were logged the first time
+                problem = replace(pose(exclude=excluded), notes=notes)
+        fit = _assemble(problem, changes, describe(**options, loose=loose, max_p=max_p))
         logger.info(headline(fit))
-    return replace(fit, settings=settings)
+    return fit
 
 
-@one_thread()
-def solve_power(problem: PowerProblem, max_p: float = 0.05) -> InverseFit:
-    """Search a posed contrast, and describe the sources that its trials bear out."""
-    sensors, notes, units = problem.sensors, problem.notes, problem.units
-    changes = find_changes(
-        problem.contrast,
-        problem.family,
-        float(np.median(units[units > 0])),
-        error_variance(problem.grid.spacing),
-        problem.tests,
-        falls=problem.has_reference,
-        max_p=max_p,
-    )
+def _search(problem: PowerProblem, max_p: float) -> list[Change]:
+    unit = float(np.median(problem.units[problem.units > 0]))
+    model = problem.contrast, problem.family, unit, error_variance(problem.grid.spacing)
+    return find_changes(*model, problem.tests, falls=problem.has_reference, max_p=max_p)
+
+
+def _carrier(problem: PowerProblem, changes: list[Change]) -> str | None:
+    """Name the first channel that explains a source's change better than the source does."""
+    rows = (problem.contrast.carrier(x.field, x.band, problem.whitener.T) for x in changes)
+    return next((problem.sensors.names[row] for row in rows if row is not None), None)
+
+
+def _assemble(problem: PowerProblem, changes: list[Change], settings: Settings) -> InverseFit:
+    sensors, notes = problem.sensors, problem.notes
     sources = _with_spectra(problem, [_source(problem, change) for change in changes], changes)
     fields = [problem.lead.topographies(source.vertices, source.pattern) for source in sources]
     if not sources:
@@ -152,7 +155,7 @@ def solve_power(problem: PowerProblem, max_p: float = 0.05) -> InverseFit:
         converged=True,
         noise=NoiseModel(problem.whitener, "reference", description, None, count, None),
         notes=tuple(notes),
-        settings={},
+        settings=settings,
         evokeds=(blank,),
         fitted=Fitted.POWER,
         window=(0.0, float(blank.times[-1])),
@@ -164,7 +167,7 @@ def solve_power(problem: PowerProblem, max_p: float = 0.05) -> InverseFit:
         cost=None,
         warnings=tuple(notes.warnings),
         lead=problem.lead,
-        change_map=change_map(problem.contrast, problem.family),
+        change_map=problem.contrast.change_map(problem.family),
     )
 
 
@@ -173,13 +176,10 @@ def _source(problem: PowerProblem, change: Change) -> Source:
     factor = term.factor.T * problem.units[term.index]
     active = Active.of(problem.dipoles, term.index, factor, problem.lead)
     moment = active.pattern[0, :, 0]
-    size = np.linalg.norm(moment) * (
-        np.sign(moment @ problem.grid.outward(active.locations)[0]) or 1
-    )
+    size = np.copysign(np.linalg.norm(moment), moment @ problem.grid.outward(active.locations)[0])
     powers = change.powers * size**2
     difference = powers[0] - powers[1]
-    field = term.factor[0] @ problem.family.gain[term.index]
-    both = problem.contrast.recorded.sum(axis=(0, 1))
+    total = np.einsum("sbii->", problem.contrast.recorded)
     return Source(
         kind="dipole",
         name=None,
@@ -193,7 +193,7 @@ def _source(problem: PowerProblem, change: Change) -> Source:
         weights=np.ones(1),
         area=None,
         log_bayes_factor=float(change.log_bayes_factor),
-        explained_variance=float(change.powers.sum() * (field @ field) / np.trace(both)),
+        explained_variance=float(change.powers.sum() * (change.field @ change.field) / total),
         pattern=active.pattern,
         kernel=change.filters[[change.band]] @ problem.whitener,
         readout=np.array([size]),

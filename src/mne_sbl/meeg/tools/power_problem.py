@@ -1,7 +1,5 @@
 """Check the inputs of ``fit_power``, and pose the contrast of its two states."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,7 +13,6 @@ from ...core.rhythms.contrast import Contrast
 from ...core.rhythms.spectra import GUARD_BINS, Spectra, as_background, flank_bins
 from ...core.rhythms.trial_variation import PowerTests
 from ...core.sources.families import Family
-from ...core.threads import one_thread
 from ..checks.screening import peek
 from ..checks.wiring import check_wiring
 from ..engines.scaled_gains import Families
@@ -30,38 +27,30 @@ from ..space.grid import Grid
 from ..space.leadfield import LeadField, Loose
 
 Bands = float | Sequence[float] | Sequence[Sequence[float]]
+States = tuple[Recorded | Summarised, Recorded | Summarised]
 
 #: A piece is long enough for this many frequencies in the narrowest band, if the windows are. It
 #: lasts at least the first of these times, in seconds, and at most the second.
 BINS_A_BAND, PIECE = 4, (1.0, 4.0)
+#: Sources change the power in a few directions. If the median direction changes by over this
+#: factor, the states' scales differ. Closing the eyes gives up to 1.3, and a sum of two gives 2.
+OTHER_SCALE = 1.7
 
 
 @dataclass(frozen=True, eq=False)
 class PowerProblem:
     """Two states of one person, ready for the search.
 
-    Attributes
-    ----------
-    bands : ndarray, shape (n_bands, 2)
-    states : tuple
-        The data and the reference, as they were read.
-    length : int
-        The samples in a piece, if the states are recordings.
-    whitener : ndarray, shape (n, n_channels)
-        From the channels to the coordinates of ``contrast``.
-    family : Family
-        The whitened ``dipoles``. ``units`` turn the factor of each into A·m.
-    tests : PowerTests | None
-        Student's t at any place, if there are trials or stretches.
-    has_reference : bool
-        If not, the reference is the 1/f background of the data.
+    Recordings are cut into pieces of ``length`` samples. ``whitener`` leads from the channels to
+    the coordinates of ``contrast`` and ``family``, whose factors ``units`` turn into A·m. Without
+    ``has_reference`` the reference is the 1/f background of the data.
     """
 
     sensors: Sensors
     grid: Grid
     lead: LeadField
     bands: np.ndarray
-    states: tuple[Recorded | Summarised, Recorded | Summarised]
+    states: States
     length: int
     whitener: np.ndarray
     contrast: Contrast
@@ -73,7 +62,6 @@ class PowerProblem:
     notes: Notes
 
 
-@one_thread()
 def pose_power(
     data: StateInput,
     forward: mne.Forward,
@@ -84,13 +72,14 @@ def pose_power(
     tmax: float | None = None,
     baseline: Span | None = None,
     loose: Loose = "auto",
+    exclude: Sequence[str] = (),
 ) -> PowerProblem:
-    """Unpack the arguments of :func:`~mne_sbl.fit_power`."""
+    """Unpack the arguments of :func:`~mne_sbl.fit_power`, without the channels to ``exclude``."""
     bands, notes = read_bands(band), Notes()
     has_reference = reference is not None or baseline is not None
     states = _read_states(data, forward, reference, bands, (tmin, tmax), baseline)
     insts, grid = [state.inst for state in states], Grid.from_forward(forward)
-    sensors = match_channels([inst.info for inst in insts], forward, None, notes=notes)
+    sensors = match_channels([inst.info for inst in insts], forward, None, exclude, notes)
     sensors, lead, _ = usable_channels(insts, sensors, forward, None, grid, loose, notes)
     types = np.unique(sensors.types, return_inverse=True)[1]
     start = peek(insts[0], sensors)
@@ -107,6 +96,8 @@ def pose_power(
     rows = axes[:, :rank].T @ rows
     mixed = [each.mixed(rows) for each in spectra]
     _check_states(mixed, notes)
+    if has_reference:
+        _check_scales(mixed, notes)
     contrast = Contrast.of(*mixed, background=rows / scale @ lead.background)
     whitener = contrast.focus @ (rows / scale)
 
@@ -135,7 +126,7 @@ def _read_states(
     bands: np.ndarray,
     window: Span,
     baseline: Span | None,
-) -> tuple[Recorded | Summarised, Recorded | Summarised]:
+) -> States:
     other = data if reference is None else reference
     for name, value in (("data", data), ("reference", other)):
         if not isinstance(value, StateInput):
@@ -181,7 +172,7 @@ def _read_states(
 
 
 def _spectra(
-    states: tuple[Recorded | Summarised, Recorded | Summarised],
+    states: States,
     bands: np.ndarray,
     names: Sequence[str],
     scale: np.ndarray,
@@ -211,7 +202,7 @@ def _spectra(
 def _check_states(spectra: list[Spectra], notes: Notes) -> None:
     """Catch power that is missing from one state, in a stretch of time or in some directions."""
     for name, state in zip(("data", "reference"), spectra, strict=True):
-        sizes, covariance = np.linalg.norm(state.bands[0], axis=(1, 2)), state.covariances()[0]
+        sizes, covariance = np.sqrt(state.sizes[0]), state.covariances()[0]
         if sizes.min() <= NULL_CEILING * np.median(sizes):
             raise ValueError(f"Part of the {name} is flat. Annotate it as bad, or drop the trials.")
         rank = numerical_rank(np.linalg.eigvalsh(covariance)[::-1])
@@ -220,6 +211,21 @@ def _check_states(spectra: list[Spectra], notes: Notes) -> None:
                 f"The states have rank {len(covariance)} but the {name} only {rank}, so sources "
                 "may be false. Interpolate the same channels and apply the same ICA in both."
             )
+
+
+def _check_scales(spectra: list[Spectra], notes: Notes) -> None:
+    """Catch a factor between the states. Recordings may truly have one, so they only warn."""
+    first, second = (np.einsum("bii->bi", each.covariances()) + 1e-30 for each in spectra)
+    ratio = np.exp(max(np.median(np.log(first / second), axis=1), key=abs))
+    if 1 / OTHER_SCALE < ratio < OTHER_SCALE:
+        return
+    finding = f"The data have {ratio:.2g} times the reference's power in most directions"
+    if np.isinf(spectra[0].dof).any():
+        raise ValueError(
+            f"{finding}, which a few sources cannot cause. Compute both alike: not one by "
+            "csd.sum() and the other by csd.mean(), nor one from averages. Or pass the Epochs."
+        )
+    notes.warn(f"{finding}, so sources may be false. Check their units, and look for muscle.")
 
 
 def _check_pass_band(states: list[Recorded], used: np.ndarray, has_reference: bool) -> None:
