@@ -233,3 +233,37 @@ def test_single_trials_of_recorded_noise_have_no_source(recordings, has_cov):
     forward = mne.make_forward_solution(raw.info, None, src, sphere)
     cov = mne.compute_covariance(epochs, tmax=0, verbose="error") if has_cov else None
     assert not fit_inverse(epochs.subtract_evoked(), forward, cov, tmin=0).sources
+
+
+@pytest.mark.parametrize("gain", [0.5, 2])
+def test_a_channel_whose_gain_differs_is_left_out(stage, states, gain):
+    def changed(epochs):
+        return epochs.copy().apply_function(lambda values: gain * values, picks=[40])
+
+    empty = fit_power(changed(stage.trials(seed=11)), stage.forward, stage.trials(seed=12))
+    assert not empty.sources and f"Left out {states[0].ch_names[40]}," in " ".join(empty.notes)
+    fit = fit_power(changed(states[0]), stage.forward, states[1])
+    assert len(fit.sources) == len({nearest(fit, position) for position in stage.positions}) == 2
+
+
+def test_states_on_different_scales_are_caught(stage, states):
+    data, reference = (mne.time_frequency.csd_fourier(x, 9, 11, verbose="error") for x in states)
+    for pair in ((data.sum(), reference.mean()), (data.mean(), reference.sum())):
+        with pytest.raises(ValueError, match=r"csd\.sum\(\)"):
+            fit_power(pair[0], stage.forward, pair[1])
+    assert len(fit_power(data.sum(), stage.forward, reference.sum()).sources) == 2
+    with pytest.warns(RuntimeWarning, match="times the reference's power in most directions"):
+        pose_power(states[0].copy().apply_function(lambda x: 2 * x), stage.forward, states[1])
+
+
+def test_the_command_cuts_long_blocks_into_trials(stage, states, tmp_path, capsys):
+    raw = mne.io.RawArray(np.hstack([*states[0].get_data(), *states[1].get_data()]), states[0].info)
+    raw.set_annotations(mne.Annotations([0, 60], 60, ["closed", "open"]))
+    files = [str(tmp_path / name) for name in ("x-raw.fif", "x-fwd.fif")]
+    raw.save(files[0])
+    stage.forward.save(files[1])
+    assert main(["power", *files, "--events", "closed", "open", "--out", str(tmp_path)]) == 0
+    assert "15 'closed', 15 'open'" in capsys.readouterr().out
+    saved = read_fit(tmp_path / "closed_against_open-sbl.h5")
+    rise, fall = (nearest(saved, position) for position in stage.positions)
+    assert len(saved.sources) == 2 and rise.change > 2 and fall.change < 0.5

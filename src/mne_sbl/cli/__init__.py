@@ -1,46 +1,17 @@
-"""The ``mne-sbl`` command.
+"""The ``mne-sbl`` command. Each command's module is imported only when it runs."""
 
-Each command is a module with ``register(commands)``, which adds its parser and sets ``run``. They
-import the rest of the package inside ``run``, so that ``--help`` is instant.
-"""
-
-from __future__ import annotations
-
-import argparse
 import errno
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 from functools import cache
-from importlib import import_module
+from pkgutil import resolve_name
 
-from .. import __version__
-
-COMMANDS = [
-    "demo",
-    "solve",
-    "power_command",
-    "compare",
-    "batch",
-    "event_commands",
-]
+from .parser import build_parser
 
 #: The shell's exit status for a command stopped with Ctrl-C.
 INTERRUPTED = 130
-
-
-def build_parser() -> argparse.ArgumentParser:
-    """Return the parser of every command."""
-    parser = argparse.ArgumentParser(
-        prog="mne-sbl", description="MEG/EEG source localization by sparse Bayesian learning."
-    )
-    parser.add_argument("--version", action="version", version=f"mne-sbl {__version__}")
-    parser.add_argument("--traceback", action="store_true", help="show where an error arose")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in COMMANDS:
-        import_module(f".{name}", __name__).register(commands)
-    return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -53,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with log_level("warning"), warnings.catch_warnings():
             tell_once = cache(_tell)
             warnings.showwarning = lambda message, *_, **__: tell_once(f"warning: {message}")
-            return arguments.run(arguments) or 0
+            return resolve_name(f"{__name__}.{arguments.run}")(arguments) or 0
     except KeyboardInterrupt:
         _tell("interrupted")
         return INTERRUPTED

@@ -1,26 +1,16 @@
 """The options that several commands share."""
 
-from __future__ import annotations
-
 import argparse
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias
-
-Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+from typing import Any
 
 #: Hz and seconds: the usual pass band and epoch of an evoked response.
 BAND, EPOCH = (0.5, 40.0), (-0.2, 0.6)
 
 
-def add_output(parser: argparse.ArgumentParser) -> None:
-    """Add ``--out`` and ``--overwrite``."""
-    group = parser.add_argument_group("output")
-    group.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
-    group.add_argument("--overwrite", action="store_true", help="replace earlier results")
-
-
 def add_recording(parser: argparse.ArgumentParser) -> None:
-    """Add the file of data, the optional forward, and the options that `read_head` reads."""
+    """Add the file of data, the optional forward, and the options of the channels and the head."""
     text = "averages (-ave.fif), trials, or a continuous recording in a format that MNE reads"
     parser.add_argument("evoked", type=Path, metavar="RECORDING", help=text)
     text = "the forward (-fwd.fif) (default: the standard head)"
@@ -77,28 +67,29 @@ def add_steps(
     parser.set_defaults(default_band=band, default_epoch=epoch, band_flag=band_flag)
 
 
-def add_inputs(parser: argparse.ArgumentParser) -> None:
-    """Add all that `read_inputs` reads: a recording, the steps to its averages, and their noise."""
+def add_inputs(parser: argparse.ArgumentParser, *, hyperprior: bool = False) -> None:
+    """Add a recording, the steps to its averages, their noise, and the model's options."""
     add_recording(parser)
     add_steps(parser)
-    group = parser.add_argument_group("input")
-    group.add_argument(
+    add = parser.add_argument_group("input").add_argument
+    add(
         "--cov",
         type=Path,
         metavar="FILE",
         help="the noise: a single-trial covariance, an -epo.fif or a raw FIF file (default: the "
         "trials of RECORDING, or else its baseline)",
     )
-    group.add_argument(
-        "--condition",
-        action="append",
-        metavar="NAME",
-        help="a condition's name, its tags, or its number from 0; may be repeated (default: "
-        "every average, or one of all the trials)",
-    )
+    add_condition(add, "every average, or one of all the trials")
+    add_model(parser, hyperprior=hyperprior)
 
 
-def add_model(parser: argparse.ArgumentParser, *, hyperprior: bool = True) -> None:
+def add_condition(add: Callable[..., object], default: str) -> None:
+    """Add ``--condition``."""
+    text = "a condition's name, its tags, or its number from 0; may be repeated"
+    add("--condition", action="append", metavar="NAME", help=f"{text} (default: {default})")
+
+
+def add_model(parser: argparse.ArgumentParser, *, hyperprior: bool) -> None:
     """Add the options of ``fit_inverse``, which `model_options` reads back."""
     add = parser.add_argument_group("model").add_argument
     if hyperprior:

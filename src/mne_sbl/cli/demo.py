@@ -1,15 +1,17 @@
 """``mne-sbl demo``: solve a simulated response, with no data and no download."""
 
-from __future__ import annotations
-
 import argparse
-from typing import TYPE_CHECKING
 
-from .arguments import Commands, add_output
+import mne
+import numpy as np
 
-if TYPE_CHECKING:
-    from ..meeg.result.fit import InverseFit
-    from ..simulation import Head, Simulation
+from .._output import output_folder
+from ..meeg.inverse import fit_inverse
+from ..meeg.result.dipoles import is_focal
+from ..meeg.result.fit import InverseFit
+from ..meeg.result.summary import coordinates, format_table
+from ..simulation import Head, Simulation, simulate_response, template_head
+from .results import REPORT, file_names, write_fits
 
 #: Where the sources are planted, in MNI mm, and their peaks in nAm and seconds: both auditory
 #: cortices, then a later one in the left parietal lobe.
@@ -23,25 +25,8 @@ WIDTH = 0.022
 N_TRIALS = 100
 
 
-def register(commands: Commands) -> None:
-    """Add the command's parser."""
-    parser = commands.add_parser(
-        "demo",
-        help="solve a simulated response, with no download",
-        description="Simulate three sources in a template head, find them, and write what "
-        "`mne-sbl solve` writes.",
-    )
-    parser.add_argument("--seed", type=int, default=0, help="of the noise (default: 0)")
-    add_output(parser)
-    parser.set_defaults(run=run)
-
-
 def run(arguments: argparse.Namespace) -> None:
     """Simulate, fit, write the results, and print the sources beside the true ones."""
-    from .._output import output_folder
-    from ..meeg.inverse import fit_inverse
-    from .results import REPORT, file_names, write_fits
-
     name = "simulated"
     with output_folder(arguments.out, file_names([name]), overwrite=arguments.overwrite) as draft:
         print(
@@ -52,24 +37,13 @@ def run(arguments: argparse.Namespace) -> None:
         )
         head, truth = _simulate(arguments.seed)
         fit = fit_inverse(truth.evoked, head.forward, truth.noise_cov)
-        write_fits(
-            draft,
-            {name: fit},
-            title="Sources of a simulated response",
-            subjects_dir=head.subjects_dir,
-            inputs={"data": f"simulated, with seed {arguments.seed}"},
-            truth=truth,
-        )
+        title, inputs = "Sources of a simulated response", f"simulated, with seed {arguments.seed}"
+        write_fits(draft, {name: fit}, title, head.subjects_dir, {"data": inputs}, truth)
     print(fit.summary(head.subjects_dir), _beside_truth(fit, truth), sep="\n\n")
     print(f"\nWrote {arguments.out / f'{name}-brain.png'}, {arguments.out / REPORT} and more.")
 
 
 def _simulate(seed: int) -> tuple[Head, Simulation]:
-    import mne
-    import numpy as np
-
-    from ..simulation import simulate_response, template_head
-
     head = template_head("biosemi128", spacing="ico4")
     places, peaks, latencies = (np.array(column) for column in zip(*SOURCES, strict=True))
     targets = mne.transforms.apply_trans(head.forward["mri_head_t"], 1e-3 * places)
@@ -87,11 +61,6 @@ def _simulate(seed: int) -> tuple[Head, Simulation]:
 
 
 def _beside_truth(fit: InverseFit, truth: Simulation) -> str:
-    import numpy as np
-
-    from ..meeg.result.dipoles import is_focal
-    from ..meeg.result.summary import coordinates, format_table
-
     rows, focal = [], list(filter(is_focal, fit.sources))
     for position, course in zip(truth.positions, truth.time_courses, strict=True):
         row = {"true x y z (mm)": coordinates(1e3 * position)}

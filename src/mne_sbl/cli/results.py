@@ -1,18 +1,14 @@
 """Write fits into a folder: estimates, dipoles, tables, brain maps and the report."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
-import matplotlib.pyplot as plt
 import mne
 import numpy as np
 from tqdm import tqdm
 
 from .._output import safe_names, write_table
-from ..head.standard import StandardHead
 from ..meeg.result.dipoles import is_focal
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.maps import sample_at, to_nifti
@@ -22,40 +18,21 @@ from ..viz.report import add_fit, make_report
 
 REPORT = "report.html"
 TABLE = "sources.csv"
-HEAD_FILES = ("head-alignment.png", "head-fwd.fif")
-#: What follows a condition's name. MNE chooses among the first four by the source space.
-_ENDINGS = (
-    "-lh.stc",
-    "-rh.stc",
-    "-vl.stc",
-    "-stc.h5",
-    "-peak.nii.gz",
-    "-time-courses.csv",
-    ".dip",
-)
-
-Item = TypeVar("Item")
-
-
-def progress(items: Sequence[Item], doing: str) -> Iterator[Item]:
-    """Show a progress bar on a terminal."""
-    yield from tqdm(items, doing, leave=False, disable=None, unit="condition")
+#: A bar for the conditions, on a terminal.
+progress = partial(tqdm, leave=False, disable=None, unit="condition")
 
 
 def file_names(conditions: Iterable[str]) -> list[str]:
     """List every file that `write_fits` may write."""
-    stems = safe_names(conditions)
-    return [
-        REPORT,
-        TABLE,
-        *(name for s in stems for name in [f"{s}-brain.png", f"{s}-sbl.h5", *fit_files(s)]),
-    ]
+    names = [REPORT, TABLE]
+    for stem in safe_names(conditions):
+        names += [f"{stem}-brain.png", f"{stem}-sbl.h5", *fit_files(stem)]
+    return names
 
 
 def write_fits(
     folder: Path,
     fits: Mapping[str, InverseFit],
-    *,
     title: str,
     subjects_dir: Path | None,
     inputs: Mapping[str, str],
@@ -63,9 +40,7 @@ def write_fits(
 ) -> None:
     """Write each condition's files, one table of all the sources, and one report."""
     report, rows = make_report([], title=title), []
-    for stem, (name, fit) in progress(
-        list(zip(safe_names(fits), fits.items(), strict=True)), "Writing"
-    ):
+    for stem, (name, fit) in zip(progress(safe_names(fits), "Writing"), fits.items(), strict=True):
         write_fit_files(folder / stem, fit, subjects_dir)
         fit.save(folder / f"{stem}-sbl.h5")
         picture = add_fit(
@@ -77,17 +52,10 @@ def write_fits(
     report.save(folder / REPORT, open_browser=False)
 
 
-def write_head(folder: Path, head: StandardHead) -> None:
-    """Write the picture of the alignment, and the forward that the estimates belong to."""
-    figure = head.plot(show=False)
-    figure.savefig(folder / HEAD_FILES[0])
-    plt.close(figure)
-    head.forward.save(folder / HEAD_FILES[1])
-
-
 def fit_files(stem: str) -> list[str]:
     """List every file that `write_fit_files` may write."""
-    return [stem + ending for ending in _ENDINGS]
+    estimates = "-lh.stc", "-rh.stc", "-vl.stc", "-stc.h5"  # MNE chooses by the source space
+    return [stem + ending for ending in (*estimates, "-peak.nii.gz", "-time-courses.csv", ".dip")]
 
 
 def write_fit_files(stem: Path, fit: InverseFit, subjects_dir: Path | None) -> None:

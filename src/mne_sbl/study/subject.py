@@ -16,12 +16,12 @@ from mne.utils import logger
 from threadpoolctl import threadpool_limits
 
 from .. import __version__
-from ..meeg.inputs.files import choose_conditions, read_file
+from ..meeg.inputs.files import choose_conditions
 from ..meeg.inverse import NoiseInput, fit_inverse
 from ..meeg.result.fit import InverseFit
 from ..meeg.result.storage import DamagedFitError, read_fit
 from .combinations import independent
-from .subject_files import average_trials, read_data, read_noise
+from .subject_files import average_trials, read_data, read_forward, read_noise
 
 #: The entry of ``fit.settings`` that identifies the inputs, the options and the package's version.
 DIGEST = "study_digest"
@@ -93,8 +93,7 @@ def _fit(job: Job) -> tuple[InverseFit, tuple[str, ...]]:
 def read_inputs(job: Job) -> tuple[list[mne.Evoked], mne.Forward, NoiseInput, tuple[str, ...]]:
     """Read a subject's conditions, forward model and noise, and name the averages left out."""
     data = read_data(job.files["evoked"], "evoked")
-    kind = "a forward model (-fwd.fif)"
-    forward = read_file(mne.read_forward_solution, job.files["forward"], "forward", kind)
+    forward = read_forward(job.files["forward"], "forward")
     noise: NoiseInput = None
     left_out: tuple[str, ...] = ()
     if isinstance(data, mne.BaseEpochs):

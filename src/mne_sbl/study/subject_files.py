@@ -1,33 +1,50 @@
 """Read the data, as averages or trials, and the noise, as a covariance, trials or a recording."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeAlias
 
 import mne
 
 from ..meeg.inputs.files import read_evokeds, read_file
+from ..meeg.noise.recorded import NoiseInput
 
-T = TypeVar("T")
+#: What a fit takes: an average or several, the forward and the noise.
+Inputs: TypeAlias = tuple[mne.Evoked | list[mne.Evoked], mne.Forward, NoiseInput]
 #: The name of the average of trials of several kinds.
 ALL_TRIALS = "all"
+_DATA = "evoked responses (-ave.fif) or trials (-epo.fif)"
 
 
 def read_data(path: Path, role: str) -> list[mne.Evoked] | mne.BaseEpochs:
     """Read averages or trials, whichever the file holds. ``role`` names the argument."""
-    reader = partial(_first_that_reads, [_read_averages, mne.read_epochs])
-    return read_file(reader, path, role, "evoked responses (-ave.fif) or trials (-epo.fif)")
+    return _read([_read_averages, mne.read_epochs], path, role, _DATA)
+
+
+def read_any(path: Path, role: str) -> list[mne.Evoked] | mne.BaseEpochs | mne.io.BaseRaw:
+    """Read averages, trials or a recording, in any format that MNE knows."""
+    ending = Path(path.name.lower().removesuffix(".gz")).suffix
+    needs = {"info": None} if ending == ".mat" else {}
+    others: dict[str, list[Callable]] = {
+        ".fif": [_read_averages, mne.read_epochs],
+        ".set": [mne.read_epochs_eeglab],
+        ".mat": [partial(mne.read_epochs_fieldtrip, **needs)],
+    }
+    kind = f"{_DATA}, or a continuous recording"
+    continuous = partial(mne.io.read_raw, preload=True, **needs)
+    return _read([*others.get(ending, []), continuous], path, role, kind)
 
 
 def read_noise(path: Path, role: str) -> mne.Covariance | mne.BaseEpochs | mne.io.BaseRaw:
     """Read a covariance, trials or a recording, whichever the file holds."""
-    reader = partial(_first_that_reads, [mne.read_cov, mne.read_epochs, mne.io.read_raw_fif])
     kind = "a noise covariance (-cov.fif), trials (-epo.fif) or a recording (raw.fif)"
-    return read_file(reader, path, role, kind)
+    return _read([mne.read_cov, mne.read_epochs, mne.io.read_raw_fif], path, role, kind)
+
+
+def read_forward(path: Path, role: str) -> mne.Forward:
+    """Read a forward model."""
+    return read_file(mne.read_forward_solution, path, role, "a forward model (-fwd.fif)")
 
 
 def average_trials(
@@ -64,12 +81,16 @@ def _read_averages(path: Path) -> list[mne.Evoked]:
     return evokeds
 
 
-def _first_that_reads(readers: Sequence[Callable[[Path], T]], path: Path) -> T:
-    """Go by the content, since MNE does not enforce its endings. Fail as the first reader does."""
-    try:
-        return readers[0](path)
-    except ValueError:
-        for reader in readers[1:]:
-            with suppress(ValueError):
+def _read(readers: list[Callable], path: Path, role: str, kind: str) -> Any:
+    """Try each reader, since neither MNE nor EEGLAB tells the kinds apart by their endings."""
+
+    def first_that_reads(path: Path) -> Any:
+        reasons = []
+        for reader in readers:
+            try:
                 return reader(path)
-        raise
+            except (ValueError, RuntimeError) as error:
+                reasons.append(str(error))
+        raise ValueError("; ".join(dict.fromkeys(reasons)))
+
+    return read_file(first_that_reads, path, role, kind)
