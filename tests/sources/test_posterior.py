@@ -85,9 +85,13 @@ def dense_covariances(model, state):
 def dense_value(model, state):
     covariances, values = dense_covariances(model, state), model.columns.values
     fit = np.vdot(values, np.linalg.solve(covariances, values[:, :, None]))
-    return (
-        model.log_prior(state) - (fit + model.columns.count @ np.linalg.slogdet(covariances)[1]) / 2
-    )
+    log_det = model.columns.count @ np.linalg.slogdet(covariances)[1]
+    return log_prior(model, state) - (fit + log_det) / 2
+
+
+def log_prior(model, state):
+    terms = state.terms
+    return model.level_prior(state) + model.count_prior(terms) + sum(map(model.term_prior, terms))
 
 
 @settings(max_examples=20, deadline=None)
@@ -102,7 +106,7 @@ def test_the_log_posterior_is_the_dense_one(seed, n_segments):
 def test_the_likelihood_is_one_gaussian_over_space_and_time():
     model = make_model(0)
     states = random_state(model, 0), model.empty()
-    ours = [Posterior(model, state).value - model.log_prior(state) for state in states]
+    ours = [Posterior(model, state).value - log_prior(model, state) for state in states]
     theirs = [
         multivariate_normal(cov=block_diag(*dense_covariances(model, state))).logpdf(
             model.columns.values.ravel()

@@ -142,8 +142,7 @@ class Member:
         if family.shape == "cortical":
             directions[rng.random(_PROBES) < 0.5, :, :2] *= CLOSE_TO_NORMAL
         directions /= np.linalg.norm(directions, axis=2, keepdims=True)
-        fields = self.model.gained((directions @ family.gain[indices])[:, 0], rest.state.eeg_gain)
-        return indices, directions, *rest.probe(fields.astype(np.float32))
+        return indices, directions, *rest.probe((directions @ family.gain[indices])[:, 0])
 
     def _further(
         self, rest: Posterior, near: np.ndarray, tile: int, moments: np.ndarray

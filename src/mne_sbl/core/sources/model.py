@@ -70,6 +70,11 @@ class Term:
     tiles: tuple[int, ...]
     gamma: np.ndarray
 
+    @property
+    def place(self) -> tuple[int, int]:
+        """Its family and index."""
+        return self.family, self.index
+
 
 @dataclass(frozen=True, eq=False)
 class State:
@@ -155,6 +160,12 @@ class Model:
         return np.vstack([self.columns.values[band] @ basis.T for band, basis in pairs])
 
     @cached_property
+    def rows(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """The bases stacked in float32, shape (n_bands × n, n), and the same times ``eeg``."""
+        rows = self.bases.reshape(-1, len(self.spread)).astype(np.float32)
+        return rows, None if self.eeg is None else rows @ self.eeg.astype(np.float32)
+
+    @cached_property
     def groups(self) -> list[np.ndarray]:
         """For each of the state's levels, the group of each spatial component."""
         n = len(self.spread)
@@ -199,15 +210,17 @@ class Model:
         """What ``is_ongoing`` may be. A covariance or the trials hold ongoing activity already."""
         return (False, True) if self.known < 0.5 else (False,)
 
-    def log_prior(self, state: State) -> float:
-        """Return the log prior of a state, over that of the empty one."""
+    def level_prior(self, state: State) -> float:
+        """Return the log prior of a state's noise and gain, over that of the empty state's."""
         total = -0.5 * (np.log(state.eeg_gain) / EEG_GAIN_ERROR) ** 2
         for levels, dof in zip((*state.levels, state.bursts), (*self.dofs, BURST_DOF), strict=True):
-            total -= dof / 2 * np.sum(1 / levels + np.log(levels) - 1)
-        # The misfit guards against a first false source. Given one response, others are likelier.
-        count = sum(term.family != DIFFUSE and not self.is_ongoing(term) for term in state.terms)
-        total += max(count - 1, 0) * self._misfit / 4
-        return float(total + sum(map(self.term_prior, state.terms, self.shared(state.terms))))
+            total -= dof / 2 * ((1 / levels + np.log(levels)).sum() - levels.size)
+        return float(total)
+
+    def count_prior(self, terms: Sequence[Term]) -> float:
+        """The misfit guards against a first false source. Given one response, others are likelier."""
+        count = sum(term.family != DIFFUSE and not self.is_ongoing(term) for term in terms)
+        return max(count - 1, 0) * self._misfit / 4
 
     def term_prior(self, term: Term, is_shared: bool = False) -> float:
         """Return the log prior of one term."""
@@ -281,8 +294,11 @@ class Model:
 
     def shared(self, terms: Sequence[Term]) -> list[bool]:
         """Tell for each term whether it is a further direction of a rotating dipole."""
+        can_turn = any(family.shape == "rotating" for family in self.families)
         return [
-            term.family != DIFFUSE and term.index in self.turning(term.family, terms[:number])
+            can_turn
+            and term.family != DIFFUSE
+            and term.index in self.turning(term.family, terms[:number])
             for number, term in enumerate(terms)
         ]
 

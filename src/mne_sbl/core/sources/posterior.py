@@ -8,7 +8,7 @@ where N is its band's noise, T a tile, and Cⱼ is fⱼfⱼᵀ for a focal term 
 In the band's basis, N and ΦΦᵀ are diagonal, and Woodbury's identity takes care of the rest.
 """
 
-from dataclasses import replace
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -16,15 +16,63 @@ import numpy as np
 from .model import DIFFUSE, Model, State, Term
 
 
-class Posterior:
-    """A state, its log posterior, and the Gaussian posterior of the waveforms.
+class Background:
+    """The noise and the EEG's gain of a state, which all states with other terms share.
 
     Attributes
     ----------
-    value : float
-        The log posterior, up to a constant.
-    fields : ndarray, shape (n_waveforms, n)
-        Of the focal terms.
+    noise : ndarray, shape (n_columns, n)
+        The diagonal of each N.
+    """
+
+    def __init__(self, model: Model, state: State) -> None:
+        self.model, self.eeg_gain, self.log_prior = model, state.eeg_gain, model.level_prior(state)
+        band, group, each = (x[:, g] for x, g in zip(state.levels, model.groups, strict=True))
+        self.noise = (band * group * each)[model.columns.band] * state.bursts[:, None]
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """What takes a candidate's field to each band's basis, (n_bands × n, n), in float32."""
+        plain, eeg = self.model.rows
+        return plain if eeg is None else plain + np.float32(self.eeg_gain - 1) * eeg
+
+
+class _Share:
+    """What one term puts into Σ. Parts of it may be ``known`` from other terms.
+
+    ``turned``, shape (2, n_bands, n_waveforms, n), holds its fields and their EEG's part in each
+    band's basis. Without MEG and EEG together it holds only the first.
+    """
+
+    def __init__(self, model: Model, term: Term, known: Iterable["_Share"]) -> None:
+        self.model, self.term = model, term
+        self.fields: np.ndarray
+        self.turned: np.ndarray
+        for other in known:
+            if other.term.factor is term.factor and other.term.place == term.place:
+                self.fields, self.turned = other.fields, other.turned
+                break
+        else:
+            self.fields = np.empty((0, len(model.spread)))
+            if term.family != DIFFUSE:
+                self.fields = term.factor @ model.families[term.family].gain[term.index]
+            parts = [self.fields] if model.eeg is None else [self.fields, self.fields @ model.eeg.T]
+            self.turned = np.array(parts)[:, None] @ model.bases.transpose(0, 2, 1)
+        self.profiles = np.array([model.tiles.profile(tile) for tile in term.tiles])
+        self.variance = term.gamma @ self.profiles
+
+    @cached_property
+    def log_prior(self) -> float:
+        return self.model.term_prior(self.term)
+
+
+class Posterior:
+    """A state, its log posterior, and the Gaussian posterior of the waveforms.
+
+    ``like`` is another posterior of this model, whose work on the same terms or noise is reused.
+
+    Attributes
+    ----------
     parts : list of slice
         Each term's waveforms. The diffuse term has none.
     variances : ndarray, shape (n_terms, n_columns)
@@ -35,48 +83,65 @@ class Posterior:
         Σ⁻¹y, in each band's basis.
     """
 
-    def __init__(self, model: Model, state: State) -> None:
-        self.model, self.state = model, state
-        columns, terms = model.columns, state.terms
-        self.profiles = [np.array([model.tiles.profile(t) for t in term.tiles]) for term in terms]
-        self.variances = [t.gamma @ p for t, p in zip(terms, self.profiles, strict=True)]
-        levels = [
-            level[:, groups] for level, groups in zip(state.levels, model.groups, strict=True)
+    def __init__(self, model: Model, state: State, like: "Posterior | None" = None) -> None:
+        self.model, self.state, columns = model, state, model.columns
+        is_same = like and like.state.levels is state.levels
+        self.background: Background = (
+            like.background if like and is_same else Background(model, state)
+        )
+        known = {share.term: share for share in like._shares} if like else {}
+        self._shares: list[_Share] = [
+            known.get(term) or _Share(model, term, known.values()) for term in state.terms
         ]
-        self.noise = np.prod(levels, axis=0)[columns.band] * state.bursts[:, None]
-        diagonal, n = self.noise, self.noise.shape[1]
-        fields, priors, self.parts = [np.empty((0, n))], [np.empty((0, len(diagonal)))], []
-        start = 0
-        for term, variance in zip(terms, self.variances, strict=True):
-            rank = 0 if term.family == DIFFUSE else len(term.factor)
-            self.parts.append(slice(start, start := start + rank))
-            if rank:
-                fields.append(term.factor @ model.families[term.family].gain[term.index])
-                priors += [variance[None]] * rank
-            else:
-                diagonal = diagonal + variance[:, None] * model.diffuse
-        self.plain_fields = np.concatenate(fields)
-        self.fields = model.gained(self.plain_fields, state.eeg_gain)
-        self.weights = 1 / diagonal
-        self.turned = (self.fields @ model.bases.transpose(0, 2, 1))[columns.band]
+        self.profiles = [share.profiles for share in self._shares]
+        self.variances = [share.variance for share in self._shares]
+        self.noise = diagonal = self.background.noise
+        priors: list[np.ndarray] = []
+        self.parts = []
+        for share in self._shares:
+            self.parts.append(slice(len(priors), len(priors) + len(share.fields)))
+            priors += [share.variance] * len(share.fields)
+            if share.term.family == DIFFUSE:
+                diagonal = diagonal + share.variance[:, None] * model.diffuse
+        none = np.empty((1 + (model.eeg is not None), len(model.bases), 0, len(model.spread)))
+        turned, *eeg = np.concatenate([none, *(share.turned for share in self._shares)], axis=2)
+        #: The EEG's part of the fields in each band's basis, before its gain.
+        self.turned_eeg = eeg[0] if eeg else None
+        self.turned = (turned + (state.eeg_gain - 1) * eeg[0] if eeg else turned)[columns.band]
+        self._diagonal, self.weights = diagonal, 1 / diagonal
         self.weighted = self.turned * self.weights[:, None]
         self.gram = self.weighted @ self.turned.transpose(0, 2, 1)
 
-        scales = np.sqrt(np.concatenate(priors).T)
+        scales = np.sqrt(np.reshape(priors, (len(priors), len(diagonal))).T)
         outer = scales[:, :, None] * scales[:, None]
-        inner = self.gram * outer + np.eye(start)
-        self.covariances = np.linalg.inv(inner) * outer
+        self._inner = self.gram * outer + np.eye(len(priors))
+        self.covariances = np.linalg.inv(self._inner) * outer
         self.means = (self.covariances @ (self.weighted @ model.data[:, :, None]))[:, :, 0]
         self.pull = (model.data - (self.means[:, None] @ self.turned)[:, 0]) * self.weights
-        self.fit = float(np.vdot(model.data, self.pull))
-        self.log_det = float(
-            columns.count @ (np.log(diagonal).sum(1) + np.linalg.slogdet(inner)[1])
-        )
+
+    @cached_property
+    def log_det(self) -> float:
+        """The sum of log|Σ| over the samples."""
+        logs = np.log(self._diagonal).sum(axis=1) + np.linalg.slogdet(self._inner)[1]
+        return float(self.model.columns.count @ logs)
 
     @cached_property
     def value(self) -> float:
-        """The log posterior."""
-        return self.model.log_prior(self.state) - (self.fit + self.log_det) / 2
+        """The log posterior, up to a constant."""
+        model, total = self.model, self.background.log_prior + self.model.count_prior(self.terms)
+        for share, is_shared in zip(self._shares, model.shared(self.terms), strict=True):
+            total += model.term_prior(share.term, True) if is_shared else share.log_prior
+        return total - (float(np.vdot(model.data, self.pull)) + self.log_det) / 2
+
+    @cached_property
+    def plain_fields(self) -> np.ndarray:
+        """Those of the focal terms, shape (n_waveforms, n), before the EEG's gain."""
+        return np.vstack([self.pull[:0], *(share.fields for share in self._shares)])
+
+    @cached_property
+    def fields(self) -> np.ndarray:
+        """The same after it."""
+        return self.model.gained(self.plain_fields, self.state.eeg_gain)
 
     @property
     def terms(self) -> tuple[Term, ...]:
@@ -85,7 +150,8 @@ class Posterior:
 
     def with_terms(self, *terms: Term) -> "Posterior":
         """Return the posterior with these terms instead, and the same noise."""
-        return Posterior(self.model, replace(self.state, terms=terms))
+        state = self.state
+        return Posterior(self.model, State(terms, state.levels, state.bursts, state.eeg_gain), self)
 
     def without(self, number: int) -> "Posterior":
         """Return the posterior without one term."""
@@ -107,54 +173,47 @@ class Posterior:
         return vectors * self.weights[rows][:, None] - taken
 
     def common(self, vectors: np.ndarray) -> np.ndarray:
-        """Turn (n_columns, ..., n), such as ``pull``, so that they act on the model's fields."""
-        pairs = zip(self.model.columns.bands, self.model.bases, strict=True)
-        n = vectors.shape[-1]
-        return np.concatenate([vectors[b].reshape(-1, n) @ basis for b, basis in pairs]).reshape(
-            vectors.shape
-        )
+        """Turn (n_columns, k, n), such as ``pull``, so that they act on candidates' fields."""
+        n, vectors = vectors.shape[-1], vectors.astype(np.float32)
+        pairs = zip(self.model.columns.bands, self.background.rows.reshape(-1, n, n), strict=True)
+        return np.concatenate([vectors[band].reshape(-1, n) @ rows for band, rows in pairs])
 
     @cached_property
-    def common_pull(self) -> np.ndarray:
-        """``pull``, for the model's fields."""
-        return self.common(self.pull)
-
-    @cached_property
-    def common_loadings(self) -> np.ndarray:
-        """U, shape (n_columns, n_waveforms, n): the focal terms take UᵀU from Σ⁻¹."""
+    def _pull_and_loadings(self) -> np.ndarray:
+        """``pull`` above U, shape (n_columns, 1 + n_waveforms, n). The focal terms take UᵀU from Σ⁻¹."""
         ridge = 1e-12 * np.einsum("mjj->mj", self.covariances) + 1e-30
         roots = np.linalg.cholesky(self.covariances + ridge[:, :, None] * np.eye(ridge.shape[1]))
-        return self.common(roots.transpose(0, 2, 1) @ self.weighted)
+        return np.concatenate([self.pull[:, None], roots.transpose(0, 2, 1) @ self.weighted], 1)
 
-    def probe(
-        self, fields: np.ndarray, squares: np.ndarray | None = None
+    def probe(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return fᵀΣ⁻¹y and fᵀΣ⁻¹f, each (n_columns, k), for candidates' fields, shape (k, n)."""
+        turned = self.background.rows @ fields.astype(np.float32).T
+        turned = turned.astype(fields.dtype).reshape(len(self.model.bases), -1, len(fields))
+        return self.probe_turned(turned, turned**2)
+
+    def probe_turned(
+        self, turned: np.ndarray, squares: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return fᵀΣ⁻¹y and fᵀΣ⁻¹f, each (n_columns, k), for fields of shape (k, n).
-
-        ``squares`` are those of the fields in each band's basis, if they are known already.
-        """
-        model, kind = self.model, fields.dtype
-        if squares is None:
-            squares = (model.bases @ fields.T) ** 2
-        pairs = zip(model.columns.bands, squares, strict=True)
-        sensitivity = np.concatenate([self.weights[b].astype(kind) @ each for b, each in pairs])
-        floor = 1e-5 * sensitivity + 1e-30
-        for loadings in self.common_loadings.transpose(1, 0, 2):
-            used = np.flatnonzero(loadings.any(axis=1))
-            sensitivity[used] -= (loadings[used].astype(kind) @ fields.T) ** 2
-        return self.common_pull.astype(kind) @ fields.T, np.maximum(sensitivity, floor)
+        """The same for fields in each band's basis, shape (n_bands, n, k), and their squares."""
+        rows, weights = (
+            each.astype(turned.dtype, copy=False)
+            for each in (self._pull_and_loadings, self.weights)
+        )
+        seen = np.empty((*rows.shape[:2], turned.shape[2]), turned.dtype)
+        total = np.empty_like(seen[:, 0])
+        for band, own, squared in zip(self.model.columns.bands, turned, squares, strict=True):
+            np.matmul(
+                rows[band].reshape(-1, len(own)), own, out=seen[band].reshape(-1, own.shape[1])
+            )
+            np.matmul(weights[band], squared, out=total[band])
+        taken = np.einsum("mjk,mjk->mk", seen[:, 1:], seen[:, 1:])
+        return seen[:, 0], np.maximum(total - taken, 1e-5 * total + 1e-30)
 
     def curvature(self, weights: np.ndarray) -> np.ndarray:
-        """Return the sum of Σ⁻¹ over the columns with these weights, for the model's fields."""
-        model = self.model
-        n = self.pull.shape[1]
-        diagonals = model.columns.band_sums(weights[:, None] * self.weights)
-        rows = model.bases.reshape(-1, n)
-        loadings = (self.common_loadings * np.sqrt(weights)[:, None, None]).reshape(-1, n)
-        scaled, loadings = (
-            (rows * np.sqrt(diagonals).reshape(-1, 1)).astype(np.float32),
-            loadings.astype(np.float32),
-        )
+        """Return the sum of Σ⁻¹ over the columns with these weights, for candidates' fields."""
+        diagonals = self.model.columns.band_sums(weights[:, None] * self.weights).reshape(-1, 1)
+        scaled = self.background.rows * np.sqrt(diagonals, dtype=np.float32)
+        loadings = self.common(self._pull_and_loadings[:, 1:] * np.sqrt(weights)[:, None, None])
         return scaled.T @ scaled - loadings.T @ loadings
 
 

@@ -1,7 +1,6 @@
 """The best tile and the best place for one term, given all the others."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -46,8 +45,7 @@ def tile_scores(rest: Posterior, term: Term, is_ongoing: bool) -> np.ndarray:
     if term.family == DIFFUSE:
         match, sensitivity = rest.pull * np.sqrt(model.diffuse), rest.precisions * model.diffuse
     else:
-        fields = term.factor @ model.families[term.family].gain[term.index]
-        match, sensitivity = rest.probe(model.gained(fields, rest.state.eeg_gain))
+        match, sensitivity = rest.probe(term.factor @ model.families[term.family].gain[term.index])
     count = model.columns.count[:, None, None]
     single = [
         x.astype(np.float32)
@@ -94,8 +92,7 @@ class PlaceScan:
     def __init__(self, rest: Posterior, term: Term) -> None:
         self.rest, self.term, model = rest, term, rest.model
         self.variance = term.gamma @ np.array([model.tiles.profile(t) for t in term.tiles])
-        self.gained = partial(model.gained, eeg_gain=rest.state.eeg_gain)
-        fields = self.gained(term.factor @ model.families[term.family].gain[term.index])
+        fields = term.factor @ model.families[term.family].gain[term.index]
         match, sensitivity = rest.probe(fields)
         ratios = self.variance[:, None] * sensitivity
         waveforms = self.variance[:, None] * match / (1 + ratios)
@@ -103,13 +100,9 @@ class PlaceScan:
         waveform, self.shares = waveforms[:, main], (ratios / (1 + ratios)).mean(axis=1)
         # Without its shrinkage, so that the present field is its own best fit.
         unshrink = waveform @ match[:, main] / (waveform**2 @ sensitivity[:, main] + 1e-300)
-        self.pull = waveform @ rest.common_pull
+        pulls = model.columns.band_sums(waveform[:, None] * rest.pull)
+        self.pull = pulls.ravel().astype(np.float32) @ rest.background.rows
         self.curvature = rest.curvature(unshrink * waveform**2)
-        if model.eeg is not None:  # so that they act on the candidates' own fields
-            matrix = np.eye(len(model.eeg), dtype=np.float32) + np.float32(
-                rest.state.eeg_gain - 1
-            ) * model.eeg.astype(np.float32)
-            self.pull, self.curvature = self.pull @ matrix, matrix.T @ self.curvature @ matrix
         self.power = np.sum(fields[main] ** 2)
 
     def places(self, family: int, most: int, reach: str) -> Places:
@@ -131,7 +124,7 @@ class PlaceScan:
         indices, factors, scales, scores = self._rough(family, subset)
         best = np.argsort(-scores)[:most]
         indices, factors, scales = indices[best], factors[best], scales[best]
-        fields = self.gained((factors @ members.gain[indices]).reshape(-1, len(self.pull)))
+        fields = (factors @ members.gain[indices]).reshape(-1, len(self.pull))
         match, sensitivity = self.rest.probe(fields)
         variance = self.variance[:, None] * np.repeat(scales, factors.shape[1])
         gains = likelihood_gain(match, sensitivity, variance, model.columns.count[:, None])
@@ -157,10 +150,8 @@ class PlaceScan:
         """Score candidates whose axes share one variance, as if that were even over the tiles."""
         rest, count = self.rest, self.shares @ self.rest.model.columns.count
         precision = rest.curvature(self.shares * rest.model.columns.count / count)
-        pulls = rest.common_pull * np.sqrt(self.shares)[:, None]
-        axes, variances, scores = shared_variance(
-            self.gained(gain), precision, pulls.T @ pulls, count
-        )
+        pulls = rest.common(rest.pull * np.sqrt(self.shares)[:, None])
+        axes, variances, scores = shared_variance(gain, precision, pulls.T @ pulls, count)
         power = np.maximum(np.einsum("man,man->m", gain, gain), 1e-30)
         scales = variances * power * count / self.term.gamma.sum()
         return axes / np.sqrt(power)[:, None, None], np.maximum(scales, 1e-6), scores
@@ -223,8 +214,9 @@ class Probes:
                 [number] * len(u), indices.tolist(), u / norms[:, None, None], strict=True
             )
             fields.append(field / norms[:, None])
-        self.fields = np.concatenate(fields).astype(np.float32)
-        self.squares = (model.bases.astype(np.float32) @ self.fields.T) ** 2
+        turned = model.rows[0] @ np.concatenate(fields).astype(np.float32).T
+        self.turned = turned.reshape(*model.bases.shape[:2], -1)
+        self.squares = self.turned**2
         # Each tile is tried at the energy of a source that is just detectable.
         tiles = model.tiles
         weights = tiles.profiles.astype(np.float32)
@@ -242,7 +234,7 @@ class Probes:
 
     def best(self, rest: Posterior) -> list[Term]:
         """Return the best for a response, and the best for ongoing activity, with no tiles yet."""
-        match, sensitivity = rest.probe(self.fields, self.squares)
+        match, sensitivity = rest.probe_turned(self.turned, self.squares)
         scores = self.weights @ (match**2 / sensitivity) + self.offsets
         is_ongoing = self.model.tiles.is_ongoing
         chosen = [scores[is_ongoing == kind].max(axis=0).argmax() for kind in self.model.kinds]

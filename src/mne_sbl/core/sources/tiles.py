@@ -99,7 +99,7 @@ class Tiles:
     def profile(self, tile: int) -> np.ndarray:
         """Return each column's variance, for a total of 1."""
         profile = np.zeros(self.profiles.shape[1])
-        entries = slice(*self.profiles.indptr[tile : tile + 2])
+        entries = slice(self.profiles.indptr[tile], self.profiles.indptr[tile + 1])
         profile[self.profiles.indices[entries]] = self.profiles.data[entries] / self.size[tile]
         return profile
 
@@ -108,7 +108,7 @@ class Tiles:
 
         ``table``, shape (n_columns, len(VARIANCES)), holds its values.
         """
-        shifted = np.lib.stride_tricks.sliding_window_view(table, len(PEAKS), axis=1)
+        shifted = table[:, np.arange(_DEPTH)[:, None] + np.arange(len(PEAKS))]
         return self._by_level @ shifted.reshape(-1, len(PEAKS))
 
     @cached_property

@@ -41,20 +41,20 @@ def update_noise(posterior: Posterior) -> Posterior:
         columns.band_sums(dims),
     )
     levels = list(state.levels)
+    starts = [np.searchsorted(groups, np.arange(groups[-1] + 1)) for groups in model.groups]
+    counts = [np.add.reduceat(dims, s, 1) + dof for s, dof in zip(starts, model.dofs, strict=True)]
     for number in 3 * list(range(len(levels))):
-        groups, dof, old = model.groups[number], model.dofs[number], levels[number]
-        starts = np.searchsorted(groups, np.arange(groups[-1] + 1))
-        explained, count = (np.add.reduceat(each, starts, axis=1) for each in (power, dims))
-        levels[number] = (explained * old + dof) / (count + dof)
-        power *= (old / levels[number])[:, groups]
+        dof, old = model.dofs[number], levels[number]
+        levels[number] = (np.add.reduceat(power, starts[number], 1) * old + dof) / counts[number]
+        power *= (old / levels[number])[:, model.groups[number]]
     gain = state.eeg_gain
-    if model.eeg is not None and len(posterior.fields):
-        turned = gain * posterior.plain_fields @ model.eeg.T @ model.bases.transpose(0, 2, 1)
-        change = posterior.means[:, None] @ turned[columns.band]
+    if posterior.turned_eeg is not None and posterior.turned_eeg.size:
+        turned = gain * posterior.turned_eeg[columns.band]
+        change = posterior.means[:, None] @ turned
         slope = np.vdot(change, posterior.pull) - np.log(gain) / EEG_GAIN_ERROR**2
-        slope -= np.einsum("m,mjn,mjn->", columns.count, turned[columns.band], posterior.filters)
+        slope -= columns.count @ np.einsum("mjn,mjn->m", turned, posterior.filters)
         gain *= np.exp(slope / (np.vdot(change, posterior.solve(change)) + EEG_GAIN_ERROR**-2))
-    return Posterior(model, State(state.terms, tuple(levels), bursts, gain))
+    return Posterior(model, State(state.terms, tuple(levels), bursts, gain), posterior)
 
 
 class _Point:
@@ -69,7 +69,7 @@ class _Point:
         self._profiles = np.concatenate(posterior.profiles)
         self._owner = np.repeat(np.arange(len(terms)), [len(term.tiles) for term in terms])
         self._is_diffuse = np.array([term.family == DIFFUSE for term in terms])
-        self._members = np.zeros((len(posterior.fields), len(terms)))
+        self._members = np.zeros((posterior.means.shape[1], len(terms)))
         for number, part in enumerate(posterior.parts):
             self._members[part, number] = 1
 
