@@ -13,8 +13,8 @@ CLOSE_TO_NORMAL = 0.25
 SILENT = 0.003
 #: A search of the whole brain starts on about this many candidates,
 _COARSE = 700
-#: and goes on within this many metres of the best of them.
-_NEAR = 0.016
+#: and goes on within this many metres of the best of them, or among this many columns if more.
+_NEAR, _NEAREST = 0.016, 450
 _NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
 
 
@@ -72,8 +72,10 @@ class Family:
         """Return the candidates near any of these places, or all if they have no places."""
         if self.centres is None:
             return np.arange(len(self))
-        squares = self._squares - 2 * centres @ self.centres.T
-        return np.flatnonzero(np.any(squares <= _NEAR**2 - np.sum(centres**2, axis=1)[:, None], 0))
+        squares = self._squares - 2 * centres @ self.centres.T + np.sum(centres**2, axis=1)[:, None]
+        count = min(_NEAREST // self.gain.shape[1], len(self) - 1)
+        limits = np.maximum(np.partition(squares, count)[:, [count]], _NEAR**2)
+        return np.flatnonzero(np.any(squares <= limits, axis=0))
 
     def directions(
         self, subset: np.ndarray, pull: np.ndarray, curvature: np.ndarray, ridge: float

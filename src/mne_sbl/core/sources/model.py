@@ -218,7 +218,7 @@ class Model:
         return float(total)
 
     def count_prior(self, terms: Sequence[Term]) -> float:
-        """The misfit guards against a first false source. Given one response, others are likelier."""
+        """The misfit guards against a first false source. Given one, others are likelier."""
         count = sum(term.family != DIFFUSE and not self.is_ongoing(term) for term in terms)
         return max(count - 1, 0) * self._misfit / 4
 

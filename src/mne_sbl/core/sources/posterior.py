@@ -180,7 +180,7 @@ class Posterior:
 
     @cached_property
     def _pull_and_loadings(self) -> np.ndarray:
-        """``pull`` above U, shape (n_columns, 1 + n_waveforms, n). The focal terms take UᵀU from Σ⁻¹."""
+        """``pull`` above U, (n_columns, 1 + n_waveforms, n). Focal terms take UᵀU from Σ⁻¹."""
         ridge = 1e-12 * np.einsum("mjj->mj", self.covariances) + 1e-30
         roots = np.linalg.cholesky(self.covariances + ridge[:, :, None] * np.eye(ridge.shape[1]))
         return np.concatenate([self.pull[:, None], roots.transpose(0, 2, 1) @ self.weighted], 1)

@@ -117,7 +117,7 @@ class PlaceScan:
             reach = "all"  # a fixed field turns with the folds, so no neighbour stands for it
         if len(members.coarse) < len(members) and members.centres is not None and reach != "all":
             centres = [] if own is None else [own[term.index]]
-            if reach == "coarse" or not len(members.near(np.reshape(centres, (-1, 3)))):
+            if reach == "coarse" or not centres:
                 indices, _, _, scores = self._rough(family, members.coarse)
                 centres.append(members.centres[indices[scores.argmax()]])
             subset = members.near(np.array(centres))

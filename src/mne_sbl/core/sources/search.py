@@ -25,6 +25,8 @@ EXACT = 0.02
 _HOPELESS = 12.0
 #: The tolerance on γ's stationarity until the search ends.
 _ROUGH = 0.1
+#: The candidates of a family that a move scores on the log posterior.
+_TRIED = 16
 #: The most sweeps over the terms in a row.
 _SWEEPS = 8
 
@@ -177,7 +179,7 @@ def moved(rest: Posterior, term: Term, reach: str) -> Term:
     """Return the term at its best place, in any family that is open to it."""
     model, scan = rest.model, PlaceScan(rest, term)
     families = [0] if model.is_ongoing(term) else [f for f in model.allowed if f != DIFFUSE]
-    best = max((scan.places(f, 16, reach) for f in families), key=lambda each: each.gains.max())
+    best = max((scan.places(f, _TRIED, reach) for f in families), key=lambda each: each.gains.max())
     return best.term(term, int(best.gains.argmax()))
 
 

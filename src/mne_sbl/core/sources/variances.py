@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..solvers.newton import minimize
-from .model import BURST_DOF, DIFFUSE, EEG_GAIN_ERROR, State
+from .model import BURST_DOF, DIFFUSE, EEG_GAIN_ERROR, Model, State
 from .posterior import Posterior
 
 
@@ -47,6 +47,8 @@ def update_noise(posterior: Posterior) -> Posterior:
         dof, old = model.dofs[number], levels[number]
         levels[number] = (np.add.reduceat(power, starts[number], 1) * old + dof) / counts[number]
         power *= (old / levels[number])[:, model.groups[number]]
+    factor = _traded(model, levels[0][:, 0], bursts)
+    levels[0], bursts = levels[0] * factor[:, None], bursts / factor[columns.band]
     gain = state.eeg_gain
     if posterior.turned_eeg is not None and posterior.turned_eeg.size:
         turned = gain * posterior.turned_eeg[columns.band]
@@ -55,6 +57,17 @@ def update_noise(posterior: Posterior) -> Posterior:
         slope -= columns.count @ np.einsum("mjn,mjn->m", turned, posterior.filters)
         gain *= np.exp(slope / (np.vdot(change, posterior.solve(change)) + EEG_GAIN_ERROR**-2))
     return Posterior(model, State(state.terms, tuple(levels), bursts, gain), posterior)
+
+
+def _traded(model: Model, levels: np.ndarray, bursts: np.ndarray) -> np.ndarray:
+    """Return the factor that each band's level should take over from the bursts of its columns.
+
+    The likelihood sees only their product, so steps on one at a time would crawl along this ridge.
+    """
+    sums, dof = model.columns.band_sums, model.dofs[0]
+    a, b = BURST_DOF * sums(1 / bursts), (BURST_DOF * np.bincount(model.columns.band) - dof) / 2
+    factor = (b + np.sqrt(b**2 + a * dof / levels)) / a
+    return np.where(sums(~model.is_fast), 1, factor)
 
 
 class _Point:
