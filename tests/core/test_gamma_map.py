@@ -283,3 +283,20 @@ def test_an_exact_fit_that_does_not_exist_is_not_silent():
     rng = np.random.default_rng(0)
     with pytest.warns(RuntimeWarning, match="asks for an exact fit"):
         gamma_map(rng.normal(size=(20, 5)), rng.normal(size=20), 0)
+
+
+@pytest.mark.parametrize("size", [1, 3])
+@pytest.mark.parametrize("seed", range(3))
+def test_no_violator_hides_in_the_weak_last_rows(size, seed):
+    rng = np.random.default_rng(seed)
+    gain = rng.standard_normal((60, 1500)) * 0.85 ** np.arange(60)[:, None]
+    gain[40:, ::50] += 0.3 * rng.standard_normal((20, 30))
+    data = gain[:, rng.choice(1500, 25)] @ rng.standard_normal((25, 12)) * 3
+    data += rng.standard_normal(data.shape)
+    result = gamma_map(gain, data, group_size=size)
+    precision = np.linalg.inv(np.eye(60) + gain * result.gamma.repeat(size) @ gain.T)
+    power = np.mean((data.T @ precision @ gain) ** 2, axis=0).reshape(-1, size).sum(axis=1)
+    ratio = power / np.sum(gain * (precision @ gain), axis=0).reshape(-1, size).sum(axis=1)
+    assert result.converged
+    assert ratio.max() < 1 + 1.1e-4
+    assert ratio[result.gamma > 0].min() > 1 - 1.1e-4

@@ -17,6 +17,12 @@ def cholesky(matrix: np.ndarray) -> np.ndarray:
     return factor
 
 
+def pivoted_root(matrix: np.ndarray) -> np.ndarray:
+    """Return R with RRᵀ a semidefinite matrix, in as few columns as its rank, the strong first."""
+    triangle, pivots, rank, _ = lapack.get_lapack_funcs("pstrf", [matrix])(matrix, lower=1)
+    return np.tril(triangle[:, :rank])[np.argsort(pivots)]
+
+
 def solve_lower(factor: np.ndarray, right: np.ndarray, *, transpose: bool = False) -> np.ndarray:
     """Return ``inv(factor) @ right``, or ``inv(factor).T @ right``, for a lower triangle."""
     if not right.size:
@@ -48,7 +54,7 @@ def median(values: np.ndarray) -> np.ndarray:
 
 def add_to_diagonal(matrix: np.ndarray, values: float | np.ndarray) -> np.ndarray:
     """Add ``values`` to the diagonal in place, and return the matrix."""
-    np.einsum("ii->i", matrix)[:] += values
+    matrix.flat[:: len(matrix) + 1] += values
     return matrix
 
 

@@ -17,6 +17,8 @@ SINGLE_RANGE = 1e20
 CHUNK_ENTRIES = 2**19
 #: And at least this many columns, below which a matrix product is slow.
 MIN_CHUNK_COLUMNS = 256
+#: This many columns show which rows hold the power of all.
+SAMPLED = 300
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,10 @@ class SingleColumns:
         size = column_power(probes).sum()
         unit = np.asfortranarray(probes / (np.sqrt(size) or 1.0), dtype=np.float32)
         width = max(CHUNK_ENTRIES // len(self.matrix), MIN_CHUNK_COLUMNS)
-        parts = np.hsplit(self.matrix, range(width, self.matrix.shape[1], width))
+        parts = (self.matrix[:, at : at + width] for at in range(0, self.matrix.shape[1], width))
         products = (blas.strmm(1, unit, part, lower=1) if lower else unit @ part for part in parts)
-        return self.blocks.sum(np.hstack(list(map(column_power, products)))) * self.scale * size
+        power = np.concatenate([column_power(product) for product in products])
+        return self.blocks.sum(power) * self.scale * size
 
 
 class Dictionary:
@@ -80,6 +83,13 @@ class Dictionary:
         """Split the chosen components into runs whose columns fit in the cache."""
         count = -(-self.blocks.sizes[indices].sum() * self.n_rows // CHUNK_ENTRIES)
         return np.array_split(indices, min(len(indices), count)) if count else []
+
+    @cached_property
+    def row_power(self) -> np.ndarray:
+        """Each row's share in the power of a column, summed over a sample of the columns."""
+        matrix = self.single.matrix
+        squares = matrix[:, :: matrix.shape[1] // SAMPLED + 1] ** 2
+        return squares @ (1 / squares.sum(axis=0).clip(1 / SINGLE_RANGE))
 
     @cached_property
     def single(self) -> SingleColumns:

@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import lapack
 
-from .blas import column_power
+from .blas import column_power, pivoted_root
 from .dictionary import Dictionary
 from .hyperpriors import Hyperprior
 from .likelihood import DataCovariance, is_mild
@@ -23,6 +22,9 @@ from .threads import one_thread
 
 #: With no more samples than this, compressing the data costs more than it saves.
 FEW_SAMPLES = 8
+#: Directions that together hold this share of the noise variance, and of the data's mean square,
+#: change the cost and each qᵢ/zᵢ by no more. Filtered data have many.
+NEGLIGIBLE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,8 @@ def statistics(
 
 def power_ratio(power: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Return qᵢ/zᵢ: zero for a silent component, infinite where zᵢ is otherwise not positive."""
+    if weight.min(initial=1) > 0:
+        return power / weight
     ratio = np.where((power > 0) | (weight < 0), np.inf, 0.0)
     return np.divide(power, weight, out=ratio, where=weight > 0)
 
@@ -119,7 +123,7 @@ def power_ratio(power: np.ndarray, weight: np.ndarray) -> np.ndarray:
 def violation(gamma: np.ndarray, ratio: np.ndarray) -> float:
     """Return the largest |qᵢ/zᵢ − 1| where γᵢ > 0, or excess of qᵢ/zᵢ over 1 elsewhere."""
     excess = ratio - 1
-    return float(np.max(np.where(gamma > 0, np.abs(excess), excess), initial=0.0))
+    return float(np.where(gamma > 0, np.abs(excess), excess).max(initial=0.0))
 
 
 @one_thread()
@@ -133,8 +137,9 @@ def factor_data(data: np.ndarray, noise_var: float) -> np.ndarray:
         rank = np.count_nonzero(values > np.finfo(float).eps * n_rows * values[0])
         return vectors[:, :rank] * (values[:rank] / np.sqrt(n_times))
     wide = n_times >= n_rows
-    triangle, pivots, rank, _ = lapack.dpstrf(data @ data.T if wide else data.T @ data, lower=1)
-    root = np.tril(triangle[:, :rank])[np.argsort(pivots)]
+    root = pivoted_root(data @ data.T if wide else data.T @ data)
     if not wide:
         root = data @ linalg.qr(root, mode="economic", check_finite=False)[0]
-    return root / np.sqrt(n_times)
+    power = column_power(root)
+    least = NEGLIGIBLE * min(noise_var * n_times, power.sum() / n_rows)
+    return root[:, np.cumsum(power[::-1])[::-1] > least] / np.sqrt(n_times)

@@ -28,7 +28,6 @@ from .inputs.fitted import Data, Fitted
 from .inputs.recording import read_recording
 from .inputs.window import Baseline, check_baseline, choose_samples, holds_response, lead_in
 from .limits import check_problem_size
-from .noise.artefacts import artefact_fields
 from .noise.assumed import estimate_noise
 from .noise.covariance import diagonal, prewhiten, read_covariance, restricted
 from .noise.ranks import Rank
@@ -108,7 +107,7 @@ def prepare(
         recording,
         sensors,
         lead,
-        artefact_fields(forward["info"], sensors),
+        forward["info"],
         prewhitener,
         covariance,
         getattr(noise_cov, "nfree", np.inf),

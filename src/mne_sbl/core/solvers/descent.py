@@ -15,7 +15,7 @@ from .violators import Scan, largest
 from .working_set import WorkingPoint, WorkingSet
 
 #: A working set is solved to this share of the violation outside it, which will change it again.
-INNER_SHARE = 0.3
+INNER_SHARE = 0.5
 #: The pool is this share of the dictionary, so that several rounds on it cost less than one scan.
 POOL_SHARE = 0.1
 #: Scanning fewer components than this costs less than the Newton steps between two scans.

@@ -22,7 +22,7 @@ MAX_STEPS = 15
 RIDGES = (1e-10, 1e-6, 1e-3, 3e-2, 1.0, 1e3)
 #: Also added, in proportion to the violation: with more components than the data can determine,
 #: an undamped step runs far along the Hessian's null space.
-DAMPING = 3e-3
+DAMPING = 0.02
 #: The share of the predicted decrease that a step must achieve.
 SUFFICIENT_DECREASE = 1e-4
 #: Each halving of a step is another factorization; after this many another Hessian does better.
@@ -121,7 +121,7 @@ class _Model(Generic[P]):
     def step(self) -> P | None:
         """Return a point of lower cost, or None if rounding error hides the way."""
         gamma = self.point.gamma
-        free = np.flatnonzero(self.ratio > np.where(gamma > 0, USELESS, 1.0))
+        free = (self.ratio > np.where(gamma > 0, USELESS, 1.0)).nonzero()[0]
         change = -gamma
         if not len(free):
             return self._search(change)
@@ -138,17 +138,19 @@ class _Model(Generic[P]):
     def _hessians(self, free: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield ever more cautious Hessians on the free components, each with its unit of γ."""
         point = self.point
-        hessian = 2 * submatrix(point.fit_curvature(), free)
-        if not (hessian.diagonal() > 0).all():
+        hessian = submatrix(point.fit_curvature(), free)
+        hessian *= 2
+        if not hessian.diagonal().min() > 0:
             return
         unit = 1 / np.sqrt(hessian.diagonal())
-        damping, scaling = DAMPING * min(self.violation, 1), np.outer(unit, unit).T
+        damping, scaling = DAMPING * min(self.violation, 1), (unit[:, None] * unit).T
         stretched = unit * self._stretch(free)
         if not point.convex:
             with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-                curvature = np.nan_to_num(point.curvature()[free], posinf=0, neginf=0)
-            full = add_to_diagonal(hessian - submatrix(point.log_det_curvature(), free), curvature)
-            yield make_convex(add_to_diagonal(full * scaling, RIDGES[0] + damping)), stretched
+                curvature = point.curvature()[free]
+            full = (hessian - submatrix(point.log_det_curvature(), free)) * scaling
+            curvature = np.where(np.isfinite(curvature), curvature, 0) * unit**2
+            yield make_convex(add_to_diagonal(full, curvature + (RIDGES[0] + damping))), stretched
         for ridge in RIDGES:
             cautious = add_to_diagonal(hessian * scaling, ridge + damping)
             yield cautious, stretched if point.convex else unit
@@ -166,11 +168,11 @@ class _Model(Generic[P]):
     def _search(self, change: np.ndarray) -> P | None:
         """Halve the step until the cost falls enough."""
         point = self.point
-        moved = np.flatnonzero(change)
+        moved = change.nonzero()[0]
         predicted = (self.weight[moved] - self.power[moved]) @ change[moved]
         if not predicted < 0:
             return None
-        for length in 0.5 ** np.arange(MAX_HALVINGS):
+        for length in (0.5**halvings for halvings in range(MAX_HALVINGS)):
             trial = point.at(np.maximum(point.gamma + length * change, 0))
             # The tangents bound f and log|Σ| from above, and have no rounding error to speak of.
             step = (trial.gamma - point.gamma)[moved]
@@ -208,7 +210,7 @@ def bounded_step(hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray) -
     slack = SLACK * np.abs(gradient).max()
     free = (point > 0) | (gradient < 0)
     for _ in range(MAX_EXCHANGES):
-        step, index = np.where(free, 0.0, -point), np.flatnonzero(free)
+        step, index = np.where(free, 0.0, -point), free.nonzero()[0]
         if len(index):
             pull = blas.dsymv(-1.0, hessian, step, -1.0, gradient, lower=1)[index]
             face = submatrix(hessian, index)
@@ -217,7 +219,7 @@ def bounded_step(hessian: np.ndarray, gradient: np.ndarray, point: np.ndarray) -
                 break
         multiplier = blas.dsymv(1.0, hessian, step, 1.0, gradient, lower=1)
         wrong = np.where(free, point + step < 0, multiplier < -slack)
-        if not wrong.any():
+        if not np.count_nonzero(wrong):
             return step
         free ^= wrong
     return None

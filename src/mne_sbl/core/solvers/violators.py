@@ -1,7 +1,8 @@
 """The search of many components for those that would lower the cost, where qᵢ > zᵢ.
 
 The pass is in float32, with bounds on its rounding error. Components that the bounds leave
-undecided are evaluated again in float64.
+undecided are evaluated again in float64. Where the first rows hold nearly all of the gain, the
+sensitivity is measured on those alone: that can only lower it, so no violator is missed.
 """
 
 from dataclasses import replace
@@ -22,16 +23,20 @@ SINGLE_ERROR = 2e-6
 #: The weakest directions of the residual, up to this share of its power, are bounded instead of
 #: scanned. Filtered data have many.
 TAIL = 1e-6
+#: The share of a typical sensitivity that the last rows may hold and be left out of a scan.
+LEFT_OUT = 0.04
 #: A round admits this share of the number active, so that rounds grow as its logarithm.
-GROWTH = 0.5
+GROWTH = 0.8
 #: And at least this many: smaller Newton steps cost no less.
 MIN_PLACES = 12
 #: The share of the number active that may join without being violators yet.
-RESERVE = 0.3
+RESERVE = 0.2
 #: Candidates ranked for each place in the working set. Most are near-copies of a better one.
 CANDIDATES_PER_PLACE = 16
 #: A candidate waits for a later round if its cosine with a better one is above this.
 NEAR_COPY = 0.8
+#: Candidates compared in one product.
+_BATCH = 128
 
 Bounds = tuple[np.ndarray, np.ndarray]
 
@@ -42,8 +47,8 @@ class Scan:
     Attributes
     ----------
     ratio : array of shape (n_components,)
-        qᵢ/zᵢ from below for the inactive components, and zero for the active ones. The largest is
-        above 1 + tol if the true largest is, and otherwise exact if above 1.
+        About qᵢ/zᵢ for the inactive components, and zero for the active ones. The largest is
+        above 1 + tol just if the true largest is, and otherwise exact if above 1.
     violation : float
         The largest less 1.
     """
@@ -52,15 +57,35 @@ class Scan:
         problem, gamma = point.members.problem, point.everywhere()
         self._point, self._columns, self._tol = point, columns, tol
         self._residual = point.residual()
+        self._slope = problem.slope(gamma)[columns.indices] * problem.noise_var
+        n_rows, n_active = len(self._residual), point.members.blocks.sizes @ (point.gamma > 0)
+        n_seen = n_rows if point.convex else _leading_rows(point)
+        is_rough = n_seen**2 < min(n_rows / 2, 2 * n_active) * n_rows
+        self._seen = replace(columns, matrix=columns.matrix[:n_seen]) if is_rough else columns
+        low = high = np.zeros(len(columns.indices))
+        if is_rough:
+            low = high = _whitened_bounds(self._seen, point.loadings[:n_seen])[0]
+        elif not point.convex:
+            low, high = _sensitivity_bounds(columns, point)
         power_low, power_high = _power_bounds(columns, self._residual)
-        low, high = (0.0, 0.0) if problem.convex else _sensitivity_bounds(columns, point)
-        slope = problem.slope(gamma)[columns.indices] * problem.noise_var
         inactive = gamma[columns.indices] == 0
-        self.ratio = np.where(inactive, power_ratio(power_low, slope + high), 0.0)
-        undecided = inactive & (power_high > slope + low)
-        if self.ratio.max() <= 1 + tol and undecided.any():
-            self.ratio[undecided] = statistics(problem, gamma, columns.indices[undecided]).ratio
+        self.ratio = np.where(inactive, power_ratio(power_low, self._slope + high), 0.0)
+        if is_rough or self.ratio.max() <= 1 + tol:
+            self._confirm(np.flatnonzero(inactive & (power_high > self._slope + low)))
         self.violation = float(self.ratio.max()) - 1
+
+    def _confirm(self, undecided: np.ndarray) -> None:
+        """Evaluate these in float64, worst first, until the worst of all is known."""
+        point, dictionary = self._point, self._point.members.problem.dictionary
+        undecided, count, excess = undecided[np.argsort(-self.ratio[undecided])], 4, 0.0
+        while len(undecided) and (excess <= self._tol or excess < self.ratio.max() - 1):
+            chosen = dictionary.chunks(self._columns.indices[undecided[:count]])[0]
+            columns, blocks = dictionary.columns(chosen), dictionary.blocks.take(chosen)
+            done, undecided = np.split(undecided, [len(chosen)])
+            sensitivity = 0 if point.convex else blocks.sum(point.sensitivities(columns))
+            power = blocks.sum(column_power(self._residual.T @ columns))
+            self.ratio[done] = power_ratio(power, sensitivity + self._slope[done])
+            excess, count = max(excess, self.ratio[done].max() - 1), min(4 * count, len(undecided))
 
     def next_members(self) -> np.ndarray:
         """Return the next working set: the active components, and the worst violators.
@@ -82,14 +107,20 @@ class Scan:
         ranked = ranked[self.ratio[ranked] > 1 + self._tol]
         if len(ranked) < 2:
             return ranked
-        fields = _unit_fields(self._columns.take(ranked), self._residual)
+        fields = _unit_fields(self._seen.take(ranked), self._residual[: len(self._seen.matrix)])
         chosen: list[int] = []
-        waiting = np.ones(len(ranked), bool)
-        while len(chosen) < n_places and waiting[best := int(waiting.argmax())]:
-            chosen.append(best)
-            waiting[best:] &= np.abs(fields[best:] @ fields[best]) < NEAR_COPY
-            waiting[best] = False
-        return ranked[chosen]
+        for start in range(0, len(ranked), _BATCH):
+            is_copy = np.abs(fields[start : start + _BATCH] @ fields[chosen].T) >= NEAR_COPY
+            batch = start + np.flatnonzero(~is_copy.any(axis=1))
+            is_apart = np.abs(fields[batch] @ fields[batch].T) < NEAR_COPY
+            waiting = np.ones(len(batch), bool)
+            for number, candidate in enumerate(batch.tolist()):
+                if waiting[number]:
+                    chosen.append(candidate)
+                    waiting &= is_apart[number]
+            if len(chosen) >= n_places:
+                break
+        return ranked[chosen[:n_places]]
 
 
 def largest(values: np.ndarray, count: int) -> np.ndarray:
@@ -104,6 +135,12 @@ def largest_power(problem: Problem) -> float:
     low, high = _power_bounds(problem.dictionary.single, problem.data_factor)
     exact = statistics(replace(problem, convex=True), np.zeros(len(low)), high >= low.max())
     return float(exact.power.max())
+
+
+def _leading_rows(point: WorkingPoint) -> int:
+    """Count the first rows that hold nearly all of a typical sensitivity, were Σ diagonal."""
+    shares = point.members.problem.dictionary.row_power / (1 + column_power(point.loadings.T))
+    return int(np.searchsorted(np.cumsum(shares), (1 - LEFT_OUT) * shares.sum())) + 1
 
 
 def _unit_fields(candidates: SingleColumns, residual: np.ndarray) -> np.ndarray:
@@ -129,15 +166,20 @@ def _power_bounds(columns: SingleColumns, residual: np.ndarray) -> Bounds:
 
 def _sensitivity_bounds(columns: SingleColumns, point: WorkingPoint) -> Bounds:
     """Bound λ tr(LᵢᵀΣ⁻¹Lᵢ) by the cheapest route."""
-    problem, n_active = point.members.problem, point.members.blocks.sizes[point.gamma > 0].sum()
-    if isinstance(point, GramPoint) and 2 * n_active < len(columns.matrix):
+    dictionary, (n_rows, n_active) = point.members.problem.dictionary, point.loadings.shape
+    if isinstance(point, GramPoint) and 2 * n_active < n_rows:
         rest = columns.power - columns.projected_power(point.explained())
         error = 2 * SINGLE_ERROR * columns.power
         return np.maximum(rest - error, 0), rest + error
-    if len(columns.matrix) > 2 * max(n_active, columns.matrix.shape[1]):  # tall, with little noise
-        exact = statistics(problem, point.everywhere(), columns.indices).sensitivity
-        return exact * problem.noise_var, exact * problem.noise_var
-    whitener = lapack.dtrtri(regularized_root(point.loadings(), 1.0), lower=1)[0]
+    if n_rows > 2 * max(n_active, columns.matrix.shape[1]):  # tall, with little noise
+        chunks = dictionary.chunks(columns.indices)
+        exact = np.concatenate([point.sensitivities(dictionary.columns(each)) for each in chunks])
+        return columns.blocks.sum(exact), columns.blocks.sum(exact)
+    return _whitened_bounds(columns, point.loadings)
+
+
+def _whitened_bounds(columns: SingleColumns, loadings: np.ndarray) -> Bounds:
+    whitener = lapack.dtrtri(regularized_root(loadings, 1.0), lower=1)[0]
     return _bounds(columns, whitener, lower=True)
 
 

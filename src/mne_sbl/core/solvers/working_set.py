@@ -69,7 +69,7 @@ class WorkingPoint:
         self.fit, self.log_det = self._factorize()
 
     def _factorize(self) -> tuple[float, float]:
-        self._covariance = DataCovariance(self.loadings(), 1.0)
+        self._covariance = DataCovariance(self.loadings, 1.0)
         self._data = self._covariance.whiten(self.members.data)
         return column_power(self._data).sum(), self._covariance.log_det
 
@@ -87,13 +87,18 @@ class WorkingPoint:
         """K, of shape (n_columns, n_columns)."""
         return self._whitened.T @ self._whitened
 
+    @cached_property
     def loadings(self) -> np.ndarray:
-        """Return F, with Σ/λ = I + FFᵀ."""
+        """F, with Σ/λ = I + FFᵀ."""
         return self.members.columns[:, self._active] * self._scale
 
     def residual(self) -> np.ndarray:
         """Return √λ Σ⁻¹Y, which is the whitened data less their fit."""
         return self._covariance.whiten(self._data, transpose=True)
+
+    def sensitivities(self, columns: np.ndarray) -> np.ndarray:
+        """Return λ lᵀΣ⁻¹l for any columns l."""
+        return column_power(self._covariance.whiten(columns))
 
     def everywhere(self) -> np.ndarray:
         """Return γ over all the problem's components."""
@@ -153,19 +158,27 @@ class GramPoint(WorkingPoint):
         return data_power - np.vdot(half, half), 2 * np.log(self._root.diagonal()).sum()
 
     @cached_property
+    def _explained(self) -> np.ndarray:
+        """EL."""
+        return solve_lower(self._root, self._cross)
+
+    @cached_property
     def coupling(self) -> np.ndarray:
-        half = solve_lower(self._root, self._cross)
-        return self.members.products[0] - half.T @ half
+        return self.members.products[0] - self._explained.T @ self._explained
+
+    def sensitivities(self, columns: np.ndarray) -> np.ndarray:
+        explained = solve_lower(self._root, self.loadings.T @ columns)
+        return np.maximum(column_power(columns) - column_power(explained), 0)
 
     def explained(self) -> np.ndarray:
         """Return E."""
-        return solve_lower(self._root, self.loadings().T)
+        return solve_lower(self._root, self.loadings.T)
 
     def residual(self) -> np.ndarray:
-        return self.members.data - self.loadings() @ self._weights
+        return self.members.data - self.loadings @ self._weights
 
     def sensitivity(self) -> np.ndarray:
-        return self.members.blocks.sum(self.coupling.diagonal())
+        return self.members.power - self.members.blocks.sum(column_power(self._explained))
 
 
 class WidePoint(WorkingPoint):

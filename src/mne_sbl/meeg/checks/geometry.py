@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import mne
 import numpy as np
-from scipy.spatial.distance import cdist
 
+from ...core.blas import median
 from ..inputs.channels import Sensors, sensor_positions
 from ..notes import Notes
 from ..space.grid import Grid
@@ -67,9 +67,10 @@ def check_distances(modelled: np.ndarray, sensors: Sensors, grid: Grid, notes: N
         places = modelled[inside & np.isfinite(modelled).all(axis=1)] - grid.centre
         if not len(places):
             continue
-        gap, width = np.median(cdist(places, sources).min(axis=1)), np.ptp(places, axis=0).max()
-        radii = np.linalg.norm(places, axis=1).clip(1e-9)
-        depths = (places @ sources.T).max(axis=1) / radii - radii
+        radii, products = np.linalg.norm(places, axis=1).clip(1e-9), places @ sources.T
+        squares = radii**2 + (np.sum(sources**2, axis=1) - 2 * products).min(axis=1)
+        gap, width = np.sqrt(abs(median(squares))), np.ptp(places, axis=0).max()
+        depths = products.max(axis=1) / radii - radii
         start = f"The positions of the {kind} sensors in forward"
         remedy = (
             f"Check that {'the montage' if kind == 'EEG' else 'the sensor positions'} and the head "

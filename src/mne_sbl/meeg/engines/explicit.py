@@ -44,13 +44,13 @@ class Whitened:
     weights: np.ndarray
 
     @classmethod
-    def of(cls, problem: InverseProblem, depth: float, *, rotate: bool = False) -> Whitened:
+    def of(cls, problem: InverseProblem, depth: float, *, graded: bool = False) -> Whitened:
         """Whiten the gain and the data, and weight the components for depth.
 
-        With ``rotate`` that is quicker, and the rows are a rotation of the noise model's.
+        With ``graded`` the rows are rotated so that the strongest lead, which speeds up a search.
         """
         whitener, lead = problem.noise.model.whitener, problem.lead
-        whitener = lead.triangular(whitener) if rotate else whitener
+        whitener = lead.graded(whitener) if graded else whitener
         whitened = lead.whiten(whitener)
         gains, weights, typical = [], [], 0.0
         for each in problem.candidates:
@@ -118,7 +118,7 @@ def solve_explicit(
             "A weight map would have no effect: hyperprior='sbl' gives every location a free "
             "variance. Use hyperprior='auto', or add MinimumNorm(weights) as a component."
         )
-    whitened = Whitened.of(problem, depth, rotate=True)
+    whitened = Whitened.of(problem, depth, graded=not hyperprior.point_estimate)
     gain, data, components = whitened.gain, whitened.data, whitened.components
     is_full = np.concatenate([np.full(c.count, c.shape == "rotating") for c in problem.candidates])
     if is_full.any():

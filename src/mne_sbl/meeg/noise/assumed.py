@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import mne
 import numpy as np
 
 from ...core.noise.frame import Frame, side_by_side
@@ -16,6 +17,7 @@ from ..inputs.channels import Sensors
 from ..inputs.recording import Recording
 from ..notes import Notes
 from ..space.leadfield import LeadField
+from .artefacts import artefact_fields
 from .covariance import Prewhitener
 from .recorded import KeptTrials, sampling_of
 
@@ -80,7 +82,7 @@ def estimate_noise(
     recording: Recording,
     sensors: Sensors,
     lead: LeadField,
-    artefacts: np.ndarray,
+    modelled: mne.Info,
     prewhitener: Prewhitener,
     covariance: np.ndarray | None,
     nfree: float,
@@ -91,7 +93,8 @@ def estimate_noise(
 ) -> AssumedNoise:
     """Measure the noise. With ``trust``, a complete covariance is used as it is instead.
 
-    ``baseline`` holds the first and last time of the baseline, if nothing else gives the noise.
+    ``modelled`` is the forward's. ``baseline`` holds the first and last time of the baseline, if
+    nothing else gives the noise.
     """
     excerpt, sampling = recording.excerpt, sampling_of(recording.evokeds[0].info)
     stated = prewhitener.matrix * np.sqrt(recording.nave)
@@ -128,7 +131,7 @@ def estimate_noise(
     measured = measure_noise(
         excerpt / unit,
         sampling,
-        Layout(types, empty, lead.background / unit, artefacts / unit),
+        Layout(types, empty, lead.background / unit, artefact_fields(modelled, sensors) / unit),
         constant=recording.quiet is None or not is_corrected,
         baseline=before,
         covariance=covariance,

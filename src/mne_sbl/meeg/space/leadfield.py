@@ -10,9 +10,9 @@ import mne
 import numpy as np
 from mne.io.constants import FIFF
 from numpy.typing import DTypeLike
-from scipy.linalg import blas, lapack
 
-from ...core.blas import QR_BLOCK
+from ...core.blas import pivoted_root
+from ...core.noise.rank import reflected
 from ..inputs.channels import Sensors, find_rows, listing
 from ..notes import Notes
 from .grid import Grid, Space, has_normals
@@ -93,11 +93,11 @@ class LeadField:
                 f"{listing(map(str, self.undefined))} (indices into forward['source_rr'])."
             )
 
-    def triangular(self, whitener: np.ndarray) -> np.ndarray:
-        """Rotate a whitener into the form that :meth:`whiten` applies at half the cost."""
-        order = np.argsort(self.rows)
-        upper = lapack.dgeqrt(min(QR_BLOCK, len(whitener)), whitener[:, order])[0]
-        return np.triu(upper)[:, np.argsort(order)]
+    def graded(self, whitener: np.ndarray) -> np.ndarray:
+        """Rotate a whitener so that the rows which sources reach best come first."""
+        gain = whitener.astype(np.float32) @ self.background[:, ::2].astype(np.float32)
+        gain /= np.linalg.norm(gain, axis=0) + np.finfo(np.float32).tiny
+        return reflected(pivoted_root(gain @ gain.T)[:, : len(gain) // 2], whitener)
 
     def whiten(self, whitener: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """Give the whitened gain, shape (n_locations, n_axes, rank), in float32.
@@ -107,23 +107,17 @@ class LeadField:
         axes = self.axes if weights is None else self.axes * weights[:, None, None]
         mixing = (axes @ self.stored_axes.transpose(0, 2, 1)).astype(np.float32)
         # Zeros for unused rows between the used ones cost less than gathering the rows.
-        span, rank = slice(self.rows.min(), self.rows.max() + 1), len(whitener)
-        padded = np.zeros((rank, span.stop - span.start), np.float32, order="F")
-        padded[:, self.rows - span.start] = whitener
-        is_triangular = rank <= padded.shape[1] and not np.tril(padded, -1).any()
-        whitened = np.empty((*axes.shape[:2], rank), dtype=np.float32)
+        span = slice(self.rows.min(), self.rows.max() + 1)
+        padded = np.zeros((span.stop - span.start, len(whitener)), dtype=np.float32)
+        padded[self.rows - span.start] = whitener.T
+        whitened = np.empty((*axes.shape[:2], len(whitener)), dtype=np.float32)
         for start in range(0, len(axes), _CHUNK):
             chunk = slice(start, start + _CHUNK)
-            gain = np.asarray(self.gain[chunk, :, span], dtype=np.float32)
-            out, done = whitened[chunk].reshape(-1, rank).T, rank * is_triangular
+            out = whitened[chunk].reshape(-1, len(whitener))
             with np.errstate(invalid="ignore"):
-                if is_triangular:
-                    np.matmul(mixing[chunk], gain[..., :rank], out=whitened[chunk])
-                    blas.strmm(1.0, padded[:, :rank], out, overwrite_b=1)
-                rest = (mixing[chunk] @ gain[..., done:]).reshape(out.shape[1], -1).T
-            if len(rest):
-                blas.sgemm(1.0, padded[:, done:], rest, float(is_triangular), out, overwrite_c=1)
-            if not np.isfinite(out[0]).all():
+                turned = mixing[chunk] @ np.asarray(self.gain[chunk, :, span], dtype=np.float32)
+                np.matmul(turned.reshape(len(out), -1), padded, out=out)
+            if not np.isfinite(out[:, 0]).all():
                 gain = self.in_use(np.arange(len(axes))[chunk])
                 whitened[chunk] = mixing[chunk] @ gain @ whitener.T
         return whitened
