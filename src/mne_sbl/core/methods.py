@@ -167,17 +167,12 @@ class VariationalBayes(ConvexBound):
     """Variational Bayes: the factorised q(W)q(γ) nearest the scale mixture's posterior.
 
     The best q(γ) has E[1/γ] = 2g′(E w²), and the result's γ is 1/E[1/γ]. The free energy there is
-    the convex bound, so the two methods imply the same f and the same bound on the evidence.
+    that of :class:`ConvexBound`, so the two imply the same f and the same bound on the evidence.
 
     Parameters
     ----------
     prior : Prior
         The prior on the weights, such as ``Laplace(scale)``.
-
-    References
-    ----------
-    Palmer, Wipf, Kreutz-Delgado and Rao (2006). Variational EM algorithms for non-Gaussian latent
-    variable models. NIPS 18.
 
     Examples
     --------

@@ -29,28 +29,18 @@ NEGLIGIBLE = 1e-10
 
 @dataclass(frozen=True)
 class Problem:
-    """One γ-MAP problem, in the caller's units.
-
-    Attributes
-    ----------
-    dictionary : Dictionary
-    data_factor : array of shape (n_rows, rank)
-        Y, with YYᵀ = TTᵀ/t.
-    n_times : int
-        t.
-    noise_var : float
-        λ, always positive.
-    hyperprior : Hyperprior
-        f, prepared for these components.
-    convex : bool
-        Whether log|Σ| is left out of the cost, as in the Lasso limit.
-    """
+    """One γ-MAP problem, in the caller's units."""
 
     dictionary: Dictionary
+    #: Shape (n_rows, rank): Y, with YYᵀ = TTᵀ/t.
     data_factor: np.ndarray
+    #: The number of samples, t.
     n_times: int
+    #: λ, always positive.
     noise_var: float
+    #: f, prepared for these components.
     hyperprior: Hyperprior
+    #: Whether log|Σ| is left out of the cost, as in the Lasso limit.
     convex: bool = False
 
     @property

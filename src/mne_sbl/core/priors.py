@@ -101,11 +101,6 @@ class GeneralizedGaussian(Prior):
     scale : float
         s, in the units of the weights.
 
-    References
-    ----------
-    Palmer, Wipf, Kreutz-Delgado and Rao (2006). Variational EM algorithms for non-Gaussian latent
-    variable models. NIPS 18.
-
     Examples
     --------
     >>> mne_sbl.GeneralizedGaussian(0.5).density([0.0, 1.0]).round(2)
@@ -260,11 +255,6 @@ class CustomPrior(Prior):
     g_slope : callable
         g′(x), acting on each entry of an array. x is the sum of squares of a component's weights,
         over its columns and all samples. g′ must be positive and falling.
-
-    References
-    ----------
-    Palmer, Wipf, Kreutz-Delgado and Rao (2006). Variational EM algorithms for non-Gaussian latent
-    variable models. NIPS 18.
 
     Examples
     --------

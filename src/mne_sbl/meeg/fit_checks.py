@@ -1,7 +1,5 @@
 """Check a finished fit: what carries each source, and whether the rest looks like the noise."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

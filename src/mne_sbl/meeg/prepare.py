@@ -1,15 +1,13 @@
 """Check the inputs of a fit and unpack them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 
 import mne
 import numpy as np
 from mne.utils import logger
-from scipy.linalg import orth
 
+from ..core.noise.rank import span
 from .checks.definite import check_definite
 from .checks.geometry import check_distances, check_positions
 from .checks.offsets import without_offsets
@@ -73,7 +71,7 @@ def prepare(
     sensors, lead, covariance = usable_channels(insts, sensors, forward, stated, grid, loose, notes)
     if projectors:
         more = removed_directions(projectors, sensors.names, sensors.types)
-        sensors = replace(sensors, removed=orth(np.hstack([sensors.removed, more]), 1e-6))
+        sensors = replace(sensors, removed=span(np.hstack([sensors.removed, more]), 1e-6))
     if covariance is not None and np.isnan(diagonal(covariance)).any():
         lacking = GROUP_NAMES.get(sensors.types[np.isnan(diagonal(covariance))][0], "MEG")
         notes.tell(

@@ -1,7 +1,5 @@
 """Pool runs or visits that each have a forward, by moving them all to the sensors of one."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TypeAlias
 

@@ -41,22 +41,15 @@ class Sampling:
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """The transform of segments of one length.
-
-    Attributes
-    ----------
-    kept : ndarray of int
-        The cosines that are used, in order.
-    scale : ndarray
-        The noise's standard deviation in each of them.
-    gain : ndarray | float
-        A further factor on it for each coefficient, which is even within a band.
-    """
+    """The transform of segments of one length."""
 
     n_times: int
     sfreq: float
+    #: The cosines that are used, in order.
     kept: np.ndarray
+    #: The noise's standard deviation in each of them.
     scale: np.ndarray
+    #: A further factor on it for each coefficient, which is even within a band.
     gain: np.ndarray | float = 1.0
 
     @classmethod

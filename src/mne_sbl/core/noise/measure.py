@@ -26,45 +26,31 @@ _MOST_SAMPLES, _FEWEST_SAMPLES = 600, 8
 
 @dataclass(frozen=True, eq=False)
 class Stretches:
-    """Recorded noise with no response in it, such as the trials less their mean.
+    """Recorded noise with no response in it, such as the trials less their mean."""
 
-    Attributes
-    ----------
-    segments : ndarray, shape (n_segments, n, n_times)
-    is_behind_data : bool
-        Whether these are the very trials that the data average, so that they miss nothing.
-    """
-
+    #: Shape (n_segments, n, n_times).
     segments: np.ndarray
     sampling: Sampling
+    #: Whether these are the very trials that the data average, so that they miss nothing.
     is_behind_data: bool
 
 
 @dataclass(frozen=True, eq=False)
 class MeasuredNoise:
-    """The noise of the coefficients ``frame.analyse(focus @ segment)``.
-
-    Attributes
-    ----------
-    whitener : ndarray, shape (rank, n)
-        Gives the coefficients unit variance, over all bands together. Its first rows, ``focus``,
-        are the directions that lead fields reach.
-    bands : ndarray, shape (n_bands, n_focus, n_focus)
-        The covariance within each band.
-    strength : ndarray, shape (n_focus, n_focus)
-        The inner product of whitened fields as the sensors see them.
-    known : float
-        0 if the noise is only a model, up to 1 as far as a covariance gave its pattern, and 2 if
-        the trials gave it in each band. It is −1 for a model that no baseline checks.
-    trial_share : float
-        If the trials gave the noise, its variance in the data over that in one trial.
-    """
+    """The noise of the coefficients ``frame.analyse(focus @ segment)``."""
 
     frame: Frame
+    #: Shape (rank, n): gives the coefficients unit variance, over all bands together. Its first
+    #: rows, ``focus``, are the directions that lead fields reach.
     whitener: np.ndarray
+    #: Shape (n_bands, n_focus, n_focus): the covariance within each band.
     bands: np.ndarray
+    #: Shape (n_focus, n_focus): the inner product of whitened fields as the sensors see them.
     strength: np.ndarray
+    #: 0 if the noise is only a model, up to 1 as far as a covariance gave its pattern, and 2 if the
+    #: trials gave it in each band. It is −1 for a model that no baseline checks.
     known: float
+    #: If the trials gave the noise, its variance in the data over that in one trial.
     trial_share: float = 0.0
 
     @property

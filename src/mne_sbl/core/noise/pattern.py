@@ -29,22 +29,15 @@ _STEPS = 3
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The channels, each scaled by the size of its sensor type.
+    """The channels, each scaled by the size of its sensor type."""
 
-    Attributes
-    ----------
-    types : ndarray of int, shape (n,)
-    empty : ndarray, shape (n, n_empty)
-        Orthonormal directions in which the data are zero by construction.
-    background : ndarray, shape (n, n_columns)
-        A sample of the lead fields.
-    artefacts : ndarray, shape (n_kinds, n, k)
-        Fields that each kind of artefact may have.
-    """
-
+    #: Shape (n,).
     types: np.ndarray
+    #: Shape (n, n_empty): orthonormal directions in which the data are zero by construction.
     empty: np.ndarray
+    #: Shape (n, n_columns): A sample of the lead fields.
     background: np.ndarray
+    #: Shape (n_kinds, n, k): fields that each kind of artefact may have.
     artefacts: np.ndarray
 
     def project(self, values: np.ndarray) -> np.ndarray:
@@ -119,16 +112,8 @@ class Pattern:
             measured = layout.project(layout.project(measured).T)
             measured = measured * (n / np.trace(measured))
         sensor, brain = np.full(n, 0.1 * rest), np.full(len(powers), rest)
-        return cls(
-            layout,
-            fields,
-            measured,
-            sensor,
-            brain,
-            1.0 if is_full else 0.1,
-            np.empty((n, 0)),
-            is_full,
-        )
+        weight = 1.0 if is_full else 0.1
+        return cls(layout, fields, measured, sensor, brain, weight, np.empty((n, 0)), is_full)
 
     @cached_property
     def root(self) -> np.ndarray:

@@ -53,6 +53,12 @@ def complement(directions: np.ndarray) -> np.ndarray:
     return lapack.dgemqrt(reflectors, blocks, np.eye(n, n - count, -count))[0]
 
 
+def span(columns: np.ndarray, cut: float = 1e-3) -> np.ndarray:
+    """Return an orthonormal basis of what columns of about unit norm span, above this strength."""
+    basis, strengths, _ = np.linalg.svd(columns, full_matrices=False)
+    return basis[:, strengths > cut * strengths.max(initial=1)]
+
+
 def column_space(matrix: np.ndarray) -> np.ndarray:
     """Return an orthonormal basis of a matrix's columns, less what is rounding error."""
     triangle, order = linalg.qr(matrix.T, mode="r", pivoting=True, check_finite=False)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..blas import median
-from .rank import descending_eigh, numerical_rank, outside
+from .rank import descending_eigh, numerical_rank, outside, span
 
 #: Directions with less than this share of the data's mean variance are empty in the data too.
 EMPTY = 1e-6
@@ -111,9 +111,3 @@ def type_scale(variances: np.ndarray, types: np.ndarray) -> np.ndarray:
     """Give each channel the median standard deviation of its type."""
     medians = np.array([median(variances[types == kind]) for kind in range(types.max() + 1)])
     return np.sqrt(np.where(medians > 0, medians, 1.0))[types]
-
-
-def span(columns: np.ndarray) -> np.ndarray:
-    """Return an orthonormal basis of what columns of about unit norm span."""
-    basis, strengths, _ = np.linalg.svd(columns, full_matrices=False)
-    return basis[:, strengths > 1e-3]

@@ -179,8 +179,7 @@ def _sensitivity_bounds(columns: SingleColumns, point: WorkingPoint) -> Bounds:
 
 
 def _whitened_bounds(columns: SingleColumns, loadings: np.ndarray) -> Bounds:
-    whitener = lapack.dtrtri(regularized_root(loadings, 1.0), lower=1)[0]
-    return _bounds(columns, whitener, lower=True)
+    return _bounds(columns, lapack.dtrtri(regularized_root(loadings, 1.0), lower=1)[0], lower=True)
 
 
 def _bounds(columns: SingleColumns, probes: np.ndarray, *, lower: bool = False) -> Bounds:

@@ -1,7 +1,5 @@
 """Refuse a matrix that cannot be a covariance."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...core.noise.whitening import type_scale

@@ -1,7 +1,5 @@
 """Check that a forward model was made for the sensors of the data, where they were, on a head."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import mne

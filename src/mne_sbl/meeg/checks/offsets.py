@@ -1,7 +1,5 @@
 """Remove the amplifiers' offsets from averages that were never baseline corrected."""
 
-from __future__ import annotations
-
 import mne
 import numpy as np
 

@@ -1,7 +1,5 @@
 """Find the channels that are broken although nobody marked them bad."""
 
-from __future__ import annotations
-
 from itertools import islice
 
 import mne

@@ -1,7 +1,5 @@
 """Check that the data and the covariance are in volts and tesla."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import combinations
 

@@ -1,7 +1,5 @@
 """Check that the data look like fields from inside the head that the forward model describes."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...core.noise.diagnostics import Smoothness, clear_fields

@@ -1,7 +1,5 @@
 """Describe a solution's components as sources, and gather them in a fit."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace

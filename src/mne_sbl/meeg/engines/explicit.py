@@ -25,22 +25,16 @@ SPARSE_DEPTH = 0.8
 
 @dataclass(frozen=True, eq=False)
 class Whitened:
-    """A problem as arrays with unit noise, ready for :func:`~mne_sbl.gamma_map`.
-
-    Attributes
-    ----------
-    gain : ndarray, shape (rank, n_columns)
-        The columns of every component, side by side, for moments in A·m times ``weights``.
-    data : ndarray, shape (rank, n_samples)
-    components : Components
-    weights : ndarray, shape (n_components,)
-        The depth weight of each.
-    """
+    """A problem as arrays with unit noise, ready for :func:`~mne_sbl.gamma_map`."""
 
     problem: InverseProblem
+    #: Shape (rank, n_columns): the columns of every component, side by side, for moments in A·m
+    #: times ``weights``.
     gain: np.ndarray
+    #: Shape (rank, n_samples).
     data: np.ndarray
     components: Components
+    #: Shape (n_components,): the depth weight of each.
     weights: np.ndarray
 
     @classmethod

@@ -7,12 +7,13 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import repeat
+from itertools import compress, repeat
 
 import mne
 import numpy as np
 from mne.io.constants import FIFF
 
+from ...core.noise.rank import span
 from ..notes import Notes
 
 #: The channel types that are fitted. Those inside the skull need ``forward_from_gain``.
@@ -34,23 +35,17 @@ _OLD_NAME = re.compile(r"^(eeg)?(t[3-6])(?=$|-)")
 
 @dataclass(frozen=True, eq=False)
 class Sensors:
-    """The channels that a fit uses, in the data's order.
+    """The channels that a fit uses, in the data's order."""
 
-    Attributes
-    ----------
-    names : tuple of str
-        As the data spell them.
-    types : ndarray of str, shape (n_channels,)
-        Each is one of ``FITTED_TYPES``.
-    removed : ndarray, shape (n_channels, n_removed)
-        Orthonormal directions that projectors and the EEG reference take out of the data.
-    as_recorded : ndarray, shape (n_channels, 3) | None
-        While the inputs are checked, the positions that ``standard_head`` was given, if any.
-    """
-
+    #: As the data spell them.
     names: tuple[str, ...]
+    #: Shape (n_channels,): each is one of ``FITTED_TYPES``.
     types: np.ndarray
+    #: Shape (n_channels, n_removed): orthonormal directions that projectors and the EEG reference
+    #: take out of the data.
     removed: np.ndarray
+    #: Shape (n_channels, 3): while the inputs are checked, the positions that ``standard_head`` was
+    #: given, if any.
     as_recorded: np.ndarray | None = None
 
     @cached_property
@@ -73,8 +68,8 @@ class Sensors:
 
     def subset(self, kept: np.ndarray) -> Sensors:
         """Keep some channels, given as a mask. What was removed from all is removed from them."""
-        names = tuple(name for name, keep in zip(self.names, kept, strict=True) if keep)
-        return Sensors(names, self.types[kept], _basis(self.removed[kept]))
+        names = tuple(compress(self.names, kept))
+        return Sensors(names, self.types[kept], span(self.removed[kept], _PROJECTOR_CUT))
 
 
 def fitted_channels(info: mne.Info) -> list[str]:
@@ -139,8 +134,7 @@ def match_channels(
             check_compensation(each, forward["info"].compensation_grade, "forward")
     projs = [proj for each in infos for proj in each["projs"]]
     projs += [] if noise_cov is None else noise_cov["projs"]
-    places = np.array([channel["loc"][AS_RECORDED] for channel in forward["info"]["chs"]])
-    places = places[find_rows(names, [channel["ch_name"] for channel in forward["info"]["chs"]])]
+    places = locs(forward["info"], names)[:, AS_RECORDED]
     return Sensors(tuple(names), kinds, removed_directions(projs, names, kinds), places)
 
 
@@ -167,11 +161,15 @@ def find_rows(names: Sequence[str], available: Sequence[str]) -> np.ndarray:
     return rows
 
 
+def locs(info: mne.Info, names: Sequence[str]) -> np.ndarray:
+    """Give a copy of each named channel's ``loc``, shape (n_channels, 12)."""
+    rows = find_rows(names, [channel["ch_name"] for channel in info["chs"]])
+    return np.array([channel["loc"] for channel in info["chs"]], dtype=float)[rows]
+
+
 def sensor_positions(info: mne.Info, sensors: Sensors) -> np.ndarray:
     """Give the head coordinates of the sensors, shape (n_channels, 3), or NaN where unknown."""
-    channels = info["chs"]
-    rows = find_rows(sensors.names, [channel["ch_name"] for channel in channels])
-    positions = np.array([channels[row]["loc"] for row in rows], dtype=float)[:, :3]
+    positions = locs(info, sensors.names)[:, :3]
     positions[~positions.any(axis=1)] = np.nan
     is_meg, to_head = sensors.is_meg, info.get("dev_head_t")
     positions[is_meg] = (
@@ -195,7 +193,7 @@ def removed_directions(
             rows, last = find_rows(names, columns), columns
         vectors.extend(np.where(rows >= 0, proj["data"]["data"][:, rows], 0.0))
     stacked = np.array([v / np.linalg.norm(v) for v in vectors if v.any()]).reshape(-1, len(names))
-    return _basis(stacked.T)
+    return span(stacked.T, _PROJECTOR_CUT)
 
 
 def check_potentials(info: mne.Info) -> None:
@@ -237,12 +235,6 @@ def listing(names: Iterable[str], most: int = 6) -> str:
     return ", ".join(names[:most]) + rest
 
 
-def _basis(columns: np.ndarray) -> np.ndarray:
-    """Give an orthonormal basis of what columns of at most unit norm span."""
-    basis, strengths, _ = np.linalg.svd(columns, full_matrices=False)
-    return basis[:, strengths > _PROJECTOR_CUT * strengths.max(initial=1)]
-
-
 @lru_cache(maxsize=4096)
 def _plain(name: str) -> str:
     return _OLD_NAME.sub(lambda old: (old[1] or "") + _RENAMED[old[2]], _bare(name))
@@ -261,8 +253,5 @@ def _renamed(names: Sequence[str], available: Sequence[str]) -> list[str]:
 
 def _split(names: Sequence[str], available: Sequence[str]) -> tuple[list[str], list[str]]:
     """Split names into those that are available and those that are not."""
-    found = (find_rows(names, available) >= 0).tolist()
-    return (
-        [name for name, there in zip(names, found, strict=True) if there],
-        [name for name, there in zip(names, found, strict=True) if not there],
-    )
+    found = find_rows(names, available) >= 0
+    return list(compress(names, found)), list(compress(names, ~found))

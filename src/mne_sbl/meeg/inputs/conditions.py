@@ -4,8 +4,6 @@
 other shares, and perhaps other terms, for each subject. What stays is the tag that all terms have.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Read MNE's files, or say what is wrong with them."""
 
-from __future__ import annotations
-
 import html
 import re
 import warnings

@@ -1,7 +1,5 @@
 """Read Epochs and Raw piece by piece, without loading or changing them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from copy import copy
 from typing import TypeVar

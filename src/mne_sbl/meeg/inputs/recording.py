@@ -1,7 +1,5 @@
 """Turn Evoked, Epochs and Raw into the arrays that a fit needs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -23,54 +21,37 @@ DEPENDENT = 1e-5
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """The data of a fit, in its channels. All segments have the same noise level.
-
-    Attributes
-    ----------
-    fitted : Fitted
-    evokeds : tuple of mne.Evoked
-        Projected copies on which the time courses are shown.
-    weights : ndarray, shape (n_conditions,)
-        The factor that gives each of ``evokeds`` the noise of an average of ``nave`` trials.
-    nave : float
-    window : slice
-        The fitted samples of ``evokeds``.
-    samples : ndarray, shape (n_channels, k)
-        Columns whose mean second moment is that of the fitted data.
-    n_samples : int
-        How many samples that is.
-    span : slice
-        The samples of a segment: the window and, if it adjoins that, the baseline.
-    quiet : slice | None
-        The baseline within a segment.
-    excerpt : ndarray, shape (n_segments, n_channels, n_times)
-        The segments or, if they are many, an even sample of them.
-    baseline : ndarray, shape (n_segments, n_channels, n_baseline) | None
-        Their baselines, within the segments or not.
-    each_segment : callable
-        Yields every segment: conditions times their weights, Epochs and Raw less their offsets.
-    each_trial : callable | None
-        For Epochs, reads them again whole, less their offsets and not projected.
-    independent : tuple of int
-        The ``evokeds`` that are fitted: those that are no sum or difference of earlier ones.
-    baseline_moment : tuple | None
-        For Epochs, the second moment of all their baselines, and the number of samples in it.
-    """
+    """The data of a fit, in its channels. All segments have the same noise level."""
 
     fitted: Fitted
+    #: Projected copies on which the time courses are shown.
     evokeds: tuple[mne.Evoked, ...]
+    #: Shape (n_conditions,): the factor that gives each of ``evokeds`` the noise of an average of
+    #: ``nave`` trials.
     weights: np.ndarray
     nave: float
+    #: The fitted samples of ``evokeds``.
     window: slice
+    #: Shape (n_channels, k): columns whose mean second moment is that of the fitted data.
     samples: np.ndarray
+    #: How many samples that is.
     n_samples: int
+    #: The samples of a segment: the window and, if it adjoins that, the baseline.
     span: slice
+    #: The baseline within a segment.
     quiet: slice | None
+    #: Shape (n_segments, n_channels, n_times): the segments or, if they are many, an even sample of
+    #: them.
     excerpt: np.ndarray
+    #: Shape (n_segments, n_channels, n_baseline): their baselines, within the segments or not.
     baseline: np.ndarray | None
+    #: Yields every segment: conditions times their weights, Epochs and Raw less their offsets.
     each_segment: Callable[[], Iterable[np.ndarray]]
+    #: For Epochs, reads them again whole, less their offsets and not projected.
     each_trial: Callable[[], Iterator[np.ndarray]] | None = None
+    #: The ``evokeds`` that are fitted: those that are no sum or difference of earlier ones.
     independent: tuple[int, ...] = (0,)
+    #: For Epochs, the second moment of all their baselines, and the number of samples in it.
     baseline_moment: tuple[np.ndarray, int] | None = None
 
     @property

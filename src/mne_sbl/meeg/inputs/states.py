@@ -112,17 +112,11 @@ class Recorded:
 
 @dataclass(frozen=True, eq=False)
 class Summarised:
-    """A covariance, or a cross-spectral density. It has no trials to test.
+    """A covariance, or a cross-spectral density. It has no trials to test."""
 
-    Attributes
-    ----------
-    inst : mne.Evoked
-        A factor of the first covariance, so that its channels are checked as data are.
-    covariances : list of ndarray
-        One for each band, in the channels of ``inst``.
-    """
-
+    #: A factor of the first covariance, so that its channels are checked as data are.
     inst: mne.Evoked
+    #: One for each band, in the channels of ``inst``.
     covariances: list[np.ndarray]
 
     @classmethod

@@ -1,7 +1,5 @@
 """Choose which samples are fitted and which are the baseline."""
 
-from __future__ import annotations
-
 from numbers import Real
 
 import mne

@@ -1,13 +1,11 @@
 """The fields of the largest noise from outside the brain: the eyes, and the room."""
 
-from __future__ import annotations
-
 from itertools import product
 
 import mne
 import numpy as np
 
-from ..inputs.channels import Sensors, find_rows, sensor_positions
+from ..inputs.channels import Sensors, locs, sensor_positions
 
 #: The centres of an adult's eyes in head coordinates, in metres, and how far they may be from that.
 EYES = np.array([[-0.032, 0.075, -0.01], [0.032, 0.075, -0.01]])
@@ -22,8 +20,7 @@ def artefact_fields(info: mne.Info, sensors: Sensors) -> np.ndarray:
     """
     positions = sensor_positions(info, sensors)
     is_eeg, is_meg = sensors.types == "eeg", sensors.is_meg
-    rows = find_rows(sensors.names, [channel["ch_name"] for channel in info["chs"]])
-    axes = np.array([info["chs"][row]["loc"][3:12] for row in rows]).reshape(-1, 3, 3)
+    axes = locs(info, sensors.names)[:, 3:].reshape(-1, 3, 3)
     if info.get("dev_head_t") is not None:
         axes = axes @ info["dev_head_t"]["trans"][:3, :3].T
     eyes = EYES + EYE_SPREAD / np.sqrt(3) * np.array(list(product((-1, 1), repeat=3)))[:, None]
@@ -35,10 +32,10 @@ def artefact_fields(info: mne.Info, sensors: Sensors) -> np.ndarray:
 
     potential, step = inverse_square(positions), 1e-4
     slope = (inverse_square(positions + step * axes[:, 0]) - potential) / step
-    seen = np.where((sensors.types == "grad")[:, None, None], slope, potential)
-    fields = np.zeros((3, len(rows), potential[0].size))
-    fields[:2] = np.stack([potential, np.cross(seen, axes[:, None, 2])]).reshape(2, len(rows), -1)
     is_grad = (sensors.types == "grad")[:, None]
+    seen = np.where(is_grad[:, None], slope, potential)
+    fields = np.zeros((3, len(axes), potential[0].size))
+    fields[:2] = np.stack([potential, np.cross(seen, axes[:, None, 2])]).reshape(2, len(axes), -1)
     # In metres, so a gradient over 1 m is as large as the uniform field.
     lever = np.where(is_grad, axes[:, 0], positions)
     gradient = lever[:, :, None] * axes[:, None, 2]

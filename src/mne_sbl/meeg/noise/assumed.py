@@ -1,7 +1,5 @@
 """Decide what the noise is, and record what was assumed."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import mne

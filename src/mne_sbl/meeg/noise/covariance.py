@@ -1,13 +1,12 @@
 """A first whitening of the channels, from the caller's covariance or from the sensor types."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import mne
 import numpy as np
 
-from ...core.noise.whitening import from_channels, from_covariance, span
+from ...core.noise.rank import span
+from ...core.noise.whitening import from_channels, from_covariance
 from ..inputs.channels import Sensors, find_rows, listing
 from ..inputs.recording import Recording
 from ..notes import Notes
@@ -17,17 +16,12 @@ from .ranks import Rank, find_limit
 
 @dataclass(frozen=True, eq=False)
 class Prewhitener:
-    """Coordinates in which the noise is roughly white.
+    """Coordinates in which the noise is roughly white."""
 
-    Attributes
-    ----------
-    matrix : ndarray, shape (rank, n_channels)
-        It includes the projectors, and leaves out the directions that are empty.
-    is_complete : bool
-        Whether a covariance gave all of it, so that it is a whitener as it stands.
-    """
-
+    #: Shape (rank, n_channels): it includes the projectors, and leaves out the directions that are
+    #: empty.
     matrix: np.ndarray
+    #: Whether a covariance gave all of it, so that it is a whitener as it stands.
     is_complete: bool
 
 
@@ -92,25 +86,22 @@ def read_covariance(noise_cov: mne.Covariance, sensors: Sensors) -> np.ndarray:
     """
     rows = find_rows(sensors.names, noise_cov.ch_names)
     is_given = rows >= 0
-    matrix = _read(noise_cov, rows[is_given], np.array(sensors.names)[is_given])
+    matrix = restricted(np.asarray(noise_cov.data, dtype=float), rows[is_given])
+    variances = diagonal(matrix)
+    broken = ~np.isfinite(variances) | (variances < 0)
+    if broken.any() or not np.isfinite(matrix).all():
+        names = listing(np.array(sensors.names)[is_given][broken]) or "a pair"
+        raise ValueError(
+            f"noise_cov has a zero, negative or NaN entry for {names}. Add such channels to "
+            "info['bads'], or recompute the covariance."
+        )
+    if np.count_nonzero(matrix) == np.count_nonzero(variances):
+        matrix = variances
     if is_given.all():
         return matrix
     padded = np.full((len(rows),) * matrix.ndim, np.nan)
     padded[np.ix_(*[is_given] * matrix.ndim)] = matrix
     return padded
-
-
-def _read(noise_cov: mne.Covariance, rows: np.ndarray, names: np.ndarray) -> np.ndarray:
-    """Return the covariance of these rows, or its diagonal if that is all there is."""
-    matrix = restricted(np.asarray(noise_cov.data, dtype=float), rows)
-    variances = diagonal(matrix)
-    broken = ~np.isfinite(variances) | (variances < 0)
-    if broken.any() or not np.isfinite(matrix).all():
-        raise ValueError(
-            f"noise_cov has a zero, negative or NaN entry for {listing(names[broken]) or 'a pair'}"
-            ". Add such channels to info['bads'], or recompute the covariance."
-        )
-    return variances if np.count_nonzero(matrix) == np.count_nonzero(variances) else matrix
 
 
 def diagonal(covariance: np.ndarray) -> np.ndarray:

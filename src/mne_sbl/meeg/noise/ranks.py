@@ -1,7 +1,5 @@
 """How many dimensions MEG or EEG data have left after preprocessing."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import mne
@@ -58,7 +56,8 @@ def rank_limit(rank: Rank, kind: str, info: mne.Info, n_full: int) -> int:
     elif rank not in (None, "info"):
         raise ValueError(f"rank must be None, 'info', 'full' or a dict, not {rank!r}.")
     if kind == "meg" and (n_free := _recorded_rank(info)):
-        n_projected = _n_projected(info, _good_channels(info, MEG_TYPES))
+        meg = _good_channels(info, MEG_TYPES)
+        n_projected = removed_directions(info["projs"], meg, np.full(len(meg), "meg")).shape[1]
         return min(max(n_free - n_projected, 1), n_full)
     return n_full
 
@@ -86,7 +85,3 @@ def _recorded_rank(info: mne.Info) -> int | None:
 def _good_channels(info: mne.Info, kinds: tuple[str, ...]) -> list[str]:
     pairs = zip(info["ch_names"], info.get_channel_types(), strict=True)
     return [name for name, kind in pairs if kind in kinds and name not in info["bads"]]
-
-
-def _n_projected(info: mne.Info, meg: list[str]) -> int:
-    return removed_directions(info["projs"], meg, np.full(len(meg), "meg")).shape[1]

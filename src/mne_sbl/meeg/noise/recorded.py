@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import TypeAlias
 
 import mne
@@ -38,16 +39,11 @@ NoiseInput: TypeAlias = mne.Covariance | RecordedNoise | None
 
 @dataclass(frozen=True, eq=False)
 class KeptTrials:
-    """What a fit keeps of the trials behind its averages, to resample them.
+    """What a fit keeps of the trials behind its averages, to resample them."""
 
-    Attributes
-    ----------
-    residuals : ndarray, shape (n_trials, n_channels, n_times)
-        In single precision.
-    members : ndarray of bool, shape (n_conditions, n_trials)
-    """
-
+    #: Shape (n_trials, n_channels, n_times): in single precision.
     residuals: np.ndarray
+    #: Shape (n_conditions, n_trials).
     members: np.ndarray
 
 
@@ -64,21 +60,15 @@ def sampling_of(info: mne.Info) -> Sampling:
 
 @dataclass(frozen=True, eq=False)
 class NoiseData:
-    """Segments with no response in them, in the good MEG and EEG channels that all of them have.
+    """Segments with no response in them, in the good MEG and EEG channels that all of them have."""
 
-    Attributes
-    ----------
-    segments : ndarray, shape (n_segments, n_channels, n_times)
-    times : ndarray | None
-        Their times, if they are trials.
-    members : ndarray of bool, shape (n_conditions, n_segments)
-        The trials that are known to be behind each condition.
-    """
-
+    #: Shape (n_segments, n_channels, n_times).
     segments: np.ndarray
     names: list[str]
     infos: list[mne.Info]
+    #: Their times, if they are trials.
     times: np.ndarray | None
+    #: Shape (n_conditions, n_segments): the trials that are known to be behind each condition.
     members: np.ndarray
 
     @classmethod
@@ -94,9 +84,7 @@ class NoiseData:
             if set(info.get_channel_types()) & set(insts[0].get_channel_types()) & {"mag", "grad"}:
                 check_compensation(insts[0].info, info.compensation_grade, "the noise")
             good = [name for name in info["ch_names"] if name not in info["bads"]]
-            names = [
-                name for name, row in zip(names, find_rows(names, good), strict=True) if row >= 0
-            ]
+            names = list(compress(names, find_rows(names, good) >= 0))
         if not names:
             raise ValueError("The data given as noise_cov have no good MEG or EEG channel.")
         if isinstance(noise, mne.io.BaseRaw):

@@ -39,23 +39,15 @@ _CLASSES = {
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """The locations of a forward model, in the order of ``forward["source_rr"]``.
+    """The locations of a forward model, in the order of ``forward["source_rr"]``."""
 
-    Attributes
-    ----------
-    src : mne.SourceSpaces
-        The forward's source spaces, in head coordinates. Shared with the forward, never changed.
-    positions : ndarray, shape (n_locations, 3)
-        Head coordinates, in metres.
-    normals : ndarray, shape (n_locations, 3)
-        Unit normals as MNE's solvers take them. They mean nothing in a volume.
-    mri_head_t : mne.transforms.Transform
-        From MRI (surface RAS) to head coordinates.
-    """
-
+    #: The forward's source spaces, in head coordinates. Shared with the forward, never changed.
     src: mne.SourceSpaces
+    #: Shape (n_locations, 3): head coordinates, in metres.
     positions: np.ndarray
+    #: Unit normals as MNE's solvers take them, one a location. They mean nothing in a volume.
     normals: np.ndarray
+    #: From MRI (surface RAS) to head coordinates.
     mri_head_t: mne.transforms.Transform
 
     @classmethod

@@ -35,23 +35,18 @@ class LeadField:
     """A view of a forward model's gain, with no copy of it.
 
     A location whose gain is NaN or infinite in a channel in use is silent.
-
-    Attributes
-    ----------
-    gain : ndarray, shape (n_locations, n_stored, n_forward_channels)
-        As the forward holds it: ``n_stored`` is 1 if it is fixed, else 3.
-    rows : ndarray of int, shape (n_channels,)
-        The forward's row for each channel in use.
-    stored_axes : ndarray, shape (n_locations, n_stored, 3)
-        The direction, in head coordinates, that each stored column stands for.
-    axes : ndarray, shape (n_locations, n_axes, 3)
-        The dipole moment that each column of the model stands for: two tangents scaled by
-        √loose, unless the orientation is fixed, and then the normal.
     """
 
+    #: Shape (n_locations, n_stored, n_forward_channels), as the forward holds it. ``n_stored`` is 1
+    #: if it is fixed, else 3.
     gain: np.ndarray
+    #: Shape (n_channels,): the forward's row for each channel in use.
     rows: np.ndarray
+    #: Shape (n_locations, n_stored, 3): the direction, in head coordinates, that each stored column
+    #: stands for.
     stored_axes: np.ndarray
+    #: Shape (n_locations, n_axes, 3): the dipole moment that each column of the model stands for:
+    #: two tangents scaled by √loose, unless the orientation is fixed, and then the normal.
     axes: np.ndarray
 
     @classmethod
