@@ -20,19 +20,17 @@ LOCAL = {
 
 
 def test_a_subject_that_kills_its_worker_fails_alone():
-    def work(job):
-        if job.subject == "a":
-            time.sleep(0.3)  # while others join the worker's queue
-            os._exit(1)
-        return SimpleNamespace(subject=job.subject, status="fitted")
+    def die():
+        time.sleep(0.3)  # while others join the worker's queue
+        os._exit(1)
 
-    jobs = [SimpleNamespace(subject=name) for name in "abcd"]
+    calls = {"a": die, **dict.fromkeys("bcd", int)}
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 0}),
         distributed.LocalCluster(n_workers=1, **LOCAL) as cluster,
     ):
-        outcomes = list(runners.on_dask(work, jobs, cluster.scheduler_address))
-    assert "".join(sorted(o.subject + "!" * (o.status == "failed") for o in outcomes)) == "a!bcd"
+        results = list(runners.on_dask(calls, cluster.scheduler_address))
+    assert "".join(sorted(n + "!" * isinstance(r, runners.Died) for n, r in results)) == "a!bcd"
 
 
 def test_a_run_says_that_it_waits_for_workers(monkeypatch):

@@ -9,7 +9,6 @@ import subprocess
 import sys
 import time
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
-from types import SimpleNamespace
 
 import mne
 import numpy as np
@@ -20,7 +19,6 @@ from mne_sbl import fit_inverse, read_fit
 from mne_sbl.cli import main
 from mne_sbl.study import Study, group_result, run_study, runners
 from mne_sbl.study.combinations import independent
-from mne_sbl.study.subject import Outcome
 
 
 def run(study, out, **options):
@@ -144,15 +142,15 @@ def test_joblib_gives_the_same_though_a_worker_is_killed(originals, patterns, se
 
 
 def test_a_subject_that_always_kills_its_worker_fails_alone(monkeypatch):
-    def pool(work, jobs, n_workers):
-        for job in jobs:
-            if job.subject == "c":
+    def pool(calls, n_workers):
+        for name, call in calls.items():
+            if name == "c":
                 raise BrokenExecutor
-            yield Outcome(job.subject, "fitted")
+            yield name, call()
 
     monkeypatch.setattr(runners, "_in_processes", pool)
-    outcomes = runners.on_joblib(None, [SimpleNamespace(subject=name) for name in "abcdef"], 2)
-    assert "".join(sorted(o.subject + "!" * (o.status == "failed") for o in outcomes)) == "abc!def"
+    results = runners.on_joblib(dict.fromkeys("abcdef", int), 2)
+    assert "".join(sorted(n + "!" * isinstance(r, runners.Died) for n, r in results)) == "abc!def"
 
 
 def test_dask_gives_the_same_though_a_worker_is_killed(originals, patterns, serial, tmp_path):

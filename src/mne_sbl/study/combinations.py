@@ -1,7 +1,5 @@
 """Tell the conditions in a file from the sums and differences that are stored beside them."""
 
-from __future__ import annotations
-
 import re
 
 import mne

@@ -1,9 +1,8 @@
 """Test what a group's sites do, and describe the effects."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from mne.utils import logger
@@ -31,15 +30,9 @@ NO_SITE = (
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """What is tested.
+    """What is tested: condition ``a``, less ``b`` if there is one.
 
-    Attributes
-    ----------
-    a, b : str, str | None
-        The condition, and the one that is subtracted from it.
-    subjects : list of str
-    regressor : ndarray, shape (n_subjects,) | None
-        The covariate, or 1 for the first of two ``groups`` and 0 for the second.
+    ``regressor`` is each subject's covariate, or 1 in the first of two ``groups`` and 0 otherwise.
     """
 
     a: str
@@ -56,7 +49,7 @@ class Design:
         b: str | None,
         groups: Mapping[str, str] | Sequence[str] | None,
         covariate: Mapping[str, float] | Sequence[float] | None,
-    ) -> Design:
+    ) -> Self:
         """Check the arguments of :meth:`GroupResult.test`, given each subject's conditions."""
         known = list(dict.fromkeys(name for names in conditions.values() for name in names))
         a = known[0] if a is None and len(known) == 1 else a
@@ -133,7 +126,7 @@ class Effects:
         samples: np.ndarray,
         n_permutations: int,
         seed: int,
-    ) -> Effects:
+    ) -> Self:
         """Test these samples of every site."""
         names = design.subjects
         contrasts, responses = np.zeros((2, len(names), len(sites), len(samples)))
@@ -148,7 +141,7 @@ class Effects:
     @classmethod
     def of_power(
         cls, design: Design, sites: list[Site], bands: list[str], n_permutations: int, seed: int
-    ) -> Effects:
+    ) -> Self:
         """Test every band of every site."""
         changes = [[site.changes[name] for site in sites] for name in design.subjects]
         flat, count = np.reshape(changes, (len(changes), len(sites) * len(bands), 1)), len(bands)

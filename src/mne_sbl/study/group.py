@@ -1,7 +1,5 @@
 """Test, map and save a group."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 

@@ -4,8 +4,6 @@ MNE's morphs smooth an estimate, which changes a sparse one's total moment and e
 active location moves to one place, and keeps its moment.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -33,13 +31,9 @@ FIELD_OF_VIEW = 0.128
 
 
 class CommonSubject:
-    """The anatomy on which subjects are compared. Places are in its surface RAS, in metres.
+    """The FreeSurfer subject on which others are compared. Places are in its surface RAS, in m.
 
-    Parameters
-    ----------
-    name : str | None
-        The FreeSurfer subject. None stands for source spaces that name none.
-    subjects_dir : path | None
+    A ``name`` of None stands for source spaces that name none.
     """
 
     def __init__(self, name: str | None, subjects_dir: str | Path | None) -> None:

@@ -1,12 +1,11 @@
 """Where each subject's files are."""
 
-from __future__ import annotations
-
 import glob
 import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
 from .._output import safe_name
 from ..meeg.inputs.channels import listing
@@ -102,7 +101,7 @@ class Study:
         noise_cov: str | None = "epochs",
         subjects: Sequence[str] | None = None,
         conditions: Sequence[str | int] | None = None,
-    ) -> Study:
+    ) -> Self:
         """Take the averages, forward models and covariances that MNE-BIDS-Pipeline wrote.
 
         Parameters

@@ -7,6 +7,7 @@ import shutil
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ from tqdm.auto import tqdm
 from .._output import output_file, safe_name, write_table
 from ..meeg.inverse import fit_inverse
 from .patterns import Study
-from .runners import run_jobs
+from .runners import DIED, Died, run_jobs
 from .subject import Job, Outcome, process
 
 if TYPE_CHECKING:
@@ -120,41 +121,41 @@ def run_study(
     out = Path(out).expanduser().absolute()
     options = _with_defaults(options)
     digest = joblib.hash([study.conditions, options])
-    jobs = [
-        Job(name, study.files(name), study.conditions, options, digest, _path(out, name), overwrite)
+    jobs = {
+        name: Job(study.files(name), study.conditions, options, digest, _path(out, name), overwrite)
         for name in study.subjects
-    ]
-    running = run_jobs(process, jobs, n_jobs, scheduler)
+    }
+    calls = {name: partial(process, job) for name, job in jobs.items()}
+    running = run_jobs(calls, n_jobs, scheduler)
     # An interrupted run then leaves no stale list, and an unwritable folder fails before any fit.
-    _write_outcomes(out, [Outcome(name, "unfinished") for name in study.subjects], overwrite)
-    outcomes: dict[str, Outcome] = {}
+    outcomes = dict.fromkeys(jobs, Outcome("unfinished"))
+    _write_outcomes(out, outcomes, overwrite)
     with closing(running):
-        for outcome in tqdm(running, total=len(jobs), unit="subject", disable=not progress):
-            outcomes[outcome.subject] = outcome
-            if outcome.status == "failed":
-                logger.warning(f"Subject {outcome.subject} failed. {outcome.reason}")
-    ordered = [outcomes[name] for name in study.subjects]
-    _write_outcomes(out, ordered, overwrite)
-    for job in jobs:
+        for name, result in tqdm(running, total=len(jobs), unit="subject", disable=not progress):
+            outcomes[name] = Outcome("failed", DIED) if isinstance(result, Died) else result
+            if outcomes[name].status == "failed":
+                logger.warning(f"Subject {name} failed. {outcomes[name].reason}")
+    _write_outcomes(out, outcomes, overwrite)
+    for job in jobs.values():
         for draft in job.path.parent.glob(".writing-*"):  # left by a process that was killed
             shutil.rmtree(draft, ignore_errors=True)
     return StudyRun(
-        fits={o.subject: _path(out, o.subject) for o in ordered if o.status != "failed"},
-        reused=tuple(o.subject for o in ordered if o.status == "reused"),
-        failed={o.subject: o.reason for o in ordered if o.status == "failed"},
-        left_out={o.subject: o.left_out for o in ordered if o.left_out},
-        digests={o.subject: o.digest for o in ordered if o.digest},
-        jobs={job.subject: job for job in jobs},
+        fits={name: jobs[name].path for name, o in outcomes.items() if o.status != "failed"},
+        reused=tuple(name for name, o in outcomes.items() if o.status == "reused"),
+        failed={name: o.reason for name, o in outcomes.items() if o.status == "failed"},
+        left_out={name: o.left_out for name, o in outcomes.items() if o.left_out},
+        digests={name: o.digest for name, o in outcomes.items() if o.digest},
+        jobs=jobs,
     )
 
 
-def _write_outcomes(out: Path, outcomes: list[Outcome], overwrite: bool) -> None:
+def _write_outcomes(out: Path, outcomes: dict[str, Outcome], overwrite: bool) -> None:
     """Write the list of subjects, over an earlier run's but not over a table of the user's."""
     path = out / "subjects.csv"
     is_ours = path.is_file() and path.read_bytes().splitlines()[:1] == [",".join(_COLUMNS).encode()]
     with output_file(path, overwrite=overwrite or is_ours) as draft:
-        rows = (vars(each) | {"left_out": "; ".join(each.left_out)} for each in outcomes)
-        write_table(draft, rows, _COLUMNS)
+        rows = ((name, o.status, o.reason, "; ".join(o.left_out)) for name, o in outcomes.items())
+        write_table(draft, (dict(zip(_COLUMNS, row, strict=True)) for row in rows))
 
 
 def _path(out: Path, subject: str) -> Path:

@@ -1,7 +1,5 @@
 """Combine the separate fits of many subjects: maps, sites and a table."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -17,18 +15,18 @@ from ..meeg.result.storage import read_fit
 from ..meeg.result.summary import Row
 from ..meeg.space.anatomy import Anatomy
 from ..meeg.space.grid import Grid
-from .diffuse_maps import DiffuseSum
 from .group import COMMON_COLUMNS, RADIUS, ROUNDING, GroupResult, check_radius, within
+from .maps import GroupMaps
 from .morph import CommonSubject, places_of
 from .run import StudyRun
-from .sites import MorphedSource, Site, find_sites, group_maps, in_mri
+from .sites import MorphedSource, Site, find_sites, in_mri, resampled
 from .subject import DIGEST
 
 Fits = Mapping[str, InverseFit | str | Path]
 
 
 def group_result(
-    fits: StudyRun | Mapping[str, InverseFit | str | Path],
+    fits: StudyRun | Fits,
     subjects_dir: str | Path | None = None,
     *,
     subject_to: str | None = None,
@@ -74,7 +72,7 @@ def group_result(
     if morph:
         layouts = ((name, (f := _loaded(item)).grid, f.times) for name, item in given.items())
         common, grid, times = plan_anatomy(layouts, subjects_dir, subject_to)
-        spread = DiffuseSum(grid, times)
+        maps = GroupMaps(grid, times, radius)
     matched = condition_names(given)
     sources, owners = [], []
     for subject, item in given.items():
@@ -91,7 +89,7 @@ def group_result(
             rows = fit.condition(index).table(subjects_dir, n_regions=len(fit.sources))
             group.table.extend({"subject": subject, "condition": condition} | row for row in rows)
         if morph:
-            morphed = _morphed(subject, fit, names, common, times, spread)
+            morphed = _morphed(subject, fit, names, common, maps)
             sources += morphed[: sum(map(is_focal, fit.sources))]
             owners += morphed * len(names)
     if not morph:
@@ -108,10 +106,7 @@ def group_result(
     for row, source in zip(group.table, owners, strict=True):
         row |= dict(zip(COMMON_COLUMNS, (1e3 * source.centre).tolist(), strict=True))
         row["site"] = numbers.get(source)
-    totals = spread.within(radius)
-    prevalence, moments, diffuse = group_maps(sources, matched, grid, times, radius, totals)
-    group = replace(group, prevalence=prevalence, moments=moments, diffuse=diffuse)
-    return replace(group, sites=sites, grid=grid, times=times)
+    return replace(group, sites=sites, **maps.attributes(sources, matched))
 
 
 def _loaded(fit: InverseFit | str | Path) -> InverseFit:
@@ -181,14 +176,9 @@ def _subject_row(subject: str, fit: InverseFit, conditions: list[str]) -> Row:
 
 
 def _morphed(
-    subject: str,
-    fit: InverseFit,
-    names: list[str],
-    common: CommonSubject,
-    times: np.ndarray,
-    spread: DiffuseSum,
+    subject: str, fit: InverseFit, names: list[str], common: CommonSubject, maps: GroupMaps
 ) -> list[MorphedSource]:
-    """Move each source. Diffuse activity goes into ``spread``, and only its peak is returned."""
+    """Move each source. Diffuse activity goes into the maps, and only its peak is returned."""
     if not fit.sources:
         return []
     vertices = [source.vertices for source in fit.sources]
@@ -198,11 +188,11 @@ def _morphed(
     for source, part in zip(fit.sources, parts, strict=True):
         facing = in_mri(fit.grid, source.orientation)
         if not is_focal(source):
-            spread.add(fit, source, part, names)
+            maps.add(fit, source, part, names)
             peak = part[[source.weights.argmax()]]
             morphed.append(MorphedSource(subject, peak, np.ones(1), {}, facing))
             continue
-        courses = zip(names, np.atleast_2d(source.time_course), strict=True)
-        moments = {name: np.interp(times, fit.times, each) for name, each in courses}
+        courses = resampled(np.atleast_2d(source.time_course), fit.times, maps.times)
+        moments = dict(zip(names, courses, strict=True))
         morphed.append(MorphedSource(subject, part, source.weights, moments, facing))
     return morphed

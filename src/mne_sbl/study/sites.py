@@ -1,18 +1,16 @@
-"""Where the sources of different subjects lie close together: maps and sites."""
+"""Where the sources of different subjects lie close together: sites."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import mne
 import numpy as np
-from scipy import sparse
 from scipy.spatial import KDTree
 
 from ..core.group.signs import agreeing_signs, main_axis, peak_sign
 from ..meeg.space.anatomy import Anatomy
-from ..meeg.space.grid import Estimate, Grid
+from ..meeg.space.grid import Grid
 from .morph import places_of
 
 #: The probability above which a subject is said to have a source. One whose data say nothing has
@@ -22,21 +20,11 @@ PRESENT = 0.9
 
 @dataclass(frozen=True, eq=False)
 class MorphedSource:
-    """One subject's source on the common subject.
+    """One subject's source, with its share of the moment at each of ``places``, (n_vertices, 3).
 
-    Attributes
-    ----------
-    subject : str
-    places : ndarray, shape (n_vertices, 3)
-        In the common subject's surface RAS, in metres.
-    weights : ndarray, shape (n_vertices,)
-        The share of the moment at each.
-    courses : dict of str to ndarray, shape (n_times,)
-        For each of the subject's conditions, the moment along ``orientation``, in A·m.
-    orientation : ndarray, shape (3,)
-        Outward, in the directions of the subject's MRI.
-    probability : float
-        That the subject has it. It is 1 for a source of their own fit.
+    Those are in the common subject's surface RAS, in metres. ``courses`` has each condition's
+    moment in A·m, along ``orientation``, which is outward and in the directions of the subject's
+    MRI. The ``probability`` that the subject has the source is 1 in their own fit.
     """
 
     subject: str
@@ -160,7 +148,7 @@ class Site:
         pairs = ((each.courses.values(), self.trials[each.subject].values()) for each in sources)
         return np.array([np.average([*courses], 0, [*counts]) for courses, counts in pairs])
 
-    def described(self, anatomy: Anatomy, trials: dict[str, dict[str, float]]) -> Site:
+    def described(self, anatomy: Anatomy, trials: dict[str, dict[str, float]]) -> Self:
         """Return the site with its name and the group's trials."""
         nearest = np.linalg.norm(places_of(anatomy.grid) - self.position, axis=1).argmin()
         to_mni = anatomy.mri_to_mni
@@ -179,6 +167,13 @@ class Site:
 def in_mri(grid: Grid, vectors: np.ndarray) -> np.ndarray:
     """Turn directions, shape (..., 3), from the head's axes to the MRI's."""
     return vectors @ grid.mri_head_t["trans"][:3, :3]
+
+
+def resampled(values: np.ndarray, times: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Interpolate each row of (k, n_times) linearly."""
+    at = np.interp(wanted, times, np.arange(len(times)))
+    before, after = np.floor(at).astype(int), np.ceil(at).astype(int)
+    return values[:, before] + (at - before) * (values[:, after] - values[:, before])
 
 
 def time_step(times: np.ndarray) -> float:
@@ -213,39 +208,3 @@ def find_sites(sources: Sequence[MorphedSource], places: np.ndarray, radius: flo
         spent[members] = True
         pairs = pairs[~spent[pairs["j"]]]
     return sites
-
-
-def group_maps(
-    sources: Sequence[MorphedSource],
-    conditions: Mapping[str, Sequence[str]],
-    grid: Grid,
-    times: np.ndarray,
-    radius: float,
-    diffuse: Mapping[str, np.ndarray],
-) -> tuple[Estimate, dict[str, Estimate], Estimate | None]:
-    """Return the prevalence, each condition's mean moment, and the peak of its diffuse part.
-
-    ``conditions`` lists those of every subject, also of one with no source. ``diffuse`` has the
-    subjects' total diffuse moment near each location, for the conditions that have any.
-    """
-    tree, everywhere = KDTree(places_of(grid)), np.arange(len(grid))
-    rows = [sparse.csr_array((0, len(grid)))]
-    for source in sources:
-        pairs = KDTree(source.places).sparse_distance_matrix(tree, radius, output_type="ndarray")
-        near = np.bincount(pairs["j"], source.weights[pairs["i"]], len(grid))
-        rows.append(sparse.csr_array(near[None]))
-    shares = sparse.vstack(rows).T.tocsr()  # of each source's moment, near each location
-    owners = np.array([source.subject for source in sources], dtype=object)
-    prevalence = np.mean([shares @ (owners == name).astype(float) > 0 for name in conditions], 0)
-    step = time_step(times)
-    moments, peaks = {}, []
-    for name in dict.fromkeys(name for names in conditions.values() for name in names):
-        courses = [source.moments.get(name, np.zeros(len(times))) for source in sources]
-        total = shares @ np.reshape(courses, (len(sources), len(times)))
-        count = sum(name in names for names in conditions.values())
-        if name in diffuse:
-            total += diffuse[name]
-            peaks.append(diffuse[name].max(axis=1, keepdims=True) / count)
-        moments[name] = grid.estimate(everywhere, total / count, times[0], step)
-    peak = grid.estimate(everywhere, np.max(peaks, axis=0), 0.0, 1.0) if peaks else None
-    return grid.estimate(everywhere, prevalence[:, None], 0.0, 1.0), moments, peak

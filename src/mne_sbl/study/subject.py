@@ -1,13 +1,12 @@
 """One subject's work, the same in this process, on joblib and on Dask."""
 
-from __future__ import annotations
-
 import hashlib
 import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,6 @@ from threadpoolctl import threadpool_limits
 from .. import __version__
 from ..meeg.inputs.files import choose_conditions
 from ..meeg.inverse import NoiseInput, fit_inverse
-from ..meeg.result.fit import InverseFit
 from ..meeg.result.storage import DamagedFitError, read_fit
 from .combinations import independent
 from .subject_files import average_trials, read_data, read_forward, read_noise
@@ -31,7 +29,6 @@ DIGEST = "study_digest"
 class Job:
     """All that a worker needs: paths and options, but no data."""
 
-    subject: str
     files: dict[str, Path]
     conditions: list[str]
     options: dict[str, Any]
@@ -39,23 +36,15 @@ class Job:
     path: Path
     overwrite: bool
 
-    def group_options(self, names: tuple[str, ...]) -> dict[str, object]:
-        """Return the options that a group fit takes too, unless a ``nave`` would be lost."""
-        if self.options["nave"] is not None:
-            raise ValueError("A group fit reads nave from the files. Correct it there.")
-        return {name: self.options[name] for name in names}
-
 
 @dataclass(frozen=True)
 class Outcome:
     """What became of a subject: ``"fitted"``, ``"reused"``, or ``"failed"`` with the reason."""
 
-    subject: str
     status: str
     reason: str = ""
     left_out: tuple[str, ...] = ()
     digest: str = ""
-    value: object = None
 
 
 def process(job: Job) -> Outcome:
@@ -64,30 +53,23 @@ def process(job: Job) -> Outcome:
         digest = _digest(job)
         saved = {} if job.overwrite else _saved_settings(job.path)
         if saved.get(DIGEST) == digest:
-            return Outcome(job.subject, "reused", "", tuple(saved.get("left_out", ())), digest)
+            return Outcome("reused", "", tuple(saved.get("left_out", ())), digest)
         with threadpool_limits(1), _collected_warnings() as notes:
-            fit, left_out = _fit(job)
-            omissions = [
-                f"{name!r} is left out: it combines other conditions." for name in left_out
-            ]
+            evokeds, forward, noise, left_out = read_inputs(job)
+            evoked = evokeds if len(evokeds) > 1 else evokeds[0]
+            fit = fit_inverse(evoked, forward, noise, **job.options, verbose="warning")
+            omitted = [f"{name!r} is left out: it combines other conditions." for name in left_out]
             settings = fit.settings | {f"{name}_file": str(p) for name, p in job.files.items()}
             # The digest is in the fit's own file, so that no interruption can part the two.
             fit = replace(
                 fit,
-                notes=tuple(dict.fromkeys([*omissions, *notes, *fit.notes])),
+                notes=tuple(dict.fromkeys([*omitted, *notes, *fit.notes])),
                 settings=settings | {DIGEST: digest, "left_out": list(left_out)},
             )
             fit.save(job.path, overwrite=True)
     except Exception as error:
-        return Outcome(job.subject, "failed", f"{type(error).__name__}: {error}")
-    return Outcome(job.subject, "fitted", "", left_out, digest)
-
-
-def _fit(job: Job) -> tuple[InverseFit, tuple[str, ...]]:
-    """Return the fit, and the names of the averages that were left out of it."""
-    evokeds, forward, noise, left_out = read_inputs(job)
-    evoked = evokeds if len(evokeds) > 1 else evokeds[0]
-    return fit_inverse(evoked, forward, noise, **job.options, verbose="warning"), left_out
+        return Outcome("failed", f"{type(error).__name__}: {error}")
+    return Outcome("fitted", "", left_out, digest)
 
 
 def read_inputs(job: Job) -> tuple[list[mne.Evoked], mne.Forward, NoiseInput, tuple[str, ...]]:
@@ -98,32 +80,25 @@ def read_inputs(job: Job) -> tuple[list[mne.Evoked], mne.Forward, NoiseInput, tu
     left_out: tuple[str, ...] = ()
     if isinstance(data, mne.BaseEpochs):
         evokeds, noise = average_trials(data, job.conditions, job.files["evoked"])
+    elif job.conditions:
+        evokeds = _as_asked(data, job.conditions, job.files["evoked"])
     else:
-        evokeds, left_out = _choose(data, job)
+        evokeds = [data[index] for index in choose_conditions(data, None, job.files["evoked"])]
+        kept = independent(evokeds)
+        left_out = tuple(each.comment or "" for n, each in enumerate(evokeds) if n not in kept)
+        evokeds = [evokeds[index] for index in kept]
     if "noise_cov" in job.files:
         noise = read_noise(job.files["noise_cov"], "noise_cov")
     return evokeds, forward, noise, left_out
 
 
-def _choose(stored: list[mne.Evoked], job: Job) -> tuple[list[mne.Evoked], tuple[str, ...]]:
-    """Return the averages to fit, and the names of those that only combine others."""
-    chosen = choose_conditions(stored, job.conditions, job.files["evoked"])
-    _name_as_asked(stored, job)
-    evokeds = [stored[index] for index in chosen]
-    kept = range(len(evokeds)) if job.conditions else independent(evokeds)
-    left_out = tuple(each.comment or "" for index, each in enumerate(evokeds) if index not in kept)
-    return [evokeds[index] for index in kept], left_out
-
-
-def _name_as_asked(evokeds: list[mne.Evoked], job: Job) -> None:
-    """Call an average that was chosen by its tags by those, as it then is for every subject."""
-    names = {}
-    for text in job.conditions:
-        first, *others = choose_conditions(evokeds, [text], job.files["evoked"])
+def _as_asked(stored: list[mne.Evoked], wanted: list[str], path: Path) -> list[mne.Evoked]:
+    """Choose averages. One that its tags chose is called by those, as it is for every subject."""
+    found = {text: choose_conditions(stored, [text], path) for text in wanted}
+    for text, (first, *others) in found.items():
         if not others and text != str(first):
-            names[first] = text
-    for index, name in names.items():
-        evokeds[index].comment = name
+            stored[first].comment = text
+    return [stored[index] for index in dict.fromkeys(chain(*found.values()))]
 
 
 def _digest(job: Job) -> str:

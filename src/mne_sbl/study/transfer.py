@@ -1,7 +1,5 @@
 """Morph one sparse estimate to another subject, keeping each source's moment."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

@@ -16,7 +16,7 @@ from scipy.spatial.distance import cdist
 
 from ..sources.families import CLOSE_TO_NORMAL
 from ..sources.model import MOMENT, Model, State, Term
-from ..sources.places import OVERDISPERSION, stand_ins
+from ..sources.places import OVERDISPERSION
 from ..sources.posterior import Posterior, likelihood_gain
 from ..sources.scan import Places, further_tile
 from ..sources.search import MAX_TILES
@@ -48,30 +48,16 @@ class Progress:
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """A person's model, with its candidates on the group's anatomy.
+    """A person's model, with its candidates at ``places`` on the group's anatomy, in metres.
 
-    Attributes
-    ----------
-    places : ndarray, shape (m, 3)
-        In metres.
-    tiles : ndarray of int
-        The person's tile that is most like each of the group's.
-    own : dict
-        For each of their own sources, by its term, its stand-ins and their probabilities.
+    ``tiles`` are the person's that are most like each of the group's. ``own`` has the stand-ins of
+    each of their own sources, and their probabilities, by its term.
     """
 
     model: Model
     places: np.ndarray
     tiles: np.ndarray
     own: dict[int, tuple[Places, np.ndarray]]
-
-    @classmethod
-    def of(cls, alone: Posterior, places: np.ndarray, tiles: np.ndarray) -> "Member":
-        """Start from the person's own fit."""
-        numbers = [n for n, term in enumerate(alone.terms) if term.family == DIPOLES]
-        return cls(
-            replace(alone.model), places, tiles, {n: stand_ins(alone, n)[0] for n in numbers}
-        )
 
     def survey(self, progress: Progress, centres: np.ndarray) -> np.ndarray:
         """Return the log Bayes factor for a faint source, shape (n_centres, n_tiles)."""

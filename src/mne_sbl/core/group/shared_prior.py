@@ -28,15 +28,8 @@ SEPARATION = 0.025
 class SitePosterior:
     """One site, given everyone's data.
 
-    Attributes
-    ----------
-    centre : ndarray, shape (3,)
-        The posterior mean, in metres.
-    scatter, moment : float
-        The most probable of ``SCATTERS`` and ``MOMENTS``.
-    presence : ndarray, shape (n_people,)
-        The probability that each person has the source.
-    log_bayes_factor : float
+    ``centre`` is the posterior mean, in metres, and ``scatter`` and ``moment`` are the modes.
+    ``presence`` is the probability that each person has the source.
     """
 
     centre: np.ndarray

@@ -22,13 +22,14 @@ from ...meeg.result.summary import Row
 from ...meeg.space.anatomy import Anatomy
 from ...meeg.space.grid import Grid
 from ..group import COMMON_COLUMNS, RADIUS, GroupResult, within
+from ..maps import GroupMaps
 from ..morph import places_of
 from ..run import StudyRun
 from ..runners import run_calls
 from ..separate import condition_names, plan_anatomy
-from ..sites import PRESENT, MorphedSource, Site, group_maps
+from ..sites import PRESENT, MorphedSource, Site
 from ..subject import read_inputs
-from .passes import MemberData, on_member, pose, site_sources
+from .passes import MemberData, Person, pose, visit
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -111,7 +112,9 @@ def fit_group(
         jobs, failed = {name: subjects.jobs[name] for name in subjects.fits}, subjects.failed
         inputs = {name: partial(read_inputs, job) for name, job in jobs.items()}
         for job in list(jobs.values())[:1]:
-            options = job.group_options(_OPTIONS) | options
+            if job.options["nave"] is not None:
+                raise ValueError("A group fit reads nave from the files. Correct it there.")
+            options = {name: job.options[name] for name in _OPTIONS} | options
             scratch = scratch or job.path.parent.parent
         conditions = condition_names(subjects.fits)
         layouts = ((name, (f := read_fit(p)).grid, f.times) for name, p in subjects.fits.items())
@@ -126,12 +129,11 @@ def fit_group(
     common, grid, times = plan_anatomy(layouts, subjects_dir, subject_to)
     anatomy = Anatomy.find(grid, subjects_dir)
 
-    def run(calls: Mapping[str, Callable[[], T]]) -> Iterator[tuple[str, T]]:
-        return run_calls(calls, n_jobs, scheduler)
-
     with TemporaryDirectory(prefix=".group-", dir=scratch) as folder:
         paths = {name: Path(folder).absolute() / f"{n}.pickle" for n, name in enumerate(inputs)}
-        posed = dict(run({n: partial(pose, inputs[n], options, common, paths[n]) for n in paths}))
+        start = partial(pose, options=options, common=common, times=times)
+        calls = {n: partial(start, n, inputs[n], conditions[n], paths[n]) for n in paths}
+        posed = dict(run_calls(calls, n_jobs, scheduler))
         progress = {name: posed[name].progress for name in paths}
         first = posed[next(iter(paths))]
         for text in (f"Subject {name}: {text}" for name in paths for text in posed[name].warnings):
@@ -140,14 +142,13 @@ def fit_group(
 
         def each(method: Callable[..., T], *arguments: object) -> Iterator[tuple[str, T]]:
             calls = {
-                name: partial(on_member, path, first.shapes, method, progress[name], *arguments)
+                name: partial(visit, path, first.shapes, method, progress[name], *arguments)
                 for name, path in paths.items()
             }
-            return run(calls)
+            return run_calls(calls, n_jobs, scheduler)
 
         def sources(axes: list[np.ndarray]) -> Iterator[tuple[MorphedSource, ...]]:
-            arguments = {n: (paths[n], n, progress[n], conditions[n], times, axes) for n in paths}
-            given = dict(run({n: partial(site_sources, *each) for n, each in arguments.items()}))
+            given = dict(each(Person.sources, axes))
             return zip(*(given[name] for name in paths), strict=True)
 
         found = _find_sites(each, progress, places_of(grid), first.log_prior)
@@ -161,10 +162,9 @@ def fit_group(
         for name in paths
     ]
     present = [each for site in sites for each in site.sources if each.probability > PRESENT]
-    prevalence, moments, _ = group_maps(present, conditions, grid, times, RADIUS, {})
-    table = _table(sites, times, first.window)
-    group = GroupResult(table, rows, failed, RADIUS, prevalence, moments, sites, grid, times)
-    return replace(group, window=first.window, is_joint=True)
+    maps = GroupMaps(grid, times, RADIUS).attributes(present, conditions)
+    group = GroupResult(_table(sites, times, first.window), rows, failed, RADIUS, **maps)
+    return replace(group, sites=sites, window=first.window, is_joint=True)
 
 
 def _find_sites(

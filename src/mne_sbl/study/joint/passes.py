@@ -1,7 +1,5 @@
 """What is done for one person of a group fit. Between passes, their model waits in a file."""
 
-from __future__ import annotations
-
 import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +15,7 @@ from ...core.group.member import DIPOLES, Member, Progress
 from ...core.noise.frame import Frame
 from ...core.sources.estimate import SpatialFilter
 from ...core.sources.model import Model
+from ...core.sources.places import stand_ins
 from ...core.sources.posterior import Posterior
 from ...core.sources.search import search
 from ...meeg.checks.offsets import without_offsets
@@ -28,7 +27,7 @@ from ...meeg.prepare import check_types, prepare
 from ...meeg.verbosity import log_level
 from ..combinations import disjoint, independent
 from ..morph import CommonSubject
-from ..sites import MorphedSource, in_mri
+from ..sites import MorphedSource, in_mri, resampled
 
 T = TypeVar("T")
 #: The most tiles that are surveyed. The others are the briefest, and least probable.
@@ -51,71 +50,59 @@ class Posed:
 
 
 @dataclass(frozen=True, eq=False)
-class Person:
-    """A person's model, and what turns its terms into dipoles.
+class Person(Member):
+    """A member, and what turns its terms into dipoles.
 
-    Attributes
-    ----------
-    data : ndarray, shape (n_conditions, n, n_times)
-        In the model's coordinates.
-    axes : ndarray, shape (m, n_axes, 3)
-        The moment of each candidate's columns, in A·m, and ``outward`` its side of the cortex,
-        both in the directions of the MRI.
+    ``data`` has each condition in the model's coordinates, at the group's times. ``axes``,
+    (m, n_axes, 3), is the moment of each candidate's columns, in A·m, and ``outward`` its side of
+    the cortex, both in the directions of the MRI.
     """
 
-    member: Member
+    name: str
     frame: Frame
     shapes: np.ndarray
-    data: np.ndarray
-    times: np.ndarray
+    data: dict[str, np.ndarray]
     axes: np.ndarray
     outward: np.ndarray
 
+    def sources(self, progress: Progress, axes: Sequence[np.ndarray]) -> list[MorphedSource]:
+        """Give the dipole at each site, with its generalised least-squares time courses.
 
-def on_member(path: Path, shapes: np.ndarray, method: Callable[..., T], *arguments: object) -> T:
-    """Call a method of a person's model, with its tiles matched to the group's ``shapes``."""
+        With ``axes``, one for each site, the dipoles are first turned as near to those as can be.
+        """
+        terms, sources = list(progress.state.terms), []
+        for number, axis in zip(progress.terms, axes, strict=False):
+            term = terms[number]
+            factor = axis[None] @ np.linalg.pinv(self.axes[term.index])
+            size = np.linalg.norm(factor @ self.model.families[DIPOLES].gain[term.index])
+            terms[number] = replace(term, factor=factor / size) if size else term
+        posterior = Posterior(self.model, replace(progress.state, terms=tuple(terms)))
+        rows = SpatialFilter.of(posterior, self.frame).rows
+        for number in progress.terms:
+            index = terms[number].index
+            moment = terms[number].factor[0] @ self.axes[index]
+            size = np.copysign(np.linalg.norm(moment), moment @ self.outward[index])
+            courses = {name: size * rows[number][0] @ each for name, each in self.data.items()}
+            place = self.places[[index]]
+            sources.append(MorphedSource(self.name, place, np.ones(1), courses, moment / size))
+        return sources
+
+
+def visit(path: Path, shapes: np.ndarray, method: Callable[..., T], *arguments: object) -> T:
+    """Call a method of a person, with their tiles matched to the group's ``shapes``."""
     person: Person = pickle.loads(path.read_bytes())
-    return method(replace(person.member, tiles=KDTree(person.shapes).query(shapes)[1]), *arguments)
-
-
-def site_sources(
-    path: Path,
-    subject: str,
-    progress: Progress,
-    conditions: Sequence[str],
-    times: np.ndarray,
-    axes: Sequence[np.ndarray],
-) -> list[MorphedSource]:
-    """Give a person's dipole at each site, with its generalised least-squares time courses.
-
-    With ``axes``, one for each site, the dipoles are first turned as near to those as they can be.
-    """
-    person: Person = pickle.loads(path.read_bytes())
-    model, terms = person.member.model, list(progress.state.terms)
-    for number, axis in zip(progress.terms, axes, strict=False):
-        index = terms[number].index
-        factor = axis[None] @ np.linalg.pinv(person.axes[index])
-        size = np.linalg.norm(factor @ model.families[DIPOLES].gain[index])
-        terms[number] = replace(terms[number], factor=factor / size) if size else terms[number]
-    posterior = Posterior(model, replace(progress.state, terms=tuple(terms)))
-    rows = SpatialFilter.of(posterior, person.frame).rows
-    sources = []
-    for number in progress.terms:
-        term = terms[number]
-        moment = term.factor[0] @ person.axes[term.index]
-        size = np.copysign(np.linalg.norm(moment), moment @ person.outward[term.index])
-        pairs = zip(conditions, size * rows[number][0] @ person.data, strict=True)
-        courses = {name: np.interp(times, person.times, each) for name, each in pairs}
-        place = person.member.places[[term.index]]
-        sources.append(MorphedSource(subject, place, np.ones(1), courses, moment / size))
-    return sources
+    return method(replace(person, tiles=KDTree(person.shapes).query(shapes)[1]), *arguments)
 
 
 def pose(
+    subject: str,
     inputs: MemberData | partial,
+    conditions: Sequence[str],
+    path: Path,
+    *,
     options: Mapping[str, Any],
     common: CommonSubject,
-    path: Path,
+    times: np.ndarray,
 ) -> Posed:
     """Fit the mean of all a person's trials, which no contrast of conditions is correlated with."""
     with log_level("error"):  # the group repeats the warnings, with the person's name
@@ -140,16 +127,22 @@ def pose(
         raise ValueError("The conditions are all zero, or cancel. Leave this subject out.")
     engine, frame = DefaultEngine.of(problem, columns), problem.measured.frame
     alone = search(replace(engine.model, allowed=(DIPOLES,)))[0]
-    data = [sensors.project(e.data[find_rows(sensors.names, e.ch_names)]) for e in evokeds]
+    rows = find_rows(sensors.names, pooled.ch_names)
+    focused = (problem.measured.focus @ sensors.project(each.data[rows]) for each in evokeds)
+    data = (resampled(each, pooled.times, times) for each in focused)
     shapes = _shapes(engine.model, frame, pooled.times[recording.span][0])
+    own = [number for number, term in enumerate(alone.terms) if term.family == DIPOLES]
     person = Person(
-        Member.of(alone, common.places(grid, np.arange(len(grid))), np.empty(0, int)),
-        frame,
-        shapes,
-        problem.measured.focus @ np.array(data),
-        pooled.times,
-        in_mri(grid, problem.lead.axes * engine.built.units[DIPOLES][:, None, None]),
-        in_mri(grid, grid.outward(np.arange(len(grid)))),
+        model=replace(alone.model),  # without what it has cached
+        places=common.places(grid, np.arange(len(grid))),
+        tiles=np.empty(0, int),
+        own={number: stand_ins(alone, number)[0] for number in own},
+        name=subject,
+        frame=frame,
+        shapes=shapes,
+        data=dict(zip(conditions, data, strict=True)),
+        axes=in_mri(grid, problem.lead.axes * engine.built.units[DIPOLES][:, None, None]),
+        outward=in_mri(grid, grid.outward(np.arange(len(grid)))),
     )
     path.write_bytes(pickle.dumps(person))
     tiles = engine.model.tiles

@@ -1,7 +1,5 @@
 """The group's figures: where subjects agree, and what their sources do there."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from itertools import product
 

@@ -1,7 +1,5 @@
 """The group's HTML report."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import mne
