@@ -1,6 +1,6 @@
 """How well each candidate explains a map, with any moment."""
 
-from itertools import product
+from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy.spatial import ConvexHull
@@ -39,20 +39,34 @@ def map_evidence(gain: np.ndarray, maps: np.ndarray) -> tuple[np.ndarray, np.nda
     return left, occam - count / 2 * np.log(left + FORWARD_ERROR**2)
 
 
-def refined(gain: np.ndarray, offsets: np.ndarray, field: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return a map's best offset and residual variance, from the gain at ``offsets``, 0 first.
+class OffGrid:
+    """Moves dipoles between and beside a grid's ``places``, whose gain is (m, 3, n)."""
 
-    These are the whole grid's, nearest first, and ``gain`` has the first few.
-    """
-    hull = ConvexHull(offsets, qhull_options="QJ").equations
-    roof, offsets = hull[(hull[:, 2] > 0) & (hull[:, 3] > -STEP * STEPS)], offsets[: len(gain)]
-    lattice = np.array(list(product(range(-STEPS, STEPS + 1), repeat=3)))
-    lattice = lattice[np.linalg.norm(lattice, axis=1) <= STEPS]
-    lattice = lattice[np.all(STEP * lattice @ roof[:, :3].T + roof[:, 3] <= BEYOND, axis=1)]
-    powers = [each for each in product(range(4), repeat=3) if 0 < sum(each) < 4]
-    known, sought = (np.prod((x[:, None] / STEPS) ** powers, 2) for x in (offsets / STEP, lattice))
-    weights = 1 / (np.sum(offsets**2, axis=1) + STEP**2)
-    fitter = np.linalg.pinv(known * weights[:, None]) * weights
-    between = gain[0] + np.tensordot(sought, np.tensordot(fitter, gain - gain[0], 1), 1)
-    explained = explained_power(between, field[:, None])[0][:, 0]
-    return STEP * lattice[explained.argmax()], max(1 - float(explained.max()), 0)
+    def __init__(self, places: np.ndarray, gain: np.ndarray) -> None:
+        hull = ConvexHull(places, qhull_options="QJ").equations
+        lattice = np.indices([2 * STEPS + 1] * 3).reshape(3, -1).T - STEPS
+        self.lattice = STEP * lattice[np.linalg.norm(lattice, axis=1) <= STEPS]
+        self.places, self.gain, self.roof = places, gain, hull[hull[:, 2] > 0]
+        self.terms = _cubic_terms(self.lattice)
+
+    def refined(self, place: np.ndarray, field: np.ndarray) -> tuple[np.ndarray, float]:
+        """Return a map's best place near one of the grid's, and its residual variance."""
+        near = np.linalg.norm(self.places - place, axis=1).argsort()[:NEIGHBOURS]
+        gain, offsets = self.gain[near], self.places[near] - place
+        heights = self.roof[:, :3] @ place + self.roof[:, 3]
+        close = heights > -STEP * STEPS
+        is_inside = np.all(self.lattice @ self.roof[close, :3].T + heights[close] <= BEYOND, axis=1)
+        weights = 1 / (np.sum(offsets**2, axis=1) + STEP**2)
+        fitter = np.linalg.pinv(_cubic_terms(offsets)[:, 1:] * weights[:, None]) * weights
+        cubic = np.concatenate([gain[:1], np.tensordot(fitter, gain - gain[0], 1)])
+        span = np.linalg.qr(cubic.reshape(-1, len(field)).T)[0]  # at most 60 dimensions
+        between = np.tensordot(self.terms[is_inside], cubic @ span, 1)
+        explained = explained_power(between, span.T @ field[:, None])[0][:, 0]
+        best = explained.argmax()
+        return place + self.lattice[is_inside][best], max(1 - float(explained[best]), 0)
+
+
+def _cubic_terms(offsets: np.ndarray) -> np.ndarray:
+    """Return the 20 products of up to three coordinates, the constant first."""
+    factors = np.column_stack([np.ones(len(offsets)), offsets / (STEP * STEPS)])
+    return factors[:, list(combinations_with_replacement(range(4), 3))].prod(axis=2)

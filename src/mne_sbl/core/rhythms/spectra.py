@@ -6,7 +6,6 @@ from functools import cache
 
 import numpy as np
 from scipy.fft import rfft
-from scipy.signal.windows import hann
 
 #: A Hann window spreads a sinusoid over this many bins on each side.
 GUARD_BINS = 2
@@ -118,7 +117,7 @@ def piece_coefficients(data: np.ndarray, length: int, count: int | None = None) 
 
 @cache
 def _trend_and_taper(length: int) -> tuple[np.ndarray, np.ndarray]:
-    taper = hann(length, sym=False)
+    taper = np.hanning(length + 1)[:-1]
     trend = np.linalg.qr(np.vander(np.arange(length), 2))[0]
     return trend, taper * np.sqrt(2 / length) / np.linalg.norm(taper)
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import mne
 import numpy as np
-from scipy.signal.windows import hann
 
 from ..inputs.marks import annotated, find_events
 from ..inputs.reading import evenly
@@ -36,7 +35,7 @@ class Segments:
     @property
     def taper(self) -> np.ndarray:
         """Fades a segment in and out, or the slow noise at its ends would leak into every band."""
-        return hann(len(self.times) + 2)[1:-1]
+        return np.hanning(len(self.times) + 2)[1:-1]
 
 
 def cut_events(
@@ -88,7 +87,7 @@ def cut_events(
             f"The data hold {len(quiet)} stretches of {length / sfreq:.3g} s away from the events, "
             f"and the background needs {FEWEST_STRETCHES}. {remedy}."
         )
-    ends = 1 - hann(length + 2)[1:-1, None]
+    ends = 1 - np.hanning(length + 2)[1:-1, None]
     events, quiet = (x - x @ ends / ends.sum() for x in (trials[:, :, first : last + 1], quiet))
     codes = {code: name for name, code in epochs.event_id.items()}
     rows = [

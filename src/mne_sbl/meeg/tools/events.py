@@ -273,7 +273,8 @@ def _posed(
         description="the background between the events",
         n_independent=model.n_independent * recording.n_samples / old.n_samples,
     )
-    measured = replace(measured, whitener=measured.whitener * np.sqrt(nave))
+    if nave > 1:  # single events share what it has worked out
+        measured = replace(measured, whitener=measured.whitener * np.sqrt(nave))
     return replace(problem, recording=recording, noise=AssumedNoise(model, measured))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import mne
 import numpy as np
@@ -267,15 +267,9 @@ def sbl_lasso_path(
     >>> lasso.sources[0].peak < sbl.sources[0].peak
     True
     """
-    steps = n_points, fraction
-    fits: list[Any]
-    if isinstance(evoked, np.ndarray):
-        noise_var = 1.0 if noise_cov is None else cast(float, noise_cov)
-        weights = cast(np.ndarray | None, truth)
-        fits, path, setup = on_arrays(evoked, forward, noise_var, weights, steps, options)
-    else:
-        options["verbose"], sources = verbose, cast(Truth | None, truth)
-        fits, path, setup = on_recording(evoked, forward, noise_cov, sources, steps, options)
+    is_arrays = isinstance(evoked, np.ndarray)
+    follow: Callable = on_arrays if is_arrays else partial(on_recording, verbose=verbose)
+    fits, path, setup = follow(evoked, forward, noise_cov, truth, (n_points, fraction), options)
     rows = [setup.measure(fit) for fit in fits]
     table = {name: path.table[name] for name in ("position", "alpha", "noise_var", "cost")}
     table["penalty"] = fraction * table["position"]

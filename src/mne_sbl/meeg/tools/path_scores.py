@@ -1,7 +1,5 @@
 """Measure the fits of a path, and say what the measures show."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 

@@ -1,7 +1,5 @@
 """The few sensors of a forward model that say most about a region."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias

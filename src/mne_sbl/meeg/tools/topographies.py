@@ -8,7 +8,7 @@ import numpy as np
 from mne.preprocessing import ICA
 from scipy.special import logsumexp, softmax
 
-from ...core.events.dipole_scan import NEIGHBOURS, map_evidence, refined
+from ...core.events.dipole_scan import NEIGHBOURS, OffGrid, map_evidence
 from ..checks.geometry import check_positions
 from ..inputs.channels import find_rows, fitted_channels, match_channels, sensor_positions
 from ..inputs.moments import check_finite
@@ -111,9 +111,8 @@ def fit_topographies(
     if is_flat.any():
         raise ValueError(f"Maps {np.flatnonzero(is_flat)}, from 0, are flat. Leave them out.")
     # Only the sensor types are weighed against each other, by the size of the brain's fields.
-    sizes = np.nanmean(np.abs(forward["sol"]["data"]), 1)[
-        find_rows(sensors.names, forward.ch_names)
-    ]
+    sizes = np.nanmean(np.abs(forward["sol"]["data"]), axis=1)
+    sizes = sizes[find_rows(sensors.names, forward.ch_names)]
     whitener = projector / [[np.median(sizes[sensors.types == kind])] for kind in sensors.types]
     context, gain = free_dipoles(forward, sensors, grid, whitener)
     unit = whitener @ (shown / np.abs(shown).max(axis=0))
@@ -124,6 +123,8 @@ def fit_topographies(
     gains = [*(each.gain(gain) for each in sets), eyes.T.reshape(-1, 3, count), whitener.T[:, None]]
     lefts, logs = zip(*(map_evidence(each, unit) for each in gains), strict=True)
     evidences = np.transpose([logsumexp(each, axis=0, b=1 / len(each)) for each in logs])
+    can_refine = context.lead.n_axes == 3 and len(grid) >= NEIGHBOURS
+    off_grid = OffGrid(grid.positions, context.to_head @ gain) if can_refine else None
     places, regions, described = [], [], []
     for number, odds in enumerate(evidences + LOG_PRIORS):
         kind, winner = odds[: len(sets)].argmax(), odds.argmax()
@@ -131,11 +132,9 @@ def fit_topographies(
         locations = own.pattern(scores.argmax(), context.lead)[0]
         place = grid.positions[locations[np.argsort(lefts[0][locations, number])]]
         left = float(lefts[kind][scores.argmax(), number])
-        if not kind and context.lead.n_axes == 3 and len(grid) >= NEIGHBOURS:  # off the grid
-            order = np.linalg.norm(grid.positions - place, axis=1).argsort()
-            near, offsets = order[:NEIGHBOURS], grid.positions[order] - place
-            shift, left = refined(context.to_head[near] @ gain[near], offsets, unit[:, number])
-            place = place + shift
+        if not kind and off_grid:
+            point, left = off_grid.refined(place[0], unit[:, number])
+            place = point[None]
         places.append(place)
         regions.append(region_of(own, np.arange(own.count), softmax(scores), context))
         least = left if winner == kind else lefts[winner][:, number].min()
