@@ -4,6 +4,7 @@
 
 Times are CPU seconds on one thread. A size is channels × locations × samples. The floor of a fit is
 one whitening of its gain and one scan of it with the data. A ratio above 10 needs a reason.
+`analyses` stands for all the groups from `rhythms` to `analysis_commands`.
 """
 
 import argparse
@@ -16,8 +17,9 @@ from functools import cache, partial
 
 import matplotlib
 import mne
+from scaling_analyses import ANALYSES
 from scaling_inputs import on_sphere
-from scaling_rows import GROUPS
+from scaling_rows import GROUPS as FITS
 from threadpoolctl import threadpool_limits
 from timing import peak_memory, print_table
 
@@ -25,6 +27,7 @@ from mne_sbl import fit_inverse, gamma_map
 from mne_sbl.core.gamma_map import pose, solve
 from mne_sbl.core.solvers.soc import ReweightedSOC
 
+GROUPS = FITS | ANALYSES
 LIMIT = 10
 #: Seconds. Below this a ratio shows the cost of calling NumPy, not that of the arithmetic.
 INSTANT = 0.06
@@ -50,11 +53,11 @@ def seconds(call):
     return min(runs)
 
 
-peer_seconds = cache(seconds)
+seconds_once = cache(seconds)  # one row's call may be another's peer
 
 
 def measure(row):
-    ours, theirs = seconds(row.call), peer_seconds(row.peer)
+    ours, theirs = seconds_once(row.call), seconds_once(row.peer)
     ratio = ours / theirs
     reason = (row.reason or (FIXED_COST if ours < INSTANT else "**none**")) if ratio > LIMIT else ""
     return row.name, row.size, f"{ours:.3g}", row.peer_name, f"{theirs:.3g}", f"{ratio:.2g}", reason
@@ -99,13 +102,14 @@ def main():
     parser.add_argument("--match", default="", metavar="TEXT", help="in a row's name or size")
     parser.add_argument("--profile", action="store_true", help="show where each row's time goes")
     options = parser.parse_args()
-    if unknown := [name for name in options.groups if name not in groups]:
+    asked = options.groups or groups
+    names = [each for name in asked for each in (ANALYSES if name == "analyses" else [name])]
+    if unknown := [name for name in names if name not in groups]:
         parser.error(f"no group is named {unknown[0]!r}. Choose from: {' '.join(groups)}")
     mne.set_log_level("error")
     matplotlib.use("agg")
     warnings.filterwarnings("ignore", "The learned noise variance fell")
     threadpool_limits(1)
-    names = options.groups or groups
     rows = (
         row
         for name in names

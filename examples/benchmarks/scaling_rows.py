@@ -214,18 +214,18 @@ def _plot_rows(case):
         yield Row(name, case.size, call, "`Evoked.plot`", peer)
 
 
-def _python(*arguments):
+def python(*arguments):
     command = [sys.executable, *map(str, arguments)]
     return partial(subprocess.run, command, check=True, capture_output=True)
 
 
 def commands():
-    numpy = _python("-c", "import numpy")
-    yield Row("`import mne_sbl`", "", _python("-c", "import mne_sbl"), "`import numpy`", numpy)
-    yield Row("`mne-sbl --help`", "", _python("-m", "mne_sbl", "--help"), "`import numpy`", numpy)
-    peer = _python("-c", "from mne.minimum_norm import apply_inverse")
+    numpy = python("-c", "import numpy")
+    yield Row("`import mne_sbl`", "", python("-c", "import mne_sbl"), "`import numpy`", numpy)
+    yield Row("`mne-sbl --help`", "", python("-m", "mne_sbl", "--help"), "`import numpy`", numpy)
+    peer = python("-c", "from mne.minimum_norm import apply_inverse")
     for name in ("gamma_map", "solve_inverse"):
-        call = _python("-c", f"from mne_sbl import {name}")
+        call = python("-c", f"from mne_sbl import {name}")
         yield Row(f"`from mne_sbl import {name}`", "", call, "importing MNE's", peer)
     case = on_cortex("meg+eeg", "ico4")
     with tempfile.TemporaryDirectory() as folder:
@@ -233,7 +233,7 @@ def commands():
         for item, file in zip(case.inputs, files, strict=True):
             item.save(file)
         shutil.copy(files[0], Path(folder, "b-ave.fif"))
-        peer = _python("-c", MNE_SCRIPT, *files)
+        peer = python("-c", MNE_SCRIPT, *files)
         given = [files[1], "--cov", files[2], "--subjects-dir", case.subjects_dir]
         for name, arguments in {
             "demo": [],
@@ -241,7 +241,7 @@ def commands():
             "compare": [files[0], *given],
             "batch": [Path(folder, "{subject}-ave.fif"), *given],
         }.items():
-            call = _python("-m", "mne_sbl", name, *arguments, "--out", Path(folder, name))
+            call = python("-m", "mne_sbl", name, *arguments, "--out", Path(folder, name))
             size = case.size if arguments else ""
             yield Row(f"`mne-sbl {name}`", size, call, "a dSPM script with one figure", peer)
 
