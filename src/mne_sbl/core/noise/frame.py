@@ -28,6 +28,8 @@ _LEAKAGE = 0.05
 _NOTCH = 5.0
 #: Squares behind each value of a spectrum, which is then good to about 20%.
 _SPECTRUM_SAMPLES = 48
+#: Up to this many cosines, a product with them is quicker than a fast transform of all.
+_FEW_COSINES = 100
 
 
 @dataclass(frozen=True)
@@ -158,7 +160,15 @@ class Frame:
 
     def cosines(self, segments: np.ndarray) -> np.ndarray:
         """Return the kept cosine coefficients, unscaled."""
-        return dct(segments, norm="ortho")[..., self.kept[0] : self.kept[-1] + 1]
+        if len(self.kept) > _FEW_COSINES:
+            return dct(segments, norm="ortho")[..., self.kept[0] : self.kept[-1] + 1]
+        return np.tensordot(segments, self._waves, 1)
+
+    @cached_property
+    def _waves(self) -> np.ndarray:
+        """The kept cosines themselves, shape (n_times, n_kept)."""
+        waves = np.cos(np.outer(np.arange(self.n_times) + 0.5, np.pi / self.n_times * self.kept))
+        return waves * np.sqrt(np.where(self.kept, 2, 1) / self.n_times)
 
     def analyse(self, segments: np.ndarray) -> np.ndarray:
         """Turn (..., n_times) into (..., n_coefficients)."""

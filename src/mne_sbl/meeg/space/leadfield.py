@@ -9,7 +9,6 @@ from functools import cached_property
 import mne
 import numpy as np
 from mne.io.constants import FIFF
-from numpy.typing import DTypeLike
 
 from ...core.blas import pivoted_root
 from ...core.noise.rank import reflected
@@ -101,8 +100,7 @@ class LeadField:
         """
         axes = self.axes if weights is None else self.axes * weights[:, None, None]
         mixing = (axes @ self.stored_axes.transpose(0, 2, 1)).astype(np.float32)
-        # Zeros for unused rows between the used ones cost less than gathering the rows.
-        span = slice(self.rows.min(), self.rows.max() + 1)
+        span = self._span
         padded = np.zeros((span.stop - span.start, len(whitener)), dtype=np.float32)
         padded[self.rows - span.start] = whitener.T
         whitened = np.empty((*axes.shape[:2], len(whitener)), dtype=np.float32)
@@ -139,18 +137,28 @@ class LeadField:
 
         It is computed in the precision of the moments.
         """
-        fields = np.zeros((len(self.rows), pattern.shape[2]))
+        fields = np.zeros((self._span.stop - self._span.start, pattern.shape[2]))
         dtype = np.result_type(pattern, np.float32)
         for start in range(0, len(locations), _CHUNK):
             chunk = slice(start, start + _CHUNK)
             stored = self.stored_axes[locations[chunk]].astype(dtype) @ pattern[chunk]
-            gain = self.in_use(locations[chunk], dtype)
-            fields += gain.reshape(-1, len(fields)).T @ stored.reshape(-1, fields.shape[1])
-        return fields
+            gain = self._spanned(locations[chunk]).astype(dtype, copy=False)
+            with np.errstate(invalid="ignore"):
+                fields += gain.reshape(-1, len(fields)).T @ stored.reshape(-1, fields.shape[1])
+        return fields[self.rows - self._span.start]
 
-    def in_use(self, locations: np.ndarray, dtype: DTypeLike = float) -> np.ndarray:
+    def in_use(self, locations: np.ndarray) -> np.ndarray:
         """Copy the gain of these locations in the channels in use, with zeros where undefined."""
-        gain = np.asarray(self.gain[locations].take(self.rows, axis=2), dtype=dtype)
+        gain = self._spanned(locations).take(self.rows - self._span.start, axis=2)
+        return gain.astype(float, copy=False)
+
+    @cached_property
+    def _span(self) -> slice:
+        """The rows in use and those between them, which cost less than gathering the former."""
+        return slice(self.rows.min(), self.rows.max() + 1)
+
+    def _spanned(self, locations: np.ndarray) -> np.ndarray:
+        gain = self.gain[locations, :, self._span]
         if len(self.undefined):
             gain[np.isin(locations, self.undefined)] = 0
         return gain
