@@ -11,7 +11,7 @@ from ..core.noise.diagnostics import Smoothness, dipole_misfit, strongest_instan
 from ..core.threads import one_thread
 from .checks.wiring import MIN_SENSORS, ROUGH
 from .engines.problem import InverseProblem
-from .noise.artefacts import EYES, artefact_fields
+from .noise.artefacts import EYES
 from .notes import Notes
 from .result.record import FitRecord
 from .result.source import Source
@@ -47,16 +47,11 @@ class Interference:
 
 
 @one_thread()
-def find_interference(
-    problem: InverseProblem, fit: FitRecord, info: mne.Info
-) -> Interference | None:
-    """Return the first channel, frequency, instant or blink that carries one of the sources.
-
-    ``info`` is the forward's.
-    """
+def find_interference(problem: InverseProblem, fit: FitRecord) -> Interference | None:
+    """Return the first channel, frequency, instant or blink that carries one of the sources."""
     if not fit.sources:
         return None
-    finder, samples = _Finder(problem, info), problem.recording.samples
+    finder, samples = _Finder(problem), problem.recording.samples
     for source, own in zip(fit.sources, fit.fields, strict=True):
         weights = source.readout @ source.kernel
         field = samples @ (weights @ samples)
@@ -74,10 +69,11 @@ def find_interference(
 class _Finder:
     """Each test takes a source's filter, or the field that follows its time course in the data."""
 
-    def __init__(self, problem: InverseProblem, info: mne.Info) -> None:
+    def __init__(self, problem: InverseProblem) -> None:
         self.problem, self.recording, sensors = problem, problem.recording, problem.sensors
         self.types = [sensors.types == kind for kind in np.unique(sensors.types)]
-        eyes = sensors.project(artefact_fields(info, sensors)[:2].sum(axis=0))
+        assert problem.noise.eyes is not None
+        eyes = sensors.project(problem.noise.eyes)
         self.eye_bases = [
             (rows, np.linalg.svd(eyes[rows], full_matrices=False)[0][:, :EYE_FIELDS])
             for rows in self.types

@@ -239,7 +239,7 @@ def fit_inverse(
         pose = partial(prepare, evoked, forward, noise_cov, trust_covariance=not is_auto, **options)
         problem = pose()
         if prior is None:
-            problem, fit = _repaired(problem, pose, forward, exponent or 0.0, settings, notes)
+            problem, fit = _repaired(problem, pose, exponent or 0.0, settings, notes)
         else:
             if not isinstance(prior, LassoLimit):  # whose answer does not depend on the level
                 check_stated_noise(problem.noise.model, problem.recording, nave is None, notes)
@@ -257,7 +257,6 @@ def fit_inverse(
 def _repaired(
     problem: InverseProblem,
     pose: Callable[..., InverseProblem],
-    forward: mne.Forward,
     depth: float,
     settings: Settings,
     notes: Notes,
@@ -267,7 +266,7 @@ def _repaired(
     projectors: list[mne.Projection] = []
     for count in range(MAX_REPAIRS + 1):
         fit = assemble(problem, solve_default(problem, depth=depth), settings)
-        if (found := find_interference(problem, fit, forward["info"])) is None:
+        if (found := find_interference(problem, fit)) is None:
             break
         if count == MAX_REPAIRS:
             notes.warn("Interference still carries a source. Clean the data, and fit them again.")

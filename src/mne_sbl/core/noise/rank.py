@@ -27,7 +27,8 @@ def numerical_rank(eigenvalues: np.ndarray) -> int:
 
 def descending_eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the eigenvalues and eigenvectors of a symmetric matrix, largest first."""
-    values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
+    is_single = matrix.dtype == np.float32  # which NumPy would solve in double precision
+    values, vectors = linalg.eigh(matrix, driver="evd") if is_single else np.linalg.eigh(matrix)
     return values[::-1], np.ascontiguousarray(vectors[:, ::-1])
 
 

@@ -66,13 +66,14 @@ class AssumedNoise:
     """The noise that a fit will assume and, unless a covariance is used as it stands, its parts.
 
     ``reference`` is the covariance of the noise as it was recorded, at any scale, with the number
-    of samples behind it.
+    of samples behind it. ``eyes`` are their fields, shape (n_channels, k).
     """
 
     model: NoiseModel
     measured: MeasuredNoise | None
     trials: KeptTrials | None = None
     reference: tuple[np.ndarray, float] | None = None
+    eyes: np.ndarray | None = None
 
 
 @one_thread()
@@ -126,10 +127,11 @@ def estimate_noise(
             covariance = left_out(covariance, side_by_side(before) * np.sqrt(share), empty)
     # With a covariance, time zero is only a hint, and a steady field may be a response.
     is_corrected = baseline is not None or recording.evokeds[0].baseline is not None
+    artefacts = artefact_fields(modelled, sensors)
     measured = measure_noise(
         excerpt / unit,
         sampling,
-        Layout(types, empty, lead.background / unit, artefact_fields(modelled, sensors) / unit),
+        Layout(types, empty, lead.background / unit, artefacts / unit),
         constant=recording.quiet is None or not is_corrected,
         baseline=before,
         covariance=covariance,
@@ -141,7 +143,7 @@ def estimate_noise(
     count = measured.frame.independent_share * recording.n_samples
     whitener = measured.whitener / np.sqrt(measured.variance)
     model = NoiseModel(whitener, origin, description, scale, count, baseline)
-    return AssumedNoise(model, measured, reference=reference)
+    return AssumedNoise(model, measured, reference=reference, eyes=artefacts[:2].sum(axis=0))
 
 
 def _described(
