@@ -60,7 +60,8 @@ class Scan:
         self._slope = problem.slope(gamma)[columns.indices] * problem.noise_var
         n_rows, n_active = len(self._residual), point.members.blocks.sizes @ (point.gamma > 0)
         n_seen = n_rows if point.convex else _leading_rows(point)
-        is_rough = n_seen**2 < min(n_rows / 2, 2 * n_active) * n_rows
+        # Confirming the false violators costs about half a product with the residual.
+        is_rough = n_seen**2 + self._residual.size < min(n_rows, 2 * n_active) * n_rows
         self._seen = replace(columns, matrix=columns.matrix[:n_seen]) if is_rough else columns
         low = high = np.zeros(len(columns.indices))
         if is_rough:

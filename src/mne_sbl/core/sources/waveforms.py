@@ -55,12 +55,14 @@ class WaveformPosterior:
     def log_bayes_factors(self) -> np.ndarray:
         """Return the log likelihood lost with each source, by the Savage-Dickey density ratio."""
         means = self.kernel @ self._data
-        losses = [
-            np.vdot(means[part], np.linalg.solve(spread, means[part]))
-            + np.linalg.slogdet(spread)[1]
-            for part, spread in zip(self.parts, self.spreads, strict=True)
-        ]
-        return self.count / 2 * np.array(losses)
+        losses, sizes = np.empty(len(self.parts)), np.array([len(each) for each in self.spreads])
+        for size in np.unique(sizes):
+            alike = np.flatnonzero(sizes == size)
+            spreads = np.array([self.spreads[number] for number in alike])
+            own = np.array([means[self.parts[number]] for number in alike])
+            fits = np.sum(own * np.linalg.solve(spreads, own), axis=(1, 2))
+            losses[alike] = fits + np.linalg.slogdet(spreads)[1]
+        return self.count / 2 * losses
 
     def relocated(self, index: int, gains: list[np.ndarray]) -> list[np.ndarray]:
         """Return the probability of each candidate in the place of one source, the others held.
