@@ -63,6 +63,7 @@ def focal_rows(cases, use_covariance):
 
 def patch_rows(focal, extended):
     right, ratios = {"dipoles": [], "patches": []}, []
+    held, spans = {"dipoles": [], "patches": []}, []
     for family, cases in (("dipoles", focal), ("patches", extended)):
         for case in cases:
             data = case.evoked, case.forward, case.noise_cov
@@ -70,9 +71,13 @@ def patch_rows(focal, extended):
             right[family].append(
                 (patches.log_evidence > dipoles.log_evidence) == (family == "patches")
             )
-            if family == "patches":
-                pairs = scores.matches(case, patches.sources, PAIRED)
-                ratios += [source.area / (1e4 * case.areas[index]) for index, source in pairs]
+            for index, source in scores.matches(case, patches.sources, PAIRED):
+                low, high = source.area_interval()
+                area = 1e4 * case.areas[index] * (family == "patches")
+                held[family].append(low <= area <= high)
+                if family == "patches":
+                    ratios.append(source.area / area)
+                    spans.append((low / area, high / area))
     parts = ", ".join(f"{name} {np.mean(hits):.0%}" for name, hits in right.items())
     within = np.mean((np.array(ratios) > 0.5) & (np.array(ratios) < 2))
     return [
@@ -86,6 +91,12 @@ def patch_rows(focal, extended):
             f"{np.median(ratios):.2f} ({within:.0%} within a factor of 2)",
             "0.5-2",
         ),
+        (
+            "95% intervals that hold the true area",
+            ", ".join(f"{name} {np.mean(hits):.0%}" for name, hits in held.items()),
+            "≥ 90%",
+        ),
+        ("A patch's interval over its true area, medians", np.median(spans, axis=0).round(2), ""),
     ]
 
 

@@ -8,7 +8,7 @@ import pytest
 from planted import near, respond
 from scipy.spatial.transform import Rotation
 
-from mne_sbl import Bilateral, Labels, LocationPrior, MinimumNorm, Patches, fit_inverse
+from mne_sbl import Bilateral, Labels, LocationPrior, MinimumNorm, Patches, fit_inverse, read_fit
 
 hyperpriors = pytest.mark.parametrize("hyperprior", ["auto", "sbl", "lasso"])
 
@@ -38,6 +38,42 @@ def test_a_patch_and_a_dipole_are_told_apart(fine, loose):
     assert gap(patch, truth.positions[0]) < 10 and gap(dipole, bench.places[bench.right]) < 5
     assert 0.5 < patch.area / (1e4 * truth.areas[0]) < 2
     assert patch.peak == pytest.approx(300e-9, rel=0.4)
+    low, high = patch.area_interval()
+    assert 0 < low < 1e4 * truth.areas[0] < high < 10 * low
+    assert low <= patch.area_interval(0.5)[0] < patch.area < patch.area_interval(0.5)[1] <= high
+    assert dipole.area_interval()[0] == 0 and 0 < dipole.area_interval()[1] < patch.area
+    row = fit.table()[0]
+    assert (row["area_low_cm2"], row["area_high_cm2"]) == (low, high)
+
+
+def test_a_weaker_patch_has_a_wider_interval(fine):
+    bench, spans = fine[0], []
+    for moment in (600e-9, 100e-9):
+        options = {"radius": 0.02, "amplitudes": moment, "sfreq": 150.0}
+        truth = respond(bench.head, bench.forward, [bench.left], **options)
+        fit = fit_inverse(truth.evoked, bench.forward, truth.noise_cov, components="patches")
+        low, high = fit.sources[0].area_interval()
+        assert low <= 1e4 * truth.areas[0] <= high
+        spans.append(low / high)
+    assert spans[0] > spans[1]
+
+
+def test_a_patch_peaks_at_its_centre_and_its_interval_is_saved(fine, tmp_path):
+    bench, truth = fine
+    fit = fit_inverse(truth.evoked, bench.forward, truth.noise_cov, components="patches")
+    patch = fit.sources[0]
+    gaps = np.linalg.norm(bench.places[patch.vertices] - patch.position, axis=1)
+    assert gaps[patch.weights.argmax()] < np.quantile(gaps, 0.25)
+    fit.save(tmp_path / "patch-sbl.h5")
+    assert read_fit(tmp_path / "patch-sbl.h5").sources[0].area_interval() == patch.area_interval()
+
+
+def test_an_area_has_no_interval_unless_patches_were_allowed(fine):
+    bench, truth = fine
+    fit = fit_inverse(truth.evoked, bench.forward, truth.noise_cov)
+    with pytest.raises(ValueError, match="components='patches'"):
+        fit.sources[0].area_interval()
+    assert fit.table()[0]["area_low_cm2"] is None
 
 
 @pytest.mark.parametrize("loose", ["auto", 1])

@@ -104,24 +104,18 @@ class PlaceScan:
         self.pull = pulls.ravel().astype(np.float32) @ rest.background.rows
         self.curvature = rest.curvature(unshrink * waveform**2)
         self.power = np.sum(fields[main] ** 2)
+        self._ranked: dict[tuple[int, str], tuple[np.ndarray, ...]] = {}
 
     def places(self, family: int, most: int, reach: str) -> Places:
         """Return the ``most`` promising candidates of a family.
 
         They are sought "near" the term, also near the best of a "coarse" sample, or among "all".
         """
-        model, term = self.rest.model, self.term
-        members, own = model.families[family], model.families[term.family].centres
-        subset = np.arange(len(members))
-        if reach == "coarse" and members.gain.shape[1] == 1:
-            reach = "all"  # a fixed field turns with the folds, so no neighbour stands for it
-        if len(members.coarse) < len(members) and members.centres is not None and reach != "all":
-            centres = [] if own is None else [own[term.index]]
-            if reach == "coarse" or not centres:
-                indices, _, _, scores = self._rough(family, members.coarse)
-                centres.append(members.centres[indices[scores.argmax()]])
-            subset = members.near(np.array(centres))
-        indices, factors, scales, scores = self._rough(family, subset)
+        model = self.rest.model
+        members = model.families[family]
+        if (family, reach) not in self._ranked:
+            self._ranked[family, reach] = self._rough(family, self._reached(family, reach))
+        indices, factors, scales, scores = self._ranked[family, reach]
         best = np.argsort(-scores)[:most]
         indices, factors, scales = indices[best], factors[best], scales[best]
         fields = (factors @ members.gain[indices]).reshape(-1, len(self.pull))
@@ -132,6 +126,20 @@ class PlaceScan:
         return Places(
             family, indices, factors, scales, gains + self._prior(family, indices, factors, scales)
         )
+
+    def _reached(self, family: int, reach: str) -> np.ndarray:
+        families, term = self.rest.model.families, self.term
+        members, own = families[family], families[term.family].centres
+        subset = np.arange(len(members))
+        if reach == "coarse" and members.gain.shape[1] == 1:
+            reach = "all"  # a fixed field turns with the folds, so no neighbour stands for it
+        if len(members.coarse) < len(members) and members.centres is not None and reach != "all":
+            centres = [] if own is None else [own[term.index]]
+            if reach == "coarse" or not centres:
+                indices, _, _, scores = self._rough(family, members.coarse)
+                centres.append(members.centres[indices[scores.argmax()]])
+            subset = members.near(np.array(centres))
+        return subset
 
     def _rough(self, family: int, subset: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return candidates, their factors, the scales of γ, and their scores."""

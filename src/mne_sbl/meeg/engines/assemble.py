@@ -131,8 +131,7 @@ def _summaries(
         positions, net = grid.positions[locations[top]], main[top]
     orientations, rms = _unit(net), np.linalg.norm(readouts @ root, axis=(1, 2))
     for number, active in enumerate(group):
-        names, areas = active.candidates.names, active.candidates.areas
-        area = np.nan if areas is None else areas[active.index]
+        names = active.candidates.names
         yield {
             "kind": kind,
             "name": None if names is None else names[active.index],
@@ -144,7 +143,7 @@ def _summaries(
             "rms": float(rms[number]),
             "vertices": active.locations,
             "weights": weights[number],
-            "area": None if np.isnan(area) else float(area),
+            "area": None if np.isnan(active.area) else float(active.area),
             "pattern": active.pattern,
             "readout": readouts[number, 0],
             "grid": grid,

@@ -20,6 +20,7 @@ from ...core.threads import one_thread
 from ..result.evidence import LogEvidence
 from ..space.components.candidates import Candidates
 from .error_bars import DefaultErrorBars
+from .extents import mean_patch
 from .problem import Active, InverseProblem, Solution
 from .scaled_gains import Families
 from .trial_tests import TrialTests
@@ -124,9 +125,12 @@ class DefaultEngine:
                 active.append(_diffuse_source(problem, whole, diffuse, built.units[0], kernels[-1]))
                 continue
             family = max((term.family for term in terms), key=lambda f: sets[f].shape == "rotating")
-            unit = built.units[family][terms[0].index]
-            factor = np.vstack([term.factor for term in terms]).T * unit
-            active.append(Active.of(sets[family], terms[0].index, factor, problem.lead))
+            index, units = terms[0].index, built.units[family]
+            if sets[family].kind == "patch":
+                active.append(mean_patch(problem, best, group[0], units))
+            else:
+                factor = np.vstack([term.factor for term in terms]).T * units[index]
+                active.append(Active.of(sets[family], index, factor, problem.lead))
             kernels += [filters.rows[number] for number in group]
         note = f"The EEG is {best.state.eeg_gain:.2f} times what the MEG implies."
         bars = DefaultErrorBars(problem.without_readers(), best, groups, built.units, filters.noise)

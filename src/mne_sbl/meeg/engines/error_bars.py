@@ -17,6 +17,7 @@ from ...core.threads import one_thread
 from ..result.dipoles import is_focal
 from ..result.source import ErrorBars, Source
 from ..space.regions import place_probability, ranked
+from .extents import area_quantiles
 from .problem import InverseProblem
 
 #: The relative error in an amplitude that MEG cannot reveal. It comes from the source's depth under
@@ -67,7 +68,8 @@ class DefaultErrorBars:
             return ErrorBars(std, *ranked(np.bincount(source.vertices, source.weights**2)))
         sets = [problem.dipoles, *problem.candidates]
         options = [(sets[each.family], each.indices, p) for each, p in self._places(index)]
-        return ErrorBars(std, *place_probability(options, problem.grid, problem.lead))
+        places = place_probability(options, problem.grid, problem.lead)
+        return ErrorBars(std, *places, area_quantiles(options))
 
     def _places(self, index: int) -> list[tuple[Places, np.ndarray]]:
         """Return the posterior over places of a source's strongest term."""
@@ -115,7 +117,7 @@ class PosteriorErrorBars:
         places = place_probability(options, problem.grid, problem.lead)
         std = np.sqrt(max(source.readout @ self.posterior.spreads[index] @ source.readout, 0))
         std = std / problem.recording.weights[:, None] + np.zeros(source.time_course.shape[-1])
-        return ErrorBars(std.reshape(source.time_course.shape), *places)
+        return ErrorBars(std.reshape(source.time_course.shape), *places, area_quantiles(options))
 
     @cached_property
     def _gains(self) -> list[np.ndarray]:

@@ -59,6 +59,8 @@ class Active:
     topographies : ndarray, shape (n_channels, n_waveforms)
     smoothed : ndarray, shape (n_conditions, n_waveforms, n_times) | None
         Its waveforms, if they are filtered in time as well as in space.
+    area : float
+        In cm². NaN off the cortex.
     """
 
     candidates: Candidates
@@ -67,13 +69,16 @@ class Active:
     pattern: np.ndarray
     topographies: np.ndarray
     smoothed: np.ndarray | None = None
+    area: float = np.nan
 
     @classmethod
     def of(cls, candidates: Candidates, index: int, factor: np.ndarray, lead: LeadField) -> Active:
         """Mix a component's columns by ``factor``, shape (size, n_waveforms)."""
         locations, pattern = candidates.pattern(index, lead)
         pattern = pattern @ factor
-        return cls(candidates, index, locations, pattern, lead.topographies(locations, pattern))
+        area = np.nan if candidates.areas is None else candidates.areas[index]
+        fields = lead.topographies(locations, pattern)
+        return cls(candidates, index, locations, pattern, fields, area=area)
 
 
 class Uncertainty(Protocol):

@@ -107,6 +107,7 @@ class InverseFit(FitRecord):
             - ``p_value``, ``p_difference`` and ``stability``: the same, if the trials were given as
               the noise. The first call then resamples them, which takes some seconds.
             - ``change`` and ``band``: for ``fit_power``, the ratio of the powers, and its band.
+            - ``area_low_cm2``, ``area_high_cm2``: the area's 95% interval, in a fit with patches.
 
         Examples
         --------

@@ -16,7 +16,7 @@ from .source import Source, TrialAnswers
 from .storage_parts import Packed, pack_evoked, pack_grid, pack_ragged
 
 #: Raise it with any change to what is written, and keep reading the older versions.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 HEADER, BODY = "mne_sbl_header", "mne_sbl_fit"
 SOURCE_NUMBERS = ("peak", "latency", "rms", "area", "log_bayes_factor", "explained_variance")
@@ -29,7 +29,7 @@ SOURCE_ARRAYS = (
     "kernel",
     "readout",
 )
-ERROR_BARS = ("std", "locations", "probability")
+ERROR_BARS = ("std", "locations", "probability", "areas")
 _NOISE = ("origin", "description", "scale", "n_independent", "baseline")
 
 

@@ -26,11 +26,14 @@ class ErrorBars:
         Where the source could be, most probable first.
     probability : ndarray
         Of each of these locations.
+    areas : ndarray
+        Evenly spaced quantiles of its area, in cm². Empty unless it was fitted with patches.
     """
 
     std: np.ndarray
     locations: np.ndarray
     probability: np.ndarray
+    areas: np.ndarray = field(default_factory=lambda: np.empty(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +101,8 @@ class Source:
     weights : ndarray, shape (n_vertices,)
         The share of the moment at each of them. They sum to 1.
     area : float | None
-        The extent on the cortex, in cm². It is 0 for a dipole and None in a volume.
+        The extent on the cortex, in cm². It is 0 for a dipole and None in a volume. For a patch
+        it is that of the even disc that is as spread out, and ``vertices`` reach further.
     log_bayes_factor : float
         The natural log of the evidence with this source over that without it, the others staying
         where they are. NaN for the Lasso limit, which has no evidence.
@@ -196,6 +200,21 @@ class Source:
         """
         bars = self.error_bars
         return bars.locations[: np.searchsorted(np.cumsum(bars.probability), _checked(level)) + 1]
+
+    def area_interval(self, level: float = 0.95) -> tuple[float, float]:
+        """Give the limits of a credible interval for :attr:`area`, in cm².
+
+        It needs a fit with ``components="patches"`` on the cortex. A lower limit of 0 means that
+        the source may be a dipole. Sizes far beyond the largest radius are not considered.
+        """
+        if not len(areas := self.error_bars.areas):
+            raise ValueError(
+                "Only a dipole or patch on the cortex, fitted with components='patches', has an "
+                "interval for its area."
+            )
+        tails = (1 + np.array([-1, 1]) * _checked(level)) / 2
+        low, high = np.interp(tails, np.linspace(0, 1, len(areas)), areas).tolist()
+        return low, high
 
     def probability_map(self) -> Estimate:
         """Give the probability of each location as an MNE estimate with one sample."""

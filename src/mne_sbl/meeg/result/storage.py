@@ -136,7 +136,8 @@ def _unpack_sources(body: Packed, description: Packed, grid: Grid) -> list[Sourc
     columns["smoothed"] = [each if each.size else None for each in smoothed] or [None] * len(focal)
     columns["area"] = [None if np.isnan(area) else area for area in columns["area"]]
     columns |= {"kind": description["source_kinds"], "name": description["source_names"]}
-    bars = zip(*(unpack_ragged(body["error_bars"][key]) for key in ERROR_BARS), strict=True)
+    held = [key for key in ERROR_BARS if key in body["error_bars"]]  # areas, from version 4
+    bars = zip(*(unpack_ragged(body["error_bars"][key]) for key in held), strict=True)
     stored = [partial(ErrorBars, *arrays) for arrays in bars]
     columns["uncertainty"] = stored or [None] * len(columns["kind"])
     courses = list(body["sources"]["rms_course"])

@@ -28,7 +28,7 @@ COLUMNS = (
     *("source", "kind", "name", "x_mm", "y_mm", "z_mm", "mni_x", "mni_y", "mni_z", "label"),
     *("region_mm", "area_cm2", "peak_nAm", "latency_ms", "rms_nAm"),
     *("log_bayes_factor", "explained_variance", "p_value", "p_difference", "stability"),
-    *("change", "band"),
+    *("change", "band", "area_low_cm2", "area_high_cm2"),
 )
 
 SILENCE = (
@@ -49,6 +49,7 @@ def source_table(
     for number, source in enumerate(fit.sources, 1):
         mni = anatomy.to_mni(source.position)
         has_region = number <= n_regions and source.uncertainty is not None and is_focal(source)
+        has_area = has_region and len(source.error_bars.areas) > 0
         values = (
             *(number, source.kind, source.name),
             *(1e3 * source.position).tolist(),
@@ -62,6 +63,7 @@ def source_table(
             source.explained_variance,
             *_answers(source),
             *_change(source),
+            *(source.area_interval(LEVEL) if has_area else [None] * 2),
         )
         rows.append(dict(zip(COLUMNS, values, strict=True)))
     return rows
@@ -142,6 +144,7 @@ def readable(rows: Sequence[Row], fit: FitRecord) -> list[dict[str, str]]:
             "#": str(row["source"]),
             "kind": " ".join(filter(None, [row["kind"], row["name"]])),
             "cm²": number(row["area_cm2"] or None, ".1f"),
+            f"{LEVEL:.0%} cm²": _area_range(row),
             "head x y z (mm)": coordinates([row[f"{axis}_mm"] for axis in "xyz"]),
             f"{LEVEL:.0%} within": number(row["region_mm"], ".0f", " mm"),
             "MNI x y z": coordinates([row[f"mni_{axis}"] for axis in "xyz"]),
@@ -160,6 +163,11 @@ def readable(rows: Sequence[Row], fit: FitRecord) -> list[dict[str, str]]:
         for row in rows
     ]
     return without_empty_columns(cells)
+
+
+def _area_range(row: Row) -> str:
+    low, high = row["area_low_cm2"], row["area_high_cm2"]
+    return "" if low is None else f"{low:.2g}-{high:.2g}"
 
 
 def without_empty_columns(rows: Sequence[Mapping[str, str]]) -> list[dict[str, str]]:

@@ -184,8 +184,12 @@ class Context:
 
 
 def _shares(inside: sparse.csr_array, amounts: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
-    """Weight each row by ``amounts`` and scale it to a sum of 1. Also return the sums."""
+    """Weight each row by ``amounts`` and scale it to a sum of 1. Also return their extents.
+
+    An extent is the amount that an even row would cover, with the same sum of squares.
+    """
     values = inside.data * amounts.take(inside.indices)
     totals = np.add.reduceat(values, inside.indptr[:-1])
     values /= np.repeat(totals, np.diff(inside.indptr))
-    return sparse.csr_array((values, inside.indices, inside.indptr), inside.shape), totals
+    extents = totals / np.add.reduceat(values * inside.data, inside.indptr[:-1])
+    return sparse.csr_array((values, inside.indices, inside.indptr), inside.shape), extents

@@ -14,13 +14,15 @@ from .candidates import Candidates
 from .context import Context
 from .kinds import Kind
 
-#: The radii of patches, in metres. They cover about 3.5, 7 and 15 cm² of cortex. A smaller patch
+#: The radii of patches, in metres. Each doubles the area, from about 2 to 30 cm². A smaller patch
 #: cannot be told from a dipole that lies between the points of the grid.
-RADII = (0.011, 0.016, 0.023)
+RADII = (0.008, 0.0113, 0.016, 0.0226, 0.032)
 #: A larger radius covers a lobe, and was probably meant in millimetres.
 MAX_RADIUS = 0.05
 #: Patches are centred about this share of their radius apart, or on every location.
 CENTRE_SPACING = 0.2
+#: A disc may also carry a current along the cortex, within this many steps of the grid.
+CORE = 1.5
 #: Balls need fewer centres than discs, since their fields do not turn with the folds.
 BALL_SPACING = 0.7
 
@@ -28,6 +30,9 @@ BALL_SPACING = 0.7
 @dataclass(frozen=True)
 class Patches(Kind):
     """Coherent discs along the cortex, or balls in a volume. ``"patches"`` is dipoles and these.
+
+    A disc's current is greatest at its centre. Its radius is that of the even disc that is as
+    spread out, and it reaches about 1.4 times as far.
 
     Parameters
     ----------
@@ -57,16 +62,18 @@ class Patches(Kind):
 
 
 def _discs(context: Context, radii: Sequence[float]) -> list[Candidates]:
-    """A location at a disc's rim counts by the share of its cortex that is inside."""
+    """The current density falls as (1 − d²/rim²)², which is as spread out as an even disc."""
     grid = context.grid
-    if not context.sheets or not grid.spacing:
+    radii = [radius for radius in radii if radius > grid.spacing / 2]  # the others are dipoles
+    if not context.sheets or not grid.spacing or not radii:
         return []
-    cortex, limits, chosen = np.flatnonzero(grid.on_surface), np.full(len(grid), radii[0]), []
-    for radius in radii:  # the centres of each radius are among those of the one before
+    # Each location stands for a cell of cortex, whose own spread adds to the patch's.
+    rims = [np.sqrt(2 * radius**2 + 2 / 3 * grid.spacing**2) for radius in radii]
+    cortex, limits, chosen = np.flatnonzero(grid.on_surface), np.full(len(grid), rims[0]), []
+    for radius, rim in zip(radii, rims, strict=True):  # centres are among those of the size before
         cortex = _thinned(grid, cortex, CENTRE_SPACING * radius)
-        limits[cortex] = radius
+        limits[cortex] = rim
         chosen.append(cortex)
-    limits += grid.spacing / 2
     found = []
     for start, sheet in context.sheets.items():
         centre, member, distance = sheet.distances(limits[start : start + len(sheet.areas)])
@@ -76,17 +83,17 @@ def _discs(context: Context, radii: Sequence[float]) -> list[Candidates]:
         (distance, (centre.astype(np.int32), member.astype(np.int32))), (len(grid),) * 2
     )
 
-    def within(rows: sparse.csr_array, radius: float) -> sparse.csr_array:
-        share = np.clip((radius - rows.data) / grid.spacing + 0.5, 0, 1)
+    def within(rows: sparse.csr_array, rim: float) -> sparse.csr_array:
+        share = np.maximum(1 - (rows.data / np.float32(rim)) ** 2, 0) ** 2
         inside = sparse.csr_array((share, rows.indices, rows.indptr), rows.shape, copy=True)
         inside.eliminate_zeros()
         return inside
 
     sets = [
-        _extended(centres, within(distances[centres], radius))
-        for centres, radius in zip(chosen, radii, strict=True)
+        _extended(centres, within(distances[centres], rim))
+        for centres, rim in zip(chosen, rims, strict=True)
     ]
-    return _joined(context, sets, within(distances, min(radii[0], 1.5 * grid.spacing)))
+    return _joined(context, radii, sets, within(distances, min(rims[0], CORE * grid.spacing)))
 
 
 def _balls(context: Context, radii: Sequence[float]) -> list[Candidates]:
@@ -103,7 +110,7 @@ def _balls(context: Context, radii: Sequence[float]) -> list[Candidates]:
             )
             layout = (np.ones(len(pairs)), (pairs["i"], pairs["j"] + start))
             sets.append(_extended(centres, sparse.csr_array(layout, (len(centres), len(grid)))))
-    return _joined(context, sets, None)
+    return _joined(context, radii, sets, None)
 
 
 def _extended(centres: np.ndarray, inside: sparse.csr_array) -> tuple[np.ndarray, sparse.csr_array]:
@@ -114,6 +121,7 @@ def _extended(centres: np.ndarray, inside: sparse.csr_array) -> tuple[np.ndarray
 
 def _joined(
     context: Context,
+    radii: Sequence[float],
     sets: list[tuple[np.ndarray, sparse.csr_array]],
     cores: sparse.csr_array | None,
 ) -> list[Candidates]:
@@ -122,7 +130,8 @@ def _joined(
     centres = np.concatenate([centres for centres, _ in sets])
     inside = sparse.csr_array(sparse.vstack([inside for _, inside in sets], "csr"))
     core = None if cores is None else cores[centres]
-    return [context.coherent("patch", inside, core, centres=centres)]
+    step = float(np.max(np.divide(radii[1:], radii[:-1]), initial=1))
+    return [context.coherent("patch", inside, core, centres=centres, radius_step=step)]
 
 
 def _thinned(grid: Grid, locations: np.ndarray, spacing: float) -> np.ndarray:
