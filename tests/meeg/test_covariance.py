@@ -57,12 +57,7 @@ def test_maxwell_filtered(filtered, maxwell, kind, has_header, hyperprior):
         assert_found(fit, both.truth)
 
 
-TOO_LARGE = pytest.mark.xfail(reason="One moment is 29% too large")
-
-
-@pytest.mark.parametrize(
-    ("kind", "has_header"), [pytest.param("regularized", False, marks=TOO_LARGE), ("none", True)]
-)
+@pytest.mark.parametrize(("kind", "has_header"), [("regularized", False), ("none", True)])
 def test_maxwell_filtered_with_fewer_samples_than_rank(filtered, maxwell, kind, has_header):
     both, info = filtered, maxwell[1]
     both.evoked.crop(0.05, 0.22)

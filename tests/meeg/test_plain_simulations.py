@@ -85,10 +85,7 @@ def test_a_window_at_the_peak(window):
 
 @pytest.mark.parametrize("hyperprior", ["auto", "sbl"])
 @pytest.mark.parametrize("count", [1, 2])
-def test_a_source_space_of_known_dipoles(count, hyperprior, request):
-    if (count, hyperprior) == (2, "auto"):
-        reason = "With the forward's error allowed for, one moment is off by 21%"
-        request.applymarker(pytest.mark.xfail(reason=reason))
+def test_a_source_space_of_known_dipoles(count, hyperprior):
     info, forward = sphere("eeg", (LEFT, RIGHT)[:count])
     sources = [(LEFT, Y, 40 * bump(0.1)), (RIGHT, Y, 30 * bump(0.2))][:count]
     evoked, cov, truth = simulate(info, forward, sources)

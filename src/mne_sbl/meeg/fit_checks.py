@@ -35,6 +35,8 @@ RIVAL_LOCATIONS = 1000
 LOUD_RESIDUAL = 10.0
 #: Noise alone makes a window this many times as loud as its baseline in 1 of 20 EEG averages.
 LOUD_WINDOW = 8.0
+#: A mean has up to 1.3 times the noise that its trials imply, and a median often 5 times or more.
+NOISY_AVERAGE = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,6 +218,14 @@ def _why_empty(problem: InverseProblem) -> str:
     recording, advice = problem.recording, "More trials may reveal a weak response."
     if recording.fitted.is_average and problem.noise.trials is None:
         advice = "Pass the average's own Epochs, with all its channels, as the third argument."
+    elif (
+        recording.fitted.is_average
+        and problem.measured.trial_share * recording.nave > NOISY_AVERAGE
+    ):
+        advice = (
+            "The average is noisier than the mean of these trials would be. If it is their median, "
+            "fit their mean. If not, check its nave."
+        )
     finding = "nothing in the fitted window stands above what the noise can do"
     if recording.baseline is not None and recording.baseline.any():
         window, before = np.mean(recording.samples**2, 1), np.mean(recording.baseline**2, (0, 2))
