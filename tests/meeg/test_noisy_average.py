@@ -14,7 +14,7 @@ def test_an_empty_fit_of_a_median_names_the_cause(method):
     count = len(head.info.ch_names)
     shared = rng.standard_normal((count, 5)) @ rng.standard_normal((60, 5, 100))
     trials = 1e-6 * (5 * shared + rng.standard_normal((60, count, 100)))
-    epochs = mne.EpochsArray(trials, head.info, tmin=-0.03, baseline=(None, 0))
-    with pytest.warns(RuntimeWarning, match="No source") as caught:
-        fit_inverse(epochs.average(method=method), head.forward, epochs)
-    assert any("fit their mean" in str(each.message) for each in caught) == (method == "median")
+    epochs = mne.EpochsArray(trials, head.info, tmin=-0.04, baseline=(None, 0))
+    fit = fit_inverse(epochs.average(method=method), head.forward, epochs, verbose="error")
+    assert not fit.sources
+    assert ("fit their mean" in fit.warnings[-1]) == (method == "median")
