@@ -1,4 +1,4 @@
-"""An average that its trials do not account for."""
+"""An average that is not the mean of its trials."""
 
 import mne
 import numpy as np
@@ -8,13 +8,27 @@ from mne_sbl import fit_inverse
 from mne_sbl.simulation import template_head
 
 
-@pytest.mark.parametrize("method", ["mean", "median"])
-def test_an_empty_fit_of_a_median_names_the_cause(method):
-    head, rng = template_head("10-20", kind="discrete", spacing=25), np.random.default_rng(0)
-    count = len(head.info.ch_names)
-    shared = rng.standard_normal((count, 5)) @ rng.standard_normal((60, 5, 100))
-    trials = 1e-6 * (5 * shared + rng.standard_normal((60, count, 100)))
-    epochs = mne.EpochsArray(trials, head.info, tmin=-0.04, baseline=(None, 0))
-    fit = fit_inverse(epochs.average(method=method), head.forward, epochs, verbose="error")
-    assert not fit.sources
-    assert ("fit their mean" in fit.warnings[-1]) == (method == "median")
+@pytest.fixture(scope="module")
+def head():
+    return template_head("10-20", kind="discrete", spacing=25)
+
+
+@pytest.fixture(scope="module")
+def epochs(head):
+    data = 1e-5 * np.random.default_rng(0).standard_normal((60, len(head.info.ch_names), 100))
+    return mne.EpochsArray(data, head.info, tmin=-0.04, baseline=(None, 0))
+
+
+@pytest.mark.parametrize(("count", "tmax"), [(60, None), (31, 0.2)])
+def test_a_median_of_the_trials_is_refused(head, epochs, count, tmax):
+    evoked = epochs[:count].average(method="median").crop(tmax=tmax)
+    with pytest.raises(ValueError, match=r"median.*epochs.average\(\)"):
+        fit_inverse(evoked, head.forward, epochs[:count])
+
+
+@pytest.mark.parametrize("nave", [10, 60])
+def test_an_empty_fit_says_if_the_average_is_noisier_than_its_trials(head, epochs, nave):
+    evoked = epochs[:10].average()
+    evoked.nave = nave
+    fit = fit_inverse(evoked, head.forward, epochs, verbose="error")
+    assert ("nave" in fit.warnings[-1]) == (nave == 60)

@@ -35,7 +35,7 @@ RIVAL_LOCATIONS = 1000
 LOUD_RESIDUAL = 10.0
 #: Noise alone makes a window this many times as loud as its baseline in 1 of 20 EEG averages.
 LOUD_WINDOW = 8.0
-#: A mean has up to 1.3 times the noise that its trials imply, and a median often 5 times or more.
+#: A mean has up to 1.3 times the noise that its trials imply, in real recordings.
 NOISY_AVERAGE = 1.5
 
 
@@ -223,8 +223,8 @@ def _why_empty(problem: InverseProblem) -> str:
         and problem.measured.trial_share * recording.nave > NOISY_AVERAGE
     ):
         advice = (
-            "The average is noisier than the mean of these trials would be. If it is their median, "
-            "fit their mean. If not, check its nave."
+            "The average is noisier than the mean of these trials would be. Check its nave, and "
+            "process the trials before you average them, not after."
         )
     finding = "nothing in the fitted window stands above what the noise can do"
     if recording.baseline is not None and recording.baseline.any():

@@ -91,7 +91,7 @@ class NoiseData:
             times, segments = None, _pieces(noise, names, insts[0], samples)
             members = np.zeros((len(insts), len(segments)), bool)
         else:
-            times, (segments, origins) = items[0].times, _residuals(items, names)
+            times, (segments, origins) = items[0].times, _residuals(items, names, insts)
             members = _members(items, origins, insts)
         if len(segments) < MIN_SEGMENTS:
             raise ValueError(
@@ -139,7 +139,9 @@ class NoiseData:
         return Stretches(segments[:, :, span], sampling_of(evoked.info), True)
 
 
-def _residuals(items: list[mne.BaseEpochs], names: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def _residuals(
+    items: list[mne.BaseEpochs], names: list[str], insts: Sequence[Data]
+) -> tuple[np.ndarray, np.ndarray]:
     """Return an even sample of the trials, less the mean of those with the same event code.
 
     Also return each one's item and event code, shape (n_trials, 2).
@@ -157,6 +159,13 @@ def _residuals(items: list[mne.BaseEpochs], names: list[str]) -> tuple[np.ndarra
         groups[sizes[groups] < MIN_SEGMENTS] = -1
         for group in np.unique(groups):
             trials = data[groups == group]
+            if any(_is_median(inst, x, names, times) for inst in insts for x in (trials, data)):
+                raise ValueError(
+                    "evoked is the median of these trials. A median is taken channel by channel, "
+                    "so it distorts the fields and has other noise than the trials show, which "
+                    "hides sources and makes false ones. Reject the bad trials, and pass their "
+                    "mean: epochs.average()."
+                )
             if len(trials) > 1:
                 parts.append(
                     (trials - trials.mean(axis=0)) * np.sqrt(len(trials) / (len(trials) - 1))
@@ -164,6 +173,20 @@ def _residuals(items: list[mne.BaseEpochs], names: list[str]) -> tuple[np.ndarra
                 origins += [(number, code) for code in epochs.events[groups == group, 2]]
     residuals = np.concatenate([np.empty((0, len(names), len(times))), *parts])
     return residuals, np.reshape(origins, (-1, 2))
+
+
+def _is_median(inst: Data, trials: np.ndarray, names: list[str], times: np.ndarray) -> bool:
+    """Tell whether an average is the median of these trials, as its first channel shows."""
+    if not isinstance(inst, mne.Evoked) or (span := _same_samples(times, inst.times)) is None:
+        return False
+    rows = find_rows(names, inst.ch_names)
+    first = int(np.argmax((rows >= 0) & trials[0].any(axis=1)))
+    course, own = inst.data[rows[first]], trials[:, first, span]
+    is_mean, is_median = (
+        np.allclose(course, average(own, axis=0), 0, 1e-5 * np.abs(course).max())
+        for average in (np.mean, np.median)
+    )
+    return is_median and not is_mean
 
 
 def _members(items: list[mne.BaseEpochs], origins: np.ndarray, insts: Sequence[Data]) -> np.ndarray:
