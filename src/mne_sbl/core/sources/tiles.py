@@ -19,7 +19,8 @@ from .data import Columns
 BANDWIDTHS = (0.5, 1.2, 3.0)
 #: The prior probability of a response within the baseline, relative to one after it.
 IN_BASELINE = 0.02
-#: The prior odds on ongoing activity rather than a response: in the alpha band, and above it.
+#: The prior odds on ongoing activity rather than a response: in the alpha band, and in the theta
+#: and faster bands.
 ONGOING_ODDS = (15.0, 1.5)
 #: A tile's variance is rounded to a power of two, down to this many below its peak.
 _DEPTH = 6
@@ -148,12 +149,13 @@ def _envelopes(
 def _rhythm_odds(frequencies: np.ndarray, *, has_baseline: bool) -> np.ndarray:
     """Return the prior odds of ongoing activity with each bump, given the frequency of its peak.
 
-    Slow activity is never taken as ongoing, since a response is as steady there. With no baseline
+    Below theta nothing is taken as ongoing, since a response is as steady there. With no baseline
     nothing shows what was going on before, so only narrow alpha is: the rest may be a seizure.
     """
-    odds = np.array([0, *ONGOING_ODDS])[np.searchsorted(ALPHA, frequencies)]
+    alpha, other = ONGOING_ODDS
+    odds = np.array([0, other, alpha, other])[np.searchsorted((ALPHA[0] / 2, *ALPHA), frequencies)]
     if not has_baseline:
-        odds *= (odds == ONGOING_ODDS[0]) & (np.arange(len(odds)) < len(odds) // len(BANDWIDTHS))
+        odds *= (odds == alpha) & (np.arange(len(odds)) < len(odds) // len(BANDWIDTHS))
     return odds / len(BANDWIDTHS) + _NEVER
 
 
