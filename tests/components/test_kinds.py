@@ -58,6 +58,14 @@ def test_a_weaker_patch_has_a_wider_interval(fine):
     assert spans[0] > spans[1]
 
 
+@pytest.mark.parametrize("radius", [0.01, 0.03])
+def test_one_radius_says_nothing_of_the_size(fine, radius):
+    bench, truth = fine
+    fit = fit_inverse(truth.evoked, bench.forward, truth.noise_cov, components=Patches([radius]))
+    low, high = fit.sources[0].area_interval()
+    assert low < 3 < 1e4 * truth.areas[0] < 25 < high
+
+
 def test_a_patch_peaks_at_its_centre_and_its_interval_is_saved(fine, tmp_path):
     bench, truth = fine
     fit = fit_inverse(truth.evoked, bench.forward, truth.noise_cov, components="patches")

@@ -21,7 +21,7 @@ def epochs(head):
 
 @pytest.mark.parametrize(("count", "tmax"), [(60, None), (31, 0.2)])
 def test_a_median_of_the_trials_is_refused(head, epochs, count, tmax):
-    evoked = epochs[:count].average(method="median").crop(tmax=tmax)
+    evoked = epochs[:count].average(method="median").crop(tmax=tmax).apply_baseline()
     with pytest.raises(ValueError, match=r"median.*epochs.average\(\)"):
         fit_inverse(evoked, head.forward, epochs[:count])
 

@@ -224,7 +224,7 @@ def _why_empty(problem: InverseProblem) -> str:
     ):
         advice = (
             "The average is noisier than the mean of these trials would be. Check its nave, and "
-            "process the trials before you average them, not after."
+            "that it is their mean and not their median."
         )
     finding = "nothing in the fitted window stands above what the noise can do"
     if recording.baseline is not None and recording.baseline.any():

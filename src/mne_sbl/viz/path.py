@@ -120,7 +120,7 @@ def _draw_contest(figure: SubFigure, path: LassoPath) -> None:
     scores, *panels = figure.subplots(1, 1 + _N_COURSES)
     for name, rows in path.tuning.items():
         points = np.array([(row["n_sources"], 100 * row["held_out"]) for row in rows])
-        scores.plot(*points.T, ".-", c=TUNED[f"{name}, best"][0], lw=1, ms=3)
+        scores.plot(*points.T, ".:", c=TUNED[f"{name}, best"][0], lw=1, ms=3)
     scores.set_xscale("symlog", linthresh=1, linscale=0.3)
     scores.xaxis.set_major_formatter("{x:g}")
     low, high = scores.get_ylim()  # the densest fits can score so badly as to flatten the rest

@@ -192,7 +192,7 @@ def add_path(
     if is_meeg:
         checks = [] if first.fitted.has_trials else _noise_checks(first, 0)
         add("Noise checks, for SBL", *checks, *map(paragraph, remarks(first)))
-        add("Settings", _settings(path.fits[-1], inputs))
+        add("Settings at the path's Lasso end", _settings(path.fits[-1], inputs))
     return picture
 
 

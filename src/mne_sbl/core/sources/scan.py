@@ -8,7 +8,7 @@ from .model import DIFFUSE, MOMENT_DOF, TILE_ODDS, Model, Term
 from .posterior import Posterior, likelihood_gain
 from .tiles import PEAKS, VARIANCES
 
-#: Random dipoles among which a new source is first sought.
+#: Random candidates of each family, among which a new source is first sought.
 _PROBES = 1000
 #: The energy, in units of the noise, of a source that is just detectable.
 _DETECTABLE = 50.0
@@ -214,7 +214,7 @@ class Probes:
         fields = []
         for number in numbers:
             family = model.families[number]
-            indices = np.resize(family.coarse, _PROBES // len(numbers))
+            indices = np.resize(family.coarse, _PROBES)
             u = rng.standard_normal((len(indices), 1, family.gain.shape[1]))
             field = (u @ family.gain[indices])[:, 0]
             norms = np.maximum(np.linalg.norm(field, axis=1), 1e-30)

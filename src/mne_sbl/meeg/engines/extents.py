@@ -47,21 +47,28 @@ def area_quantiles(options: list[tuple[Candidates, np.ndarray, np.ndarray]]) -> 
     """Return evenly spaced quantiles of a source's area in cm², or none if no size was learned.
 
     ``options`` hold sets of candidates, indices into them, and those candidates' probabilities.
-    A candidate stands for the sizes up to halfway to the next, so the lower half of the quantiles
-    is of their least areas, and the upper half of their greatest.
+    Each candidate stands for a span of sizes, and a dipole for all below the smallest disc's. The
+    lower half of the quantiles is of their least areas, and the upper half of their greatest.
     """
-    discs = [each for each, _, _ in options if each.kind == "patch" and each.areas is not None]
-    sized = [option for option in options if option[0].kind == "dipole" or option[0] in discs]
-    if not discs or sum(probability.sum() for _, _, probability in sized) < 0.5:
+    bounds, masses, least = [], [], np.inf
+    for each, indices, probability in options:
+        if each.spans is not None and each.areas is not None:
+            spans = each.areas[:, None] * each.spans
+            bounds.append(spans[indices])
+            masses.append(probability)
+            least = min(least, np.quantile(spans[:, 0], 0.1))
+    if not bounds:
         return np.empty(0)
-    areas = np.concatenate([each.areas[at] for each, at, _ in sized if each.areas is not None])
-    probability = np.concatenate([probability for _, _, probability in sized])
-    if probability[np.isnan(areas)].sum() > 0.5:  # in the volume of a mixed source space
+    dipoles = [(each.areas, at, p) for each, at, p in options if each.kind == "dipole"]
+    focal = sum(p[areas[at] == 0].sum() for areas, at, p in dipoles if areas is not None)
+    spans, probability = np.vstack([(0, least), *bounds]), np.concatenate([[focal], *masses])
+    if probability.sum() < 0.5:  # it is rather a label, or in a volume
         return np.empty(0)
-    order = np.argsort(areas)[: np.isfinite(areas).sum()]
-    total = np.cumsum(probability[order])
-    quantiles = areas[order][np.searchsorted(total[:-1], _LEVELS * total[-1])]
-    step = max(each.radius_step for each in discs)
-    smallest = min(np.quantile(each.areas, 0.1) for each in discs if each.areas is not None)
-    greatest = np.maximum(quantiles * step, smallest / step)
-    return np.asarray(np.where(_LEVELS < 0.5, quantiles / step, greatest))
+    lower, upper = (_quantiles(edge, probability) for edge in spans.T)
+    return np.where(_LEVELS < 0.5, lower, upper)
+
+
+def _quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    order = np.argsort(values)
+    total = np.cumsum(weights[order])
+    return values[order][np.searchsorted(total[:-1], _LEVELS * total[-1])]

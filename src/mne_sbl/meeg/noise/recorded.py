@@ -182,8 +182,9 @@ def _is_median(inst: Data, trials: np.ndarray, names: list[str], times: np.ndarr
     rows = find_rows(names, inst.ch_names)
     first = int(np.argmax((rows >= 0) & trials[0].any(axis=1)))
     course, own = inst.data[rows[first]], trials[:, first, span]
+    # Baseline correction shifts a course, and leaves its steps as they were.
     is_mean, is_median = (
-        np.allclose(course, average(own, axis=0), 0, 1e-5 * np.abs(course).max())
+        np.allclose(np.diff(course), np.diff(average(own, axis=0)), 0, 1e-5 * np.abs(course).max())
         for average in (np.mean, np.median)
     )
     return is_median and not is_mean

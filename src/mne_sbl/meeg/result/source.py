@@ -209,8 +209,9 @@ class Source:
         """
         if not len(areas := self.error_bars.areas):
             raise ValueError(
-                "Only a dipole or patch on the cortex, fitted with components='patches', has an "
-                "interval for its area."
+                "This source has no area, since it is not a dipole or patch on the cortex."
+                if self.area is None or self.kind not in ("dipole", "patch")
+                else "An area has an interval only in a fit with components='patches'."
             )
         tails = (1 + np.array([-1, 1]) * _checked(level)) / 2
         low, high = np.interp(tails, np.linspace(0, 1, len(areas)), areas).tolist()

@@ -167,7 +167,7 @@ def readable(rows: Sequence[Row], fit: FitRecord) -> list[dict[str, str]]:
 
 def _area_range(row: Row) -> str:
     low, high = row["area_low_cm2"], row["area_high_cm2"]
-    return "" if low is None else f"{low:.2g}-{high:.2g}"
+    return "" if low is None else "-".join(f"{float(f'{area:.2g}'):g}" for area in (low, high))
 
 
 def without_empty_columns(rows: Sequence[Mapping[str, str]]) -> list[dict[str, str]]:

@@ -131,7 +131,9 @@ class LassoPath:
         count, fraction = int(self.table["n_sources"][-1]), self.table["penalty"][-1]
         if self.default is not None:
             entries["Default"], best = (self.default, None), entries["SBL, best"][0]
-            count = sum(map(is_focal, self.default.sources)) or len(best.sources)
+            focal = [s.explained_variance for s in self.default.sources if is_focal(s)]
+            is_sparse = sum(focal) > self.default.explained_variance / 2
+            count = len(focal) if is_sparse else len(best.sources)
         if count:
             sbl, limit = self.with_n_sources(count)
             entries["SBL, matched"] = sbl, lambda part: part.with_count(count, False)[0]
@@ -160,8 +162,9 @@ class LassoPath:
         """The fits that are compared, by name.
 
         ``"SBL, best"`` and ``"Lasso, best"`` have the highest held-out scores. ``"SBL, matched"``
-        and ``"Lasso, matched"`` have as many focal sources as ``"Default"`` or, if it has none, as
-        SBL at its best (on arrays, the Lasso end). ``"SBL"`` and ``"Lasso limit"`` are the ends.
+        and ``"Lasso, matched"`` have as many focal sources as ``"Default"`` or, if it is empty
+        or mostly diffuse, as SBL at its best (on arrays, the Lasso end). ``"SBL"`` and
+        ``"Lasso limit"`` are the ends.
         """
         return {name: fit for name, (fit, _) in self._entries.items()}
 

@@ -34,8 +34,8 @@ class Candidates:
         The location at the centre of each, if they tile the brain like a grid.
     areas : ndarray, shape (count,) | None
         In cm². NaN in a volume.
-    radius_step : float
-        For patches, the ratio of each radius to the one before.
+    spans : ndarray, shape (count, 2) | None
+        For discs, the least and the greatest area that each stands for, over its own.
     names : sequence of str | None
     weights : ndarray, shape (count,) | None
         The relative prior probability of each, with mean 1. By default they are equal.
@@ -47,7 +47,7 @@ class Candidates:
     shape: str
     centres: np.ndarray | None = None
     areas: np.ndarray | None = None
-    radius_step: float = 1.0
+    spans: np.ndarray | None = None
     names: Sequence[str] | None = None
     weights: np.ndarray | None = None
 

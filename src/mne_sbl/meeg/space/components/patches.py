@@ -93,7 +93,20 @@ def _discs(context: Context, radii: Sequence[float]) -> list[Candidates]:
         _extended(centres, within(distances[centres], rim))
         for centres, rim in zip(chosen, rims, strict=True)
     ]
-    return _joined(context, radii, sets, within(distances, min(rims[0], CORE * grid.spacing)))
+    spans = np.repeat(_spans(np.array(radii)), [len(centres) for centres, _ in sets], axis=0)
+    return _joined(context, sets, within(distances, min(rims[0], CORE * grid.spacing)), spans)
+
+
+def _spans(radii: np.ndarray) -> np.ndarray:
+    """Let each size stand for the areas halfway to its neighbours, relative to its own.
+
+    The first and the last reach as far as the default sizes do: leaving out a size does not show
+    that the source lacks it.
+    """
+    half = np.sqrt(RADII[1] / RADII[0])
+    ends = min(radii[0], RADII[0]) / half, max(radii[-1], RADII[-1]) * half
+    edges = np.array([ends[0], *np.sqrt(radii[1:] * radii[:-1]), ends[1]])
+    return np.asarray((np.column_stack([edges[:-1], edges[1:]]) / radii[:, None]) ** 2)
 
 
 def _balls(context: Context, radii: Sequence[float]) -> list[Candidates]:
@@ -110,7 +123,7 @@ def _balls(context: Context, radii: Sequence[float]) -> list[Candidates]:
             )
             layout = (np.ones(len(pairs)), (pairs["i"], pairs["j"] + start))
             sets.append(_extended(centres, sparse.csr_array(layout, (len(centres), len(grid)))))
-    return _joined(context, radii, sets, None)
+    return _joined(context, sets)
 
 
 def _extended(centres: np.ndarray, inside: sparse.csr_array) -> tuple[np.ndarray, sparse.csr_array]:
@@ -121,17 +134,16 @@ def _extended(centres: np.ndarray, inside: sparse.csr_array) -> tuple[np.ndarray
 
 def _joined(
     context: Context,
-    radii: Sequence[float],
     sets: list[tuple[np.ndarray, sparse.csr_array]],
-    cores: sparse.csr_array | None,
+    cores: sparse.csr_array | None = None,
+    spans: np.ndarray | None = None,
 ) -> list[Candidates]:
     if not sum(len(centres) for centres, _ in sets):
         return []
     centres = np.concatenate([centres for centres, _ in sets])
     inside = sparse.csr_array(sparse.vstack([inside for _, inside in sets], "csr"))
     core = None if cores is None else cores[centres]
-    step = float(np.max(np.divide(radii[1:], radii[:-1]), initial=1))
-    return [context.coherent("patch", inside, core, centres=centres, radius_step=step)]
+    return [context.coherent("patch", inside, core, centres=centres, spans=spans)]
 
 
 def _thinned(grid: Grid, locations: np.ndarray, spacing: float) -> np.ndarray:
