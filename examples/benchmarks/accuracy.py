@@ -118,8 +118,8 @@ class Benchmark:
 
     def patches(self):
         peer = self.irmxne("extended", peers.N_EXTENDED)[1]
-        target = f"≤ 7 mm; compare {peer} on the first {peers.N_EXTENDED}"
-        yield self.error_row("Extended, with patches", with_patches, "extended", 7, target)
+        target = f"≤ 6 mm; compare {peer} on the first {peers.N_EXTENDED}"
+        yield self.error_row("Extended, with patches", with_patches, "extended", 6, target)
         yield self.error_row("Focal, with patches", with_patches, "focal", 9, "≤ 9 mm")
 
     def other_peers(self):

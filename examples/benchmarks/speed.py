@@ -8,6 +8,8 @@ have one. Those four rows take minutes, nearly all of it in MNE. The others take
 
 import argparse
 import os
+import subprocess
+import sys
 from functools import cache, partial
 from pathlib import Path
 
@@ -179,7 +181,20 @@ def default_call(with_covariance):
     places = forward["source_rr"][[strongest, dspm().value.get_peak(vert_as_index=True)[0]]]
     answers = f"the peaks are {1e3 * np.linalg.norm(places[0] - places[1]):.0f} mm apart"
     name = f"`solve_inverse`, whole epoch, {'with' if with_covariance else 'no'} covariance"
-    return compare(name, ours, "MNE dSPM", dspm(), "3×", answers)
+    return compare(name, ours, "MNE dSPM", dspm(), "10×", answers)
+
+
+def on_a_busy_machine():
+    """Beside two busy processes, time the default call with two BLAS threads and with one."""
+    call = partial(solve_inverse, *recording())
+    others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(2)]
+    try:
+        two, one = time_call(call, 2), time_call(call, 1)
+    finally:
+        for other in others:
+            other.kill()
+    ratio = f"{two.seconds / one.seconds:.2f} times"
+    return "the default call, on a busy machine", two, one, ratio, "at most 1.2", ""
 
 
 def path():
@@ -236,6 +251,7 @@ ROWS = {
     "lasso-free": lasso_whole_call,
     "default": partial(default_call, with_covariance=True),
     "default-no-cov": partial(default_call, with_covariance=False),
+    "busy": on_a_busy_machine,
     "patches": partial(beside_default, "patches, with geodesics", with_patches, "at most 3"),
     "regions": partial(beside_default, "with every region and band", with_regions, "under 1.3"),
     "path": path,

@@ -132,7 +132,7 @@ class LassoPath:
         if self.default is not None:
             entries["Default"], best = (self.default, None), entries["SBL, best"][0]
             focal = [s.explained_variance for s in self.default.sources if is_focal(s)]
-            is_sparse = sum(focal) > self.default.explained_variance / 2
+            is_sparse = sum(focal) > self.default.explained_variance / 4
             count = len(focal) if is_sparse else len(best.sources)
         if count:
             sbl, limit = self.with_n_sources(count)
